@@ -1,0 +1,1 @@
+"""OpenStack compute pools on Kubernetes, as a Pulumi program that knows its CPUs."""

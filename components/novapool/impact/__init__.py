@@ -1,0 +1,1 @@
+"""What going from one state to another does."""

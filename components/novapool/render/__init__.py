@@ -1,0 +1,1 @@
+"""nova.conf, libvirt's configuration and Kubernetes objects, as plain data."""
