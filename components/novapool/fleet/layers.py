@@ -1,0 +1,44 @@
+"""Lays a pool's settings over the defaults.
+
+Mappings merge key by key; scalars and lists are replaced whole. What the resulting backend makes
+meaningless is then dropped, so an inherited volume group or encryption cannot outlive `lvm`.
+"""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from novapool.fleet.model import Model
+from novapool.fleet.settings import Settings
+
+M = TypeVar("M", bound=Model)
+
+_BACKEND_SECTIONS = {"ceph": ("ceph",), "lvm": ("lvm", "encryption")}
+
+
+def effective_settings(defaults: Settings, override: Settings | None = None) -> Settings:
+    """The settings that a pool runs with."""
+    merged = defaults if override is None else _overlay(defaults, override)
+    images = merged.images
+    kept = {name: getattr(images, name) for name in _BACKEND_SECTIONS.get(images.kind, ())}
+    images = type(images).model_construct(backend=images.backend, **kept)
+    return merged.model_copy(update={"images": images})
+
+
+def stated_paths(layer: Model) -> Iterator[tuple[str, ...]]:
+    """The key path of each value that the layer itself states."""
+    for name in type(layer).model_fields:
+        if name in layer.model_fields_set:
+            value = getattr(layer, name)
+            if isinstance(value, Model):
+                yield from ((name, *rest) for rest in stated_paths(value))
+            else:
+                yield (name,)
+
+
+def _overlay(base: M, top: M) -> M:
+    update: dict[str, Any] = {}
+    for name in top.model_fields_set & type(base).model_fields.keys():
+        below, above = getattr(base, name), getattr(top, name)
+        both_models = isinstance(below, Model) and isinstance(above, Model)
+        update[name] = _overlay(below, above) if both_models else above
+    return base.model_copy(update=update)

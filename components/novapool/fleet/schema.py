@@ -1,0 +1,134 @@
+"""The fleet file."""
+
+import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from novapool.fleet.control_plane import ControlPlane
+from novapool.fleet.hosts import Hosts
+from novapool.fleet.model import (
+    HostName,
+    Labels,
+    Model,
+    Numeric,
+    OneOrMore,
+    OrEmpty,
+    Text,
+    Unquoted,
+    Word,
+    dns_label,
+    matching,
+)
+from novapool.fleet.releases import find_release
+from novapool.fleet.runtime import Kubernetes, Libvirt, Timeouts
+from novapool.fleet.settings import Settings
+
+DEFAULT_NAME = "novapool"
+DEFAULT_POOL = "default"
+
+PoolName = Annotated[str, dns_label(50)]
+GroupName = Annotated[str, dns_label(63)]
+
+
+class Pool(Settings):
+    match: Labels = Field(default_factory=dict, description="Hosts with all of these labels.")
+    isolated: bool = Field(
+        False, description="Keep out guests whose flavor does not require this pool's trait."
+    )
+
+
+class Group(Model):
+    """Pins a name on CPUs or hosts, instead of the name that comes from the hardware."""
+
+    cpus: Annotated[tuple[GroupName, ...], OneOrMore] = Field(
+        (), description="Hardware names, such as `intel-6-85-7`."
+    )
+    match: Labels = Field(default_factory=dict, description="Hosts with all of these labels.")
+    hosts: Annotated[tuple[HostName, ...], OneOrMore] = Field((), description="Hosts by name.")
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if not (self.cpus or self.match or self.hosts):
+            raise ValueError("give `cpus`, `match` or `hosts`")
+        return self
+
+
+class Zones(Model):
+    by: Literal["cpu", "pool", "label", "none"] = Field(
+        "none", description="What a host's availability zone is named after."
+    )
+    label: Text | None = Field(None, description="The label's key, with `by: label`.")
+
+    @model_validator(mode="after")
+    def _label_goes_with_by_label(self) -> Self:
+        if (self.by == "label") != (self.label is not None):
+            raise ValueError("`by: label` and `label: KEY` go together")
+        return self
+
+
+class Flavor(Model):
+    vcpus: int = Field(ge=1, description="Virtual CPUs.")
+    ram_mb: int = Field(ge=1, description="Memory in MiB.")
+    disk_gb: int = Field(0, ge=0, description="The root disk in GiB.")
+    group: GroupName | None = Field(None, description="Run only in this CPU group.")
+    pool: PoolName | None = Field(None, description="Run only in this pool.")
+    require_traits: bool = Field(
+        False, description="Also require the group's and pool's traits, which needs no filter."
+    )
+    public: bool = Field(True, description="Visible to every project.")
+    extra_specs: Labels = Field(default_factory=dict, description="Further extra specs.")
+
+    @model_validator(mode="after")
+    def _is_tied(self) -> Self:
+        if not (self.group or self.pool):
+            raise ValueError("tie the flavor to a `group`, a `pool` or both")
+        return self
+
+
+class Waiver(Model):
+    rule: Word = Field(description="The rule's id.")
+    hosts: Annotated[tuple[HostName, ...], OneOrMore] = Field(
+        min_length=1, description="The hosts for which it is waived."
+    )
+    reason: Annotated[str, matching(r"\s*\S[\s\S]*", "a reason")] = Field(
+        description="Why this is acceptable."
+    )
+    expires: datetime.date = Field(description="The last day on which the waiver holds.")
+
+
+FlavorName = Annotated[
+    str, matching(r"[A-Za-z0-9]([A-Za-z0-9._ -]{0,253}[A-Za-z0-9])?", "letters, digits and `._ -`")
+]
+
+
+class FleetFile(Model):
+    version: Annotated[Literal[1], Numeric] = Field(description="The format's version.")
+    name: Annotated[str, dns_label(30)] = Field(
+        DEFAULT_NAME, description="Starts the name of everything deployed. It cannot change later."
+    )
+    openstack_release: Annotated[
+        str, AfterValidator(lambda text: find_release(text).name), Unquoted
+    ] = Field(description="The control plane's release, by number or code name.")
+    defaults: Annotated[Settings, OrEmpty] = Field(default_factory=Settings)
+    pools: Annotated[dict[PoolName, Annotated[Pool, OrEmpty]], OrEmpty] = Field(
+        default_factory=dict, description="Overrides by label. Other hosts are in `default`."
+    )
+    groups: Annotated[dict[GroupName, Group], OrEmpty] = Field(
+        default_factory=dict, description="Pinned names for CPU groups."
+    )
+    zones: Annotated[Zones, OrEmpty] = Field(default_factory=Zones)
+    flavors: Annotated[dict[FlavorName, Flavor], OrEmpty] = Field(
+        default_factory=dict, description="Flavors tied to a group or a pool."
+    )
+    hosts: Hosts = Field(description="The hosts, or the path of a file that holds this map.")
+    cpu_map: Text | None = Field(
+        None, description="A folder with libvirt's CPU map, used instead of the built-in ones."
+    )
+    control_plane: Annotated[ControlPlane, OrEmpty] = Field(default_factory=ControlPlane)
+    kubernetes: Annotated[Kubernetes, OrEmpty] = Field(default_factory=Kubernetes)
+    libvirt: Annotated[Libvirt, OrEmpty] = Field(default_factory=Libvirt)
+    timeouts: Annotated[Timeouts, OrEmpty] = Field(default_factory=Timeouts)
+    waivers: Annotated[tuple[Waiver, ...], OneOrMore] = Field(
+        (), description="Findings that are accepted for a while."
+    )

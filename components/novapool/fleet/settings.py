@@ -1,0 +1,127 @@
+"""What can be set in `defaults` and overridden per pool."""
+
+import ipaddress
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from novapool.fleet.model import (
+    CommaSeparated,
+    Image,
+    Model,
+    NodePath,
+    Numeric,
+    OneOrMore,
+    OrEmpty,
+    Word,
+    matching,
+)
+from novapool.fleet.storage import Images, Volumes
+
+HOST_MODES = ("host-model", "host-passthrough")
+
+
+def _vcpu_type(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not names:
+        raise ValueError("give host-model, host-passthrough or at least one CPU model")
+    modes = [name.lower() for name in names if name.lower() in HOST_MODES]
+    if modes and len(names) > 1:
+        raise ValueError(f"{modes[0]} stands alone; it cannot be a member of a model list")
+    return tuple(modes) or names
+
+
+def _interface(text: str) -> str:
+    if "/" in text:
+        try:
+            return str(ipaddress.ip_network(text, strict=False))
+        except ValueError:
+            raise ValueError(f"{text!r} is not a network such as 192.0.2.0/24") from None
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        if re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.:@-]{0,14}", text):
+            return text
+        raise ValueError(
+            "give an interface's name (up to 15 letters, digits and `_.:@-`) or a CIDR"
+        ) from None
+    raise ValueError(f"{text} is one host's address; give its network as a CIDR, or an interface")
+
+
+def _under_run(path: str) -> str:
+    if not path.startswith("/run/") or ".." in path.split("/"):
+        raise ValueError("must be a path below /run, which the pod shares with the node")
+    return path
+
+
+VcpuType = Annotated[tuple[Word, ...], CommaSeparated, AfterValidator(_vcpu_type)]
+Flag = Annotated[
+    str,
+    matching(r"[+-]?[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", "a CPU flag such as pcid, +pcid or -hle"),
+    AfterValidator(str.lower),
+]
+Flags = Annotated[tuple[Flag, ...], CommaSeparated]
+MachineType = Annotated[
+    str, matching(r"[a-z0-9][a-z0-9._-]{0,63}", "a QEMU machine type such as q35 or pc-q35-8.2")
+]
+
+
+class EarlierSettings(Model):
+    """What guests that are still running were started with."""
+
+    vcpu_type: VcpuType = Field(description="The pool's `vcpu_type` at that time.")
+    cpu_extra_flags: Flags = Field((), description="Its `cpu_extra_flags` at that time.")
+    machine_type: MachineType | None = Field(
+        None, description="Its `machine_type`, if it differed."
+    )
+
+
+class Rollout(Model):
+    strategy: Literal["RollingUpdate", "OnDelete"] = Field(
+        "RollingUpdate", description="How nova-compute pods take a change."
+    )
+    max_unavailable: Annotated[
+        str, matching(r"[1-9][0-9]{0,4}|([1-9][0-9]?|100)%", "a count from 1, or a percentage")
+    ] = Field("1", description="How many of the pool's working hosts restart at once.")
+
+
+class NetworkAgent(Model):
+    wait_for: Annotated[NodePath, AfterValidator(_under_run)] | None = Field(
+        None, description="A socket or file below /run that must exist before nova-compute starts."
+    )
+
+
+class Settings(Model):
+    """One layer of settings. `model_fields_set` tells what the layer itself states."""
+
+    vcpu_type: VcpuType = Field(
+        ("host-model",),
+        description="`host-model`, `host-passthrough`, or CPU models, poorest first.",
+    )
+    cpu_extra_flags: Flags = Field((), description="Flags to add (`pcid`) or remove (`-hle`).")
+    earlier: Annotated[tuple[EarlierSettings, ...], OneOrMore] = Field(
+        (), description="Earlier settings under which guests may still be running."
+    )
+    skip_cpu_compare_on_dest: bool = Field(
+        True,
+        description="Skip Nova's own CPU check before a live migration, which can refuse "
+        "identical hosts. libvirt still checks.",
+    )
+    virt_type: Literal["kvm", "qemu"] = Field("kvm", description="KVM, or plain emulation.")
+    machine_type: MachineType | None = Field(
+        None, description="The x86-64 machine type of new guests; by default QEMU's own."
+    )
+    cell: Word | None = Field(None, description="The Nova cell. Guests never migrate across cells.")
+    live_migration_interface: Annotated[str, AfterValidator(_interface)] | None = Field(
+        None, description="An interface's name, or a CIDR that holds one address of each host."
+    )
+    live_migration_ip_version: Annotated[Literal[4, 6], Numeric] | None = Field(
+        None, description="4 or 6, where the interface has addresses of both."
+    )
+    images: Annotated[Images, OrEmpty] = Field(default_factory=Images)
+    volumes: Annotated[Volumes, OrEmpty] = Field(default_factory=Volumes)
+    network_agent: Annotated[NetworkAgent, OrEmpty] = Field(default_factory=NetworkAgent)
+    nova_compute_image: Image | None = Field(
+        None, description="This pool's image, instead of `kubernetes.images.nova_compute`."
+    )
+    rollout: Annotated[Rollout, OrEmpty] = Field(default_factory=Rollout)

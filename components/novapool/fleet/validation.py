@@ -1,0 +1,102 @@
+"""Validates a document against a model, and words what is wrong for a person."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, get_args
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from novapool.fleet.document import KeyPath
+from novapool.fleet.errors import FleetError, Location, Problem
+from novapool.fleet.model import PATTERNS, Model
+
+T = TypeVar("T")
+
+MAX_PROBLEMS = 200
+
+_SECRET_KEY = re.compile(r"password|^key$|token|transport_url")
+_EXPECTED = {
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
+    "tuple_type": "a list",
+    "string_type": "text",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+    "date_from_datetime_parsing": "a date such as 2027-03-31",
+    "date_from_datetime_inexact": "a date such as 2027-03-31",
+}
+
+
+def validate(kind: type[T], data: Any, locate: Callable[[KeyPath], Location]) -> T:
+    """`data` as a `kind`, or a FleetError with every problem at its line."""
+    try:
+        return TypeAdapter(kind).validate_python(data)
+    except ValidationError as error:
+        details = error.errors(include_url=False)
+    problems = []
+    for detail in details[:MAX_PROBLEMS]:
+        path = [key for key in detail["loc"] if key != "[key]"]
+        dotted = ".".join(map(_printable, path))
+        message = _explain(detail, kind)
+        problems.append(Problem(locate(path), f"{dotted}: {message}" if dotted else message))
+    problems.sort(key=lambda problem: (problem.location.file, problem.location.line or 0))
+    if len(details) > MAX_PROBLEMS:
+        more = f"and {len(details) - MAX_PROBLEMS} more problems"
+        problems.append(Problem(Location(locate(()).file), more))
+    raise FleetError(problems)
+
+
+def suggestion(word: str, choices: list[str]) -> str:
+    """`; did you mean X?` where one of the choices is near, else nothing."""
+    near = difflib.get_close_matches(word.lower(), choices, n=1)
+    return f"; did you mean {near[0]!r}?" if near else ""
+
+
+def _printable(key: str | int) -> str:
+    return str(key) if str(key).isprintable() else repr(key)
+
+
+def _explain(detail: ErrorDetails, root: Any) -> str:
+    kind, context = detail["type"], detail.get("ctx", {})
+    if kind == "extra_forbidden":
+        key = str(detail["loc"][-1])
+        keys = _keys_at(root, detail["loc"][:-1])
+        if _SECRET_KEY.search(key) and not difflib.get_close_matches(key, keys, cutoff=0.85):
+            return "unknown key; a fleet file holds no secrets, only their names (`*_secret`)"
+        return "unknown key" + (suggestion(key, keys) or f"; known here: {', '.join(keys)}")
+    if kind == "missing":
+        return "is required"
+    if kind == "string_pattern_mismatch":
+        return f"must be {PATTERNS[context['pattern']]}"
+    if kind == "literal_error":
+        choices = re.findall(r"'([^']*)'", context["expected"])
+        return f"must be {context['expected']}{suggestion(str(detail['input']), choices)}"
+    if kind == "too_short":
+        return "must not be empty"
+    if kind in _EXPECTED:
+        return f"must be {_EXPECTED[kind]}"
+    return str(context["error"]) if kind == "value_error" else detail["msg"].lower()
+
+
+def _keys_at(root: Any, path: KeyPath) -> list[str]:
+    model = next(_models_in(root))
+    skip = not (isinstance(root, type) and issubclass(root, Model))
+    for key in path:
+        if skip or not isinstance(key, str):
+            skip = False
+            continue
+        annotation = model.model_fields[key].annotation
+        model = next(_models_in(annotation))
+        skip = getattr(annotation, "__origin__", None) is dict
+    return list(model.model_fields)
+
+
+def _models_in(annotation: Any) -> Iterator[type[Model]]:
+    if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, Model):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

@@ -1,0 +1,173 @@
+"""Places each host in its pool, CPU group and zone."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from novapool.cpu import Catalogues, GuestCpu
+from novapool.fleet import Fleet
+from novapool.fleet.layers import effective_settings
+from novapool.fleet.schema import DEFAULT_POOL
+from novapool.fleet.settings import EarlierSettings, Settings
+from novapool.plan import names
+from novapool.plan.aggregates import plan_aggregates, plan_flavors
+from novapool.plan.model import HostPlan, Plan, PoolPlan
+
+K = TypeVar("K", bound=str | tuple[str, ...])
+
+
+def build_plan(fleet: Fleet) -> Plan:
+    """The plan for a fleet. It always succeeds; `check` says whether it may be deployed."""
+    spec = fleet.spec
+    pool_matcher = _Matcher({n: p.match for n, p in spec.pools.items() if n != DEFAULT_POOL})
+    pins = _Pins(fleet)
+    pool_overlaps: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    group_overlaps: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    memberships: dict[tuple[str | None, ...], tuple[str, ...]] = {}
+
+    hosts: dict[str, HostPlan] = {}
+    for name in sorted(spec.hosts):
+        facts, cpu = spec.hosts[name], fleet.cpus.get(name)
+        matched = pool_matcher.matches(facts.labels)
+        if len(matched) > 1:
+            pool_overlaps[matched].append(name)
+        pool = matched[0] if matched else DEFAULT_POOL
+
+        hardware = cpu.group_name if cpu else None
+        pinned = pins.of(name, facts.labels, hardware) if spec.groups else ()
+        if len(pinned) > 1:
+            group_overlaps[pinned].append(name)
+        group = pinned[0] if pinned else hardware
+
+        zone = _zone(fleet, facts.labels, pool, group)
+        runs_compute = zone is not None or spec.zones.by != "cpu"
+        if runs_compute and (pool, group, zone) not in memberships:
+            memberships[pool, group, zone] = _memberships(fleet.name, pool, group, zone)
+        hosts[name] = HostPlan(
+            name=name,
+            node=fleet.node_name(name),
+            service=fleet.service_name(name),
+            facts=facts,
+            cpu=cpu,
+            pool=pool,
+            group=group,
+            zone=zone,
+            runs_compute=runs_compute,
+            aggregates=memberships[pool, group, zone] if runs_compute else (),
+        )
+
+    pools = _plan_pools(fleet, _hosts_by("pool", hosts.values()))
+    groups = dict.fromkeys(spec.groups, ()) | _hosts_by("group", hosts.values())
+    groups = dict(sorted(groups.items()))
+    zones = _hosts_by("zone", hosts.values())
+    return Plan(
+        fleet=fleet,
+        hosts=hosts,
+        pools=pools,
+        groups=groups,
+        zones=zones,
+        aggregates=plan_aggregates(fleet.name, hosts, pools, groups, zones),
+        flavors=plan_flavors(fleet, pools),
+        pool_overlaps=_frozen(pool_overlaps),
+        group_overlaps=_frozen(group_overlaps),
+    )
+
+
+def guest_cpu(settings: Settings | EarlierSettings, catalogues: Catalogues) -> GuestCpu:
+    """The CPU that these settings ask Nova for."""
+    flags = tuple(dict.fromkeys(settings.cpu_extra_flags))
+    if settings.vcpu_type == ("host-model",):
+        return GuestCpu("host-model", (), flags)
+    if settings.vcpu_type == ("host-passthrough",):
+        return GuestCpu("host-passthrough", (), flags)
+    models = (catalogues.canonical_model(name) or name for name in settings.vcpu_type)
+    return GuestCpu("custom", tuple(dict.fromkeys(models)), flags)
+
+
+class _Matcher:
+    """Finds the selectors that a host's labels satisfy, without trying each of them."""
+
+    def __init__(self, selectors: Mapping[str, Mapping[str, str]]) -> None:
+        self._selectors = selectors
+        self._by_first_label: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for name, labels in selectors.items():
+            if labels:
+                self._by_first_label[next(iter(labels.items()))].append(name)
+
+    def matches(self, labels: Mapping[str, str]) -> tuple[str, ...]:
+        found = [
+            name
+            for label in labels.items()
+            for name in self._by_first_label.get(label, ())
+            if self._selectors[name].items() <= labels.items()
+        ]
+        return tuple(sorted(found))
+
+
+class _Pins:
+    """The pinned groups that claim a host. A host's name beats its labels, which beat its CPU."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        groups = sorted(fleet.spec.groups.items())
+        self._by_labels = _Matcher({name: group.match for name, group in groups})
+        self._by_host: dict[str, dict[str, None]] = defaultdict(dict)
+        self._by_cpu: dict[str | None, dict[str, None]] = defaultdict(dict)
+        for name, group in groups:
+            for host in group.hosts:
+                self._by_host[host][name] = None
+            for cpu in group.cpus:
+                self._by_cpu[cpu][name] = None
+
+    def of(self, host: str, labels: Mapping[str, str], hardware: str | None) -> tuple[str, ...]:
+        return tuple(
+            self._by_host.get(host)
+            or self._by_labels.matches(labels)
+            or self._by_cpu.get(hardware, ())
+        )
+
+
+def _zone(fleet: Fleet, labels: Mapping[str, str], pool: str, group: str | None) -> str | None:
+    zones = fleet.spec.zones
+    if zones.label is not None:
+        return labels.get(zones.label) or None
+    return group if zones.by == "cpu" else pool if zones.by == "pool" else None
+
+
+def _memberships(fleet: str, pool: str, group: str | None, zone: str | None) -> tuple[str, ...]:
+    found = [names.aggregate_name(fleet, "pool", pool)]
+    if group:
+        found.append(names.aggregate_name(fleet, "cpu", group))
+    if zone:
+        found.append(names.aggregate_name(fleet, "zone", zone))
+    return tuple(sorted(found))
+
+
+def _plan_pools(fleet: Fleet, members: Mapping[str, tuple[str, ...]]) -> dict[str, PoolPlan]:
+    spec, pools = fleet.spec, {}
+    for name in sorted({DEFAULT_POOL, *spec.pools}):
+        declared = spec.pools.get(name)
+        settings = effective_settings(spec.defaults, declared)
+        if not (declared or name in members or settings.live_migration_interface):
+            continue  # The defaults alone describe no pool, and no host needs them to.
+        pools[name] = PoolPlan(
+            name=name,
+            settings=settings,
+            guest=guest_cpu(settings, fleet.catalogues),
+            earlier=tuple(guest_cpu(earlier, fleet.catalogues) for earlier in settings.earlier),
+            isolated=bool(declared and declared.isolated),
+            trait=names.pool_trait(name),
+            hosts=members.get(name, ()),
+        )
+    return pools
+
+
+def _hosts_by(attribute: str, hosts: Iterable[HostPlan]) -> dict[str, tuple[str, ...]]:
+    found: dict[Any, list[str]] = defaultdict(list)
+    for host in hosts:
+        found[getattr(host, attribute)].append(host.name)
+    found.pop(None, None)
+    return _frozen(found)
+
+
+def _frozen(lists: Mapping[K, list[str]]) -> dict[K, tuple[str, ...]]:
+    return {key: tuple(lists[key]) for key in sorted(lists)}

@@ -1,0 +1,90 @@
+"""The plan: what should exist for a fleet. Plain values, with no reference to anything live."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from novapool.cpu import GuestCpu, HostCpu
+from novapool.fleet import Fleet, Location
+from novapool.fleet.hosts import Host
+from novapool.fleet.layers import stated_paths
+from novapool.fleet.settings import Settings
+
+AggregateKind = Literal["zone", "cpu", "pool"]
+
+
+@dataclass(slots=True)
+class HostPlan:
+    name: str
+    node: str
+    service: str
+    facts: Host
+    cpu: HostCpu | None
+    pool: str
+    group: str | None
+    zone: str | None
+    runs_compute: bool
+    """False for a host that runs only libvirt, because its zone is not known yet."""
+    aggregates: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PoolPlan:
+    name: str
+    settings: Settings
+    """The effective settings."""
+    guest: GuestCpu
+    """The CPU of new guests, with the models in libvirt's spelling."""
+    earlier: tuple[GuestCpu, ...]
+    """The CPUs of guests that were started under `settings.earlier`, in that order."""
+    isolated: bool
+    trait: str
+    hosts: tuple[str, ...]
+    """Including those that run only libvirt for now."""
+
+
+@dataclass(frozen=True)
+class AggregatePlan:
+    name: str
+    kind: AggregateKind
+    zone: str | None
+    metadata: Mapping[str, str]
+    members: tuple[str, ...]
+    """Nova's names for the hosts."""
+
+
+@dataclass(frozen=True)
+class FlavorPlan:
+    name: str
+    vcpus: int
+    ram_mb: int
+    disk_gb: int
+    public: bool
+    extra_specs: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every mapping is sorted by name, so the order of the fleet file changes nothing."""
+
+    fleet: Fleet
+    hosts: Mapping[str, HostPlan]
+    pools: Mapping[str, PoolPlan]
+    groups: Mapping[str, tuple[str, ...]]
+    zones: Mapping[str, tuple[str, ...]]
+    aggregates: Mapping[str, AggregatePlan]
+    flavors: Mapping[str, FlavorPlan]
+    pool_overlaps: Mapping[tuple[str, ...], tuple[str, ...]]
+    """Hosts by the several pools that they match. Such a host is planned in the first."""
+    group_overlaps: Mapping[tuple[str, ...], tuple[str, ...]]
+
+    def locate_setting(self, pool: str, *path: str) -> Location:
+        """Where the pool's value for this setting was written: in the pool, or in the defaults."""
+        spec = self.fleet.spec
+        for prefix, layer in (
+            (("pools", pool), spec.pools.get(pool)),
+            (("defaults",), spec.defaults),
+        ):
+            if layer and any(stated[: len(path)] == path for stated in stated_paths(layer)):
+                return self.fleet.locate(*prefix, *path)
+        return self.fleet.locate(*(("pools", pool) if pool in spec.pools else ("defaults",)))
