@@ -1,0 +1,1 @@
+"""The OpenStack half, seen from outside: its configuration, databases and processes."""

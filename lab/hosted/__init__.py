@@ -1,0 +1,1 @@
+"""What runs inside the OpenStack environment, whose packages are in requirements.txt."""

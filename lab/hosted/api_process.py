@@ -1,0 +1,21 @@
+"""`python -m lab.hosted.api_process SERVICE PORT` serves Keystone, Placement or Glance."""
+
+import importlib
+import sys
+import threading
+
+from lab.hosted.listener import Listener
+from lab.hosted.locking import queue_transactions
+
+
+def main() -> None:
+    service, port = sys.argv[1:]
+    del sys.argv[1:]  # the applications parse it when they are imported
+    if service == "placement":
+        queue_transactions()
+    Listener(int(port), importlib.import_module(f"{service}.wsgi.api").application).open()
+    threading.Event().wait()
+
+
+if __name__ == "__main__":
+    main()
