@@ -1,0 +1,38 @@
+"""The CPU settings of nova.conf."""
+
+from dataclasses import dataclass
+
+from novapool.cpu.flags import mask
+
+
+@dataclass(frozen=True, slots=True)
+class GuestCpu:
+    """`cpu_mode`, `cpu_models` and `cpu_model_extra_flags`, as users write them."""
+
+    mode: str
+    """host-model, host-passthrough or custom. Nova's `none` is understood too."""
+    models: tuple[str, ...] = ()
+    extra_flags: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return " ".join([",".join(self.models) or self.mode, *self.extra_flags])
+
+    @property
+    def required(self) -> int:
+        return mask(flag_name(flag) for flag in self.extra_flags if not flag.startswith("-"))
+
+    @property
+    def disabled(self) -> int:
+        return mask(flag_name(flag) for flag in self.extra_flags if flag.startswith("-"))
+
+    def readings(self) -> tuple[tuple[int, int], ...]:
+        """Required and disabled flags. Given `+x` and `-x` Nova keeps either, so there are two."""
+        required, disabled = self.required, self.disabled
+        if required & disabled:
+            return (required, disabled & ~required), (required & ~disabled, disabled)
+        return ((required, disabled),)
+
+
+def flag_name(flag: str) -> str:
+    """An extra flag without its sign, the way Nova takes it off."""
+    return flag.lower().lstrip("-" if flag.startswith("-") else "+")

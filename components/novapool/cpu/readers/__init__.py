@@ -1,0 +1,102 @@
+"""Tell the format of a CPU description and hand it to its reader."""
+
+import hashlib
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from novapool.cpu.description import Description
+from novapool.cpu.errors import CpuInputError
+from novapool.cpu.files import line_at, parse_json, read_bytes
+from novapool.cpu.readers import kernel, libvirt_xml, nfd, nova
+from novapool.cpu.text import decode_text
+
+_FORMATS = (
+    "the output of `virsh domcapabilities` (best), `virsh capabilities`, `cat /proc/cpuinfo` or "
+    "`lscpu`, a <cpu> element, Nova's cpu_info, or Node Feature Discovery labels"
+)
+_XML = re.compile(r"^[ \t]*<[A-Za-z?!]", re.MULTILINE)
+_JSON = re.compile(r"""^[ \t]*(\{\s*["'}]|\[\s*\{|"\{)""", re.MULTILINE)
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_WRAPPERS = ("cpu_info", "hypervisor", "hypervisors", "items", "metadata", "labels")
+_REMEMBERED = 4096
+
+_by_digest: dict[bytes, Description] = {}
+
+
+def read_description(path: Path) -> Description:
+    """Read a file in any supported format. Raises CpuInputError."""
+    data = read_bytes(path)
+    digest = hashlib.sha256(data).digest()
+    if known := _by_digest.get(digest):
+        return known
+    try:
+        description = parse_description(decode_text(data))
+    except ValueError as error:
+        raise CpuInputError(str(error), path) from None
+    except CpuInputError as error:
+        raise CpuInputError(error.message, path, error.line) from None
+    if len(_by_digest) >= _REMEMBERED:
+        _by_digest.clear()
+    _by_digest[digest] = description
+    return description
+
+
+def parse_description(text: str) -> Description:
+    """Read text in any supported format. Raises CpuInputError."""
+    if "\x1b" in text:
+        text = _TERMINAL_CODE.sub("", text)
+    return _shared(_detect(text.replace("\xa0", " ")))
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _shared(description: Description) -> Description:
+    """One object for each distinct CPU, so that a fleet's memory grows with its kinds of host."""
+    return description
+
+
+def _detect(text: str) -> Description:
+    if not text.strip():
+        raise CpuInputError(f"the file is empty; expected {_FORMATS}")
+    if _XML.search(text):
+        return libvirt_xml.read_xml(text)
+    if start := _JSON.search(text):
+        value, end = parse_json(text, start.start(1))
+        if second := _JSON.search(text, end):
+            raise CpuInputError(
+                "a second JSON value starts here; keep each description in a file of its own",
+                line=line_at(text, second.start(1)),
+            )
+        return _from_json(value)
+    if nfd.PREFIX in text:
+        return nfd.read_labels(nfd.labels_in_text(text))
+    if description := kernel.read_kernel_text(text):
+        return description
+    raise CpuInputError(f"this is not a CPU description; expected {_FORMATS}")
+
+
+def _from_json(value: object) -> Description:
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        return _from_json(parse_json(value.strip())[0])
+    if isinstance(value, list):
+        if len(value) != 1:
+            raise CpuInputError(
+                f"the JSON lists {len(value)} entries; keep each host in a file of its own"
+            )
+        return _from_json(value[0])
+    if isinstance(value, dict):
+        if "lscpu" in value:
+            return kernel.read_lscpu_json(value["lscpu"])
+        if "features" in value:
+            return nova.read_cpu_info(value)
+        if any(key.startswith(nfd.PREFIX) for key in value):
+            return nfd.read_labels(value)
+        for key in _WRAPPERS:
+            if value.get(key):
+                return _from_json(value[key])
+        if "hypervisor_hostname" in value:
+            raise CpuInputError(
+                "this hypervisor has no cpu_info; Nova returns it only below microversion 2.88, "
+                "so ask with `--os-compute-api-version 2.87`"
+            )
+    raise CpuInputError(f"this JSON is not a CPU description; expected {_FORMATS}")

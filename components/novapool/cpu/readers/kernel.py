@@ -1,0 +1,165 @@
+"""/proc/cpuinfo and lscpu: the CPU as the Linux kernel names it."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from novapool.cpu import families
+from novapool.cpu.description import Description, Format
+from novapool.cpu.errors import CpuInputError
+from novapool.cpu.flags import EVERY_FLAG, mask
+from novapool.cpu.readers import fields
+from novapool.cpu.spelling import X86_ARCHES, libvirt_arch, libvirt_flag, libvirt_vendor
+
+# A kernel that can give one of these flags to a guest also prints it, so its absence counts.
+# Any other flag may be there unseen.
+_SHOWN = families.X86_64 | mask(
+    "vme pn ds acpi ss ht tm ia64 pbe pni pclmuldq dtes64 monitor ds_cpl vmx smx est tm2 ssse3 "
+    "cid fma cx16 xtpr pdcm pcid dca sse4.1 sse4.2 x2apic movbe popcnt tsc-deadline aes xsave "
+    "avx f16c rdrand hypervisor fsgsbase bmi1 hle avx2 smep bmi2 erms invpcid rtm mpx avx512f "
+    "avx512dq rdseed adx smap avx512ifma clflushopt clwb avx512pf avx512er avx512cd sha-ni "
+    "avx512bw avx512vl avx512vbmi pku avx512vbmi2 gfni vaes vpclmulqdq avx512vnni avx512bitalg "
+    "avx512-vpopcntdq rdpid cldemote movdiri movdir64b avx512-4vnniw avx512-4fmaps "
+    "avx512-vp2intersect serialize tsx-ldtrk amx-bf16 avx512-fp16 amx-tile amx-int8 avx-vnni "
+    "avx512-bf16 xsavec xgetbv1 md-clear spec-ctrl lahf_lm cmp_legacy svm extapic cr8legacy abm "
+    "sse4a misalignsse 3dnowprefetch osvw ibs xop skinit wdt lwp fma4 tce nodeid_msr tbm topoext "
+    "perfctr_core perfctr_nb mmxext fxsr_opt pdpe1gb rdtscp 3dnowext 3dnow clzero npt nrip-save"
+)
+
+# Words in the flags line that libvirt has no flag for: mostly the kernel's own notes.
+_KERNEL_ONLY = re.compile(
+    r"(?:hwp|cat|cdp|cqm_(?!mbm)|retpoline|sev|amd_|rdt_|ept|hfi|tdx|smba|bmec|abmc|x2avic).*"
+    r"|aperfmperf|arch_perfmon|art|bpext|bts|constant_tsc|cpb|cppc|cpuid|cpuid_fault|dtherm"
+    r"|eagerfpu|enqcmd|epb|extd_apicid|flexpriority|hw_pstate|ibp_disable|ibrs_enhanced|ida"
+    r"|intel_ppin|invpcid_single|irperf|kaiser|mba|mwaitx|nonstop_tsc(?:_s3)?|nopl|pebs"
+    r"|perfctr_l2|perfctr_llc|pln|pti|pts|rapl|rdpru|rep_good|rsb_ctxsw|sdbg|smca|sme|tme"
+    r"|tpr_shadow|tsc_known_freq|tsc_reliable|v_spec_ctrl|vmmcall|vpid|xtopology|debug_swap"
+    r"|acc_power|brs|btc_no|up"
+)
+
+# The kernel prints one vendor-neutral word for each of these controls.
+_SUMMARIES = frozenset({"ibrs", "ibpb", "stibp", "ssbd", "spec_ctrl"})
+_INTEL_SUMMARIES = {"ibrs": "spec-ctrl", "spec_ctrl": "spec-ctrl", "stibp": "stibp", "ssbd": "ssbd"}
+_AMD_SUMMARIES = {"ibpb": "ibpb", "ibrs": "ibrs", "stibp": "amd-stibp"}
+
+_FIELDS = frozenset(
+    {"architecture", "vendor id", "cpu family", "model", "stepping", "microcode", "flags"}
+    | {"features", "cpu implementer", "cpu part", "model name", "cpu", "processor"}
+)
+
+Field = tuple[str, str, int | None]
+
+
+def read_kernel_text(text: str) -> Description | None:
+    """Read /proc/cpuinfo or lscpu's text. None if `text` is neither."""
+    found = list(_text_fields(text))
+    keys = {key for key, _, _ in found}
+    if not keys & {"vendor id", "flags", "architecture", "cpu implementer", "cpu"}:
+        return None
+    is_cpuinfo = "processor" in keys or "vendor_id" in text
+    return _describe(found, Format.cpuinfo if is_cpuinfo else Format.lscpu)
+
+
+def read_lscpu_json(entries: object) -> Description:
+    return _describe(_json_fields(entries), Format.lscpu)
+
+
+def _key(label: str) -> str:
+    return label.strip().rstrip(":").lower().replace("_", " ")
+
+
+def _text_fields(text: str) -> Iterator[Field]:
+    lines = text.split("\n")
+    for number, line in enumerate(lines, 1):
+        label, colon, value = line.partition(":")
+        if not colon or (key := _key(label)) not in _FIELDS:
+            continue
+        if key == "flags":
+            # On a terminal lscpu folds the line at a fixed column, even inside a word.
+            width, last, index = len(line), line, number
+            while index < len(lines) and re.fullmatch(r"\s{8,}[\w. ]+", lines[index]):
+                column = len(line) - len(line.partition(":")[2].lstrip())
+                piece = lines[index][column:] if lines[index][:column].isspace() else lines[index]
+                cut = len(last) >= width and _folded_at_column(line, lines, number)
+                value += piece if cut else f" {piece}"
+                last, index = lines[index], index + 1
+                if index - number > 500:
+                    raise CpuInputError("the flags go on for more than 500 lines", line=number)
+        yield key, value.strip(), number
+
+
+def _folded_at_column(first: str, lines: list[str], following: int) -> bool:
+    """Whether the full lines are all as long as the first, give or take a trimmed space."""
+    widths = [len(first)]
+    for line in lines[following : following + 500]:
+        if not re.fullmatch(r"\s{8,}[\w. ]+", line):
+            break
+        widths.append(len(line))
+    return len(widths) > 2 and max(widths[:-1]) - min(widths[:-1]) <= 1
+
+
+def _json_fields(entries: object) -> Iterator[Field]:
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise CpuInputError("`lscpu` must be a list of objects with `field` and `data`")
+    for entry in entries:
+        key, data = _key(str(entry.get("field"))), entry.get("data")
+        if key in _FIELDS and data is not None:
+            yield key, str(data).strip(), None
+        yield from _json_fields(entry.get("children") or [])
+
+
+def _describe(found: Iterable[Field], format: Format) -> Description:
+    values: dict[str, dict[str, int | None]] = {}
+    for key, value, line in found:
+        values.setdefault(key, {}).setdefault(value, line)
+    first = {key: next(iter(given)) for key, given in values.items()}
+    vendor = libvirt_vendor(first.get("vendor id") or first.get("cpu implementer"))
+    arch = libvirt_arch(first.get("architecture") or _guess_arch(first))
+    flag_lines = values.get("flags") or values.get("features") or {}
+    # A guest may run on any of the processors, so it has what they all have.
+    each = [set(fields.flag_names(line.split())) for line in flag_lines]
+    words = set.intersection(*each) if each else set()
+    if arch not in X86_ARCHES:
+        model = first.get("cpu part") or first.get("model name") or first.get("cpu")
+        return Description(format, arch, vendor, model=model, present=mask(words))
+
+    for key in ("vendor id", "cpu family", "model"):
+        if len(values.get(key, ())) > 1:
+            raise CpuInputError(
+                f"the processors differ in their {key}; keep each host in a file of its own",
+                line=list(values[key].values())[1],
+            )
+    if not words >= {"fpu", "cx8", "lm"}:
+        problem = "is cut short or not of an x86-64 CPU" if flag_lines else "is missing"
+        raise CpuInputError(
+            f"the line of CPU flags {problem}; save the whole output of `cat /proc/cpuinfo`",
+            line=next(iter(flag_lines.values()), None),
+        )
+    steppings = {fields.number(value, "stepping") for value in values.get("stepping", ())}
+    return Description(
+        format,
+        arch,
+        vendor,
+        fields.family_model(first.get("cpu family"), first.get("model")),
+        min((each for each in steppings if each is not None), default=None),
+        fields.microcode(first.get("microcode")),
+        present=_translate(words, vendor),
+        hidden=EVERY_FLAG & ~_SHOWN | (0 if vendor else mask("spec-ctrl")),
+    )
+
+
+def _guess_arch(first: dict[str, str]) -> str:
+    if "cpu implementer" in first:
+        return "aarch64"
+    if first.get("cpu", "").startswith("POWER"):
+        return "ppc64le"
+    return "s390x" if first.get("vendor id", "").startswith("IBM") else "x86_64"
+
+
+def _translate(words: set[str], vendor: str | None) -> int:
+    summaries = {"Intel": _INTEL_SUMMARIES, "AMD": _AMD_SUMMARIES, "Hygon": _AMD_SUMMARIES}
+    by_vendor = summaries.get(vendor or "", {})
+    flags = {by_vendor[word] for word in words & by_vendor.keys()}
+    if "svm" not in words:
+        words = words - {"vnmi"}  # Intel's, which is not the AMD flag of that name.
+    flags |= {libvirt_flag(word) for word in words - _SUMMARIES if not _KERNEL_ONLY.fullmatch(word)}
+    return mask(flags)

@@ -1,0 +1,140 @@
+"""`virsh domcapabilities`, `virsh capabilities` and bare `<cpu>` elements."""
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+from xml.etree.ElementTree import Element
+
+from novapool.cpu import families
+from novapool.cpu.description import Description, Format, QemuModel
+from novapool.cpu.errors import CpuInputError
+from novapool.cpu.files import line_at, parse_xml
+from novapool.cpu.flags import EVERY_FLAG, mask
+from novapool.cpu.readers import fields
+from novapool.cpu.spelling import X86_ARCHES, libvirt_arch, libvirt_vendor
+
+_ROOT = re.compile(r"<(domainCapabilities|capabilities|cpu)[\s>/]")
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_USABLE = {"yes": True, "no": False}
+_NEVER_OFFERED = mask("osxsave est tm2 pbe skinit wdt")
+
+
+def read_xml(text: str) -> Description:
+    """Read the one libvirt document in `text`, whatever a shell printed around it."""
+    if "<!--" in text:
+        text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
+    opening = _ROOT.search(text)
+    if not opening:
+        root = parse_xml(text, text.index("<"))
+        raise CpuInputError(
+            f"expected <domainCapabilities>, <capabilities> or <cpu>, but found <{root.tag:.80}>"
+        )
+    closing = re.compile(rf"</{opening[1]}\s*>").search(text, opening.start())
+    end = closing.end() if closing else len(text)
+    root = parse_xml(text, opening.start(), end)
+    if second := _ROOT.search(text, end):
+        raise CpuInputError(
+            "a second description starts here; save each in a file of its own and list both",
+            line=line_at(text, second.start()),
+        )
+    _drop_namespace(root)
+    if root.tag == "domainCapabilities":
+        return _domcapabilities(root)
+    if root.tag == "cpu":
+        return _bare_cpu(root)
+    cpu = root.find("host/cpu")
+    if cpu is None:
+        raise CpuInputError("<capabilities> has no <host><cpu> element")
+    return _cpu(cpu, Format.capabilities, _text(cpu, "arch"))
+
+
+def _domcapabilities(root: Element) -> Description:
+    arch = _text(root, "arch")
+    if root.find("cpu") is None:
+        raise CpuInputError("<domainCapabilities> has no <cpu> element")
+    host_model = root.find("cpu/mode[@name='host-model']")
+    # Without KVM the document describes QEMU's emulated CPU, which says nothing of the host.
+    if _text(root, "domain") == "qemu" or host_model is None or not _text(host_model, "model"):
+        return Description(
+            Format.domcapabilities, libvirt_arch(arch or "x86_64"), hidden=EVERY_FLAG
+        )
+    description = _cpu(host_model, Format.domcapabilities, arch)
+    if host_model.find("model[@fallback='allow']") is not None:
+        # libvirt could not ask QEMU, and printed the host's own CPU in its place.
+        return replace(description, format=Format.guest_cpu)
+    custom = root.find("cpu/mode[@name='custom']")
+    return replace(description, qemu_models=() if custom is None else _qemu_models(custom))
+
+
+def _qemu_models(custom: Element) -> tuple[QemuModel, ...]:
+    blockers = {
+        element.get("model"): _blockers(tuple([feature.get("name") for feature in element]))
+        for element in custom.findall("blockers")
+    }
+    usable = {(each.text or "").strip(): each.get("usable", "") for each in custom.findall("model")}
+    return tuple(
+        QemuModel(name, _USABLE.get(usable[name]), blockers.get(name, 0)) for name in sorted(usable)
+    )
+
+
+@lru_cache(maxsize=4096)
+def _blockers(flags: tuple[str | None, ...]) -> int:
+    return fields.flag_mask(flags)
+
+
+def _bare_cpu(cpu: Element) -> Description:
+    if cpu.get("mode") in ("host-model", "host-passthrough", "maximum") and not _text(cpu, "model"):
+        raise CpuInputError(
+            f"<cpu mode='{cpu.get('mode')}'> is a guest's setting and describes no CPU; "
+            "use the output of `virsh domcapabilities`"
+        )
+    description = _cpu(cpu, Format.host_cpu, _text(cpu, "arch"))
+    if not (cpu.get("mode") or cpu.get("match") or cpu.find("feature[@policy]") is not None):
+        return description
+    # `virsh cpu-baseline` writes a host's own CPU in guest style too. Only KVM's view has
+    # the hypervisor flag without the flags that KVM keeps back.
+    offered = description.present & families.HYPERVISOR and not description.present & _NEVER_OFFERED
+    return replace(description, format=Format.hypervisor_cpu if offered else Format.guest_cpu)
+
+
+def _cpu(cpu: Element, format: Format, arch: str | None) -> Description:
+    listed: dict[str, list[str | None]] = {
+        policy: [] for policy in ("require", "force", "disable", "forbid", "optional")
+    }
+    for feature in cpu.findall("feature"):
+        policy = feature.get("policy", "require").strip().lower()
+        if policy not in listed:
+            raise CpuInputError(f"the feature policy {policy!r:.80} is not one of libvirt's")
+        listed[policy].append(feature.get("name"))
+    model = _text(cpu, "model")
+    arch = libvirt_arch(arch or "x86_64")
+    if arch in X86_ARCHES and not model:
+        raise CpuInputError("the <cpu> element names no <model>")
+    signature, microcode = _attributes(cpu, "signature"), _attributes(cpu, "microcode")
+    return Description(
+        format,
+        arch,
+        libvirt_vendor(_text(cpu, "vendor")),
+        fields.family_model(signature.get("family"), signature.get("model")),
+        fields.number(signature.get("stepping"), "stepping"),
+        fields.microcode(microcode.get("version")),
+        model,
+        present=fields.flag_mask(listed["require"] + listed["force"]),
+        disabled=fields.flag_mask(listed["disable"] + listed["forbid"] + listed["optional"]),
+        hidden=fields.flag_mask(listed["optional"]),
+    )
+
+
+def _text(element: Element, child: str) -> str | None:
+    return element.findtext(child, "").strip() or None
+
+
+def _attributes(element: Element, child: str) -> dict[str, str]:
+    found = element.find(child)
+    return {} if found is None else found.attrib
+
+
+def _drop_namespace(root: Element) -> None:
+    if root.tag.startswith("{"):
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2]

@@ -1,0 +1,114 @@
+"""The node labels that Node Feature Discovery (NFD) sets."""
+
+import re
+from collections.abc import Mapping
+
+from novapool.cpu import families
+from novapool.cpu.description import Description, Format
+from novapool.cpu.errors import CpuInputError
+from novapool.cpu.files import line_at
+from novapool.cpu.flags import mask
+from novapool.cpu.readers import fields
+from novapool.cpu.spelling import X86_ARCHES, libvirt_arch, libvirt_vendor
+
+PREFIX = "feature.node.kubernetes.io/cpu-"
+
+_LABEL = re.compile(
+    r"""(feature\.node\.kubernetes\.io/cpu-[\w.-]{1,99}|kubernetes\.io/arch)"""
+    r"""["']?[ \t]*[=:][ \t]*["']?([\w.-]*)"""
+)
+
+
+def _table(entries: str) -> dict[str, str]:
+    """Label to flag, from `LABEL=flag` words, or `LABEL` where the flag is its lower case."""
+    pairs = (entry.partition("=") for entry in entries.split())
+    return {label: flag or label.lower() for label, _, flag in pairs}
+
+
+# Every NFD release sets these labels when the CPU has the flag, so their absence counts.
+_ALWAYS = _table(
+    "ADX AESNI=aes AVX AVX2 AVX512F AVX512BW AVX512CD AVX512DQ AVX512VL AVX512ER AVX512PF "
+    "AVX512IFMA AVX512VBMI FMA3=fma FMA4 XOP TBM HLE RTM MPX SHA=sha-ni SSE4A "
+    "AMD3DNOW=3dnow AMD3DNOWEXT=3dnowext"
+)
+# So do these, in the releases that are recent enough to label the CPU's model.
+_WITH_MODEL = _table(
+    "AVX512VNNI AVX512VBMI2 AVX512BITALG AVX512VPOPCNTDQ=avx512-vpopcntdq AVX512BF16=avx512-bf16 "
+    "AVX512VP2INTERSECT=avx512-vp2intersect GFNI VAES VPCLMULQDQ "
+    "AMXBF16=amx-bf16 AMXINT8=amx-int8 AMXTILE=amx-tile"
+)
+# These count only when present: NFD hides them by default, or older releases lack them.
+_SOMETIMES = _table(
+    "BMI1 BMI2 CLMUL=pclmuldq CMOV CX16 ERMS F16C HTT=ht LZCNT=abm MMX NX POPCNT RDRAND RDSEED "
+    "RDTSCP SGX SGXLC SSE SSE2 SSE3=pni SSE4=sse4.1 SSE42=sse4.2 SSSE3 "
+    "AMXFP16=amx-fp16 AVX512FP16=avx512-fp16 AVXVNNI=avx-vnni AVXIFMA=avx-ifma "
+    "AVXNECONVERT=avx-ne-convert AVXVNNIINT8=avx-vnni-int8 CMPCCXADD BHI_CTRL=bhi-ctrl "
+    "CETIBT=cet-ibt CETSS=cet-ss CLDEMOTE CLZERO CMPXCHG8=cx8 FLUSH_L1D=flush-l1d FSRM FXSR "
+    "IA32_ARCH_CAP=arch-capabilities IA32_CORE_CAP=core-capability IBS IDPRED_CTRL=ipred-ctrl "
+    "LAHF=lahf_lm LBRVIRT=lbrv MCAOVERFLOW=overflow-recov MCDT_NO=mcdt-no MD_CLEAR=md-clear MOVBE "
+    "MOVDIR64B MOVDIRI NRIPS=nrip-save OSXSAVE PCONFIG RRSBA_CTRL=rrsba-ctrl SERIALIZE SUCCOR "
+    "SVM SVMNP=npt SVMDA=decodeassists SVMFBASID=flushbyasid SVML=svm-lock SVMPF=pause-filter "
+    "SVMPFT=pfthreshold SYSCALL SYSEE=sep TOPEXT=topoext TSCRATEMSR=tsc-scale TSXLDTRK=tsx-ldtrk "
+    "VMCBCLEAN=vmcb-clean VMX WAITPKG WBNOINVD X87=fpu XGETBV1 XSAVE XSAVEC XSAVEOPT XSAVES"
+)
+_INTEL = _table("IBPB=spec-ctrl STIBP SPEC_CTRL_SSBD=ssbd")
+_AMD = _table("IBPB IBRS STIBP=amd-stibp")
+
+# No processor has the label's flag without these, which NFD hides by default.
+_V2 = "cx16 lahf_lm popcnt pni sse4.1 sse4.2 ssse3"
+_IMPLIED = {
+    "X86_64_V2": _V2,
+    "AVX": f"{_V2} xsave",
+    "X86_64_V3": "abm bmi1 bmi2 f16c movbe",
+}
+
+
+def labels_in_text(text: str) -> dict[str, str]:
+    """The labels in `kubectl label --list`, `--show-labels`, `describe` or YAML output."""
+    labels: dict[str, str] = {}
+    for match in _LABEL.finditer(text):
+        key, value = match.groups()
+        if key in labels and (labels[key] != value or key.startswith(PREFIX)):
+            raise CpuInputError(
+                f"the label {key} is given twice; keep each node in a file of its own",
+                line=line_at(text, match.start()),
+            )
+        labels[key] = value
+    return labels
+
+
+def read_labels(labels: Mapping[str, object]) -> Description:
+    cpu = {
+        key.removeprefix(PREFIX): str(value).strip()
+        for key, value in labels.items()
+        if key.startswith(PREFIX)
+    }
+    found = {
+        key.removeprefix("cpuid.").upper()
+        for key, value in cpu.items()
+        if key.startswith("cpuid.") and value.lower() == "true"
+    }
+    vendor = libvirt_vendor(cpu.get("model.vendor_id"))
+    if not found and not vendor:
+        raise CpuInputError(f"there is no {PREFIX}cpuid.* or {PREFIX}model.* label")
+    guess = "aarch64" if "ASIMD" in found else "x86_64"
+    arch = libvirt_arch(str(labels.get("kubernetes.io/arch", guess)))
+    if arch not in X86_ARCHES:
+        return Description(
+            Format.nfd, arch, vendor, model=cpu.get("model.id"), present=fields.flag_mask(found)
+        )
+
+    by_vendor = {"Intel": _INTEL, "AMD": _AMD, "Hygon": _AMD}.get(vendor or "", {})
+    meanings = _ALWAYS | _WITH_MODEL | _SOMETIMES | by_vendor
+    present = families.X86_64
+    for label in found:
+        present |= mask(meanings.get(label, "")) | mask(_IMPLIED.get(label, ""))
+    shown = mask(_ALWAYS.values()) | (mask(_WITH_MODEL.values()) if vendor else 0)
+    return Description(
+        Format.nfd,
+        arch,
+        vendor,
+        fields.family_model(cpu.get("model.family"), cpu.get("model.id")),
+        present=present,
+        hidden=~(shown if found else 0),
+    )

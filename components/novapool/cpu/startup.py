@@ -1,0 +1,127 @@
+"""Whether nova-compute starts: the libvirt driver's `_check_cpu_compatibility`."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from novapool.cpu.compare import Request, across_views, compare_host, compare_hypervisor
+from novapool.cpu.flags import Bounds, listing, names
+from novapool.cpu.guest import GuestCpu
+from novapool.cpu.host import HostCpu, View
+from novapool.cpu.verdict import (
+    CAPABILITIES,
+    CLEAR,
+    DOMCAPABILITIES,
+    Outcome,
+    Verdict,
+    blocked,
+    flag_test,
+    whichever,
+    worst,
+)
+
+NEWEST_NOVA = 34
+# Before this release (2023.1) Nova compares with the host's own CPU, not with KVM's.
+HYPERVISOR_COMPARE_SINCE = 27
+
+BOTH_SIGNS = "Nova keeps either sign of a flag that is given with both, and so is unsure {about}"
+
+
+@dataclass(frozen=True, slots=True)
+class Startup:
+    verdict: Verdict
+    reason: str
+    model: str | None = None
+    """The first model that fails, as it was written. None if no single model is at fault."""
+    missing: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    """The flags on which an unknown verdict hangs."""
+
+
+@dataclass(frozen=True, slots=True)
+class Models:
+    """The models with which nova-compute would start, and those for which it cannot be told."""
+
+    usable: tuple[str, ...]
+    unknown: tuple[str, ...]
+
+
+@lru_cache(maxsize=1 << 16)
+def check_startup(
+    host: HostCpu, guest: GuestCpu, *, nova: int, virt_type: str = "kvm", skip_compare: bool = False
+) -> Startup:
+    """Run the check of Nova's major version `nova`.
+
+    `skip_compare` is `[workarounds] skip_cpu_compare_at_startup`, which Nova 26 does not have.
+    """
+    if fault := _setting_fault(guest, virt_type):
+        return Startup(Verdict.blocked, f"nova-compute would not start: {fault}.")
+    if guest.mode != "custom" or (skip_compare and nova >= HYPERVISOR_COMPARE_SINCE):
+        return Startup(Verdict.clear, "Nova compares no CPU at start-up under this setting.")
+    if not host.is_x86:
+        return Startup(
+            Verdict.unknown,
+            f"Models are catalogued for x86 only, and this host is {host.arch}; "
+            "`virsh hypervisor-cpu-compare` on the host would settle it.",
+        )
+    steps: dict[str | None, Outcome] = {
+        model: _model_outcome(host, guest, model, nova, virt_type) for model in guest.models
+    }
+    old = nova < HYPERVISOR_COMPARE_SINCE
+    if old and virt_type == "kvm":
+        steps[None] = whichever(_flags_alone(guest, view) for view in host.views)
+    outcome = worst(steps.values())
+    if outcome.verdict is Verdict.clear:
+        return Startup(Verdict.clear, "Every model passes Nova's start-up check.")
+    model = next(name for name, step in steps.items() if step is outcome)
+    remedy = f"{CAPABILITIES if old else DOMCAPABILITIES} on the host would settle it"
+    lead = "would not" if outcome.verdict is Verdict.blocked else "may not"
+    reason = f"nova-compute {lead} start with {model or 'the extra flags'}: "
+    reason += outcome.explain("the host", remedy)
+    if old and outcome.missing & guest.disabled:
+        reason += f" (Nova {nova} tests each model without the extra flags)"
+    return Startup(
+        outcome.verdict, f"{reason}.", model, names(outcome.missing), names(outcome.hidden)
+    )
+
+
+@lru_cache(maxsize=1024)
+def usable_models(host: HostCpu, *, nova: int = NEWEST_NOVA) -> Models:
+    """Judge every model that the host's libvirt may know, each alone and without extra flags."""
+    if not host.is_x86:
+        return Models((), tuple(model.name for model in host.qemu_models.values()))
+    known = {key: m.name for view in host.views[::-1] for key, m in view.catalogue.models.items()}
+    known = known | {key: m.name for key, m in host.qemu_models.items() if key not in known}
+    bare = GuestCpu("custom")
+    verdicts = {m: _model_outcome(host, bare, m, nova, "kvm").verdict for m in known.values()}
+    return Models(
+        tuple(model for model, verdict in verdicts.items() if verdict is Verdict.clear),
+        tuple(model for model, verdict in verdicts.items() if verdict is Verdict.unknown),
+    )
+
+
+def _setting_fault(guest: GuestCpu, virt_type: str) -> str | None:
+    if virt_type not in ("kvm", "qemu") and guest.mode != "none":
+        return f"virt_type {virt_type} allows no cpu_mode but none"
+    if guest.mode != "custom" and guest.models:
+        return f"cpu_models is set, but cpu_mode is {guest.mode} and not custom"
+    if guest.mode == "custom" and not guest.models:
+        return "cpu_mode is custom, but cpu_models is empty"
+    return None
+
+
+def _model_outcome(
+    host: HostCpu, guest: GuestCpu, model: str, nova: int, virt_type: str
+) -> Outcome:
+    if virt_type != "kvm":
+        return across_views(host, model, lambda _: CLEAR)
+    if nova < HYPERVISOR_COMPARE_SINCE:
+        return compare_host(host, Request(model))
+    requests = (Request(model, *reading) for reading in guest.readings())
+    return whichever((compare_hypervisor(host, request) for request in requests), BOTH_SIGNS)
+
+
+def _flags_alone(guest: GuestCpu, view: View) -> Outcome:
+    """Nova 26 tries the extra flags on the host's own model, which always fits."""
+    if strange := (guest.required | guest.disabled) & ~view.known_flags:
+        return blocked(f"{view.catalogue.label} has no CPU flag {listing(names(strange))}")
+    return flag_test(Bounds(guest.required, guest.required), view.own)

@@ -1,0 +1,87 @@
+<!-- Generated example, not a real host: see scripts/generate_example_cpus.py. -->
+<domainCapabilities>
+  <domain>kvm</domain>
+  <arch>x86_64</arch>
+  <cpu>
+    <mode name='host-passthrough' supported='yes'/>
+    <mode name='host-model' supported='yes'>
+      <model fallback='forbid'>SapphireRapids</model>
+      <vendor>Intel</vendor>
+      <feature policy='require' name='amd-ssbd'/>
+      <feature policy='require' name='amd-stibp'/>
+      <feature policy='require' name='cldemote'/>
+      <feature policy='require' name='flush-l1d'/>
+      <feature policy='require' name='hypervisor'/>
+      <feature policy='require' name='ibpb'/>
+      <feature policy='require' name='ibrs'/>
+      <feature policy='require' name='invtsc'/>
+      <feature policy='require' name='md-clear'/>
+      <feature policy='require' name='movdir64b'/>
+      <feature policy='require' name='movdiri'/>
+      <feature policy='require' name='pdcm'/>
+      <feature policy='require' name='ss'/>
+      <feature policy='require' name='stibp'/>
+      <feature policy='require' name='tsc_adjust'/>
+      <feature policy='require' name='tsx-ctrl'/>
+      <feature policy='require' name='vmx'/>
+      <feature policy='disable' name='hle'/>
+      <feature policy='disable' name='rtm'/>
+      <feature policy='disable' name='taa-no'/>
+    </mode>
+    <mode name='custom' supported='yes'>
+      <model usable='yes'>486</model>
+      <model usable='yes'>pentium</model>
+      <model usable='yes'>pentium2</model>
+      <model usable='yes'>pentium3</model>
+      <model usable='yes'>pentiumpro</model>
+      <model usable='yes'>coreduo</model>
+      <model usable='yes'>n270</model>
+      <model usable='yes'>core2duo</model>
+      <model usable='yes'>qemu32</model>
+      <model usable='yes'>kvm32</model>
+      <model usable='yes'>qemu64</model>
+      <model usable='yes'>kvm64</model>
+      <model usable='yes'>Conroe</model>
+      <model usable='yes'>Penryn</model>
+      <model usable='yes'>Nehalem</model>
+      <model usable='yes'>Nehalem-IBRS</model>
+      <model usable='yes'>Westmere</model>
+      <model usable='yes'>Westmere-IBRS</model>
+      <model usable='yes'>SandyBridge</model>
+      <model usable='yes'>SandyBridge-IBRS</model>
+      <model usable='yes'>IvyBridge</model>
+      <model usable='yes'>IvyBridge-IBRS</model>
+      <model usable='yes'>Haswell-noTSX</model>
+      <model usable='yes'>Haswell-noTSX-IBRS</model>
+      <model usable='no'>Haswell</model>
+      <model usable='no'>Haswell-IBRS</model>
+      <model usable='yes'>Broadwell-noTSX</model>
+      <model usable='yes'>Broadwell-noTSX-IBRS</model>
+      <model usable='no'>Broadwell</model>
+      <model usable='no'>Broadwell-IBRS</model>
+      <model usable='no'>Skylake-Client</model>
+      <model usable='no'>Skylake-Client-IBRS</model>
+      <model usable='no'>Skylake-Server</model>
+      <model usable='no'>Skylake-Server-IBRS</model>
+      <model usable='no'>Cascadelake-Server</model>
+      <model usable='no'>Icelake-Client</model>
+      <model usable='no'>Icelake-Server</model>
+      <model usable='no'>Cooperlake</model>
+      <model usable='no'>Snowridge</model>
+      <model usable='no'>athlon</model>
+      <model usable='no'>phenom</model>
+      <model usable='yes'>Opteron_G1</model>
+      <model usable='yes'>Opteron_G2</model>
+      <model usable='no'>Opteron_G3</model>
+      <model usable='no'>Opteron_G4</model>
+      <model usable='no'>Opteron_G5</model>
+      <model usable='no'>EPYC</model>
+      <model usable='no'>EPYC-IBPB</model>
+      <model usable='no'>EPYC-Rome</model>
+      <model usable='no'>EPYC-Milan</model>
+      <model usable='no'>Dhyana</model>
+      <model usable='no'>SapphireRapids</model>
+      <model usable='no'>EPYC-Genoa</model>
+    </mode>
+  </cpu>
+</domainCapabilities>
