@@ -82,7 +82,7 @@ class Lab:
     def kubernetes(self) -> "ApiClient":
         from kubernetes.config import new_client_from_config  # takes a second or more
 
-        client: ApiClient = new_client_from_config(str(self.kubeconfig))
+        client: ApiClient = new_client_from_config(str(self.kubeconfig))  # type: ignore[no-untyped-call]
         return client
 
     def openstack(self) -> Connection:

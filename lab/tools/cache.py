@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -23,6 +24,11 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "novapool"
 
 
+def require_linux() -> None:
+    if platform.system() != "Linux":
+        raise LabError("The lab needs Linux. Run it in a Linux virtual machine or under WSL 2.")
+
+
 def say(message: str) -> None:
     print(f"lab: {message}", file=sys.stderr, flush=True)
 
@@ -39,8 +45,6 @@ def cached(key: str, doing: str, install: Callable[[Path], None]) -> Path:
     Virtual and conda environments hold their own path, so an entry cannot be built elsewhere
     and renamed. A marker, written last, tells a finished entry from an interrupted one.
     """
-    if sys.platform != "linux":
-        raise LabError("The lab needs Linux. Run it in a Linux virtual machine or under WSL 2.")
     entry = cache_directory() / key
     if (entry / _COMPLETE).exists():
         return entry

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from lab.errors import LabError
-from lab.tools.cache import cached, run
+from lab.tools.cache import cached, require_linux, run
 
 KUBERNETES = "1.34.3"
 ETCD = "3.4.16"
@@ -17,6 +17,8 @@ def kubernetes_bin() -> Path:
 
 
 def conda_bin(key: str, packages: list[str]) -> Path:
+    require_linux()
+
     def install(entry: Path) -> None:
         channel = ["--override-channels", "--channel", "conda-forge"]
         run(entry, [_client(), "create", "--yes", "--prefix", entry, *channel, *packages])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lab.environment import CHECKOUT
 from lab.errors import LabError
-from lab.tools.cache import cached, digest, run
+from lab.tools.cache import cached, digest, require_linux, run
 
 UV = "0.13.15"
 _REQUIREMENTS = CHECKOUT / "lab/hosted/requirements.txt"
@@ -33,6 +33,7 @@ def uv_environment() -> dict[str, str]:
 
 def openstack_python() -> Path:
     """The interpreter that has Nova, Keystone, Placement and Glance installed."""
+    require_linux()
 
     def install(entry: Path) -> None:
         run(entry, [uv(), "venv", "--no-project", "--python", sys.executable, entry])

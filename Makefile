@@ -1,0 +1,57 @@
+PYTHON ?= python3
+VENV := .venv/bin
+INSTALLED := .venv/.installed
+UV := $(PYTHON) -m lab.tools.uv
+LOCK := $(UV) pip compile --quiet --python-version 3.11 --no-header --no-annotate
+
+.PHONY: help demo demo-stop test test-quick test-current-engine lint bench lock setup python .venv
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[.a-z-]+:.*## / { printf "make %-20s %s\n", $$1, $$2 }' Makefile
+
+demo: $(INSTALLED) ## Start the lab, deploy the dev stack to it and show the result
+	@$(VENV)/python -m lab demo
+
+demo-stop: $(INSTALLED) ## Stop the demo's lab
+	@$(VENV)/python -m lab down
+
+test: setup ## Run all tests
+	$(VENV)/python -m pytest
+
+test-quick: $(INSTALLED) ## Run the tests that need no lab
+	$(VENV)/python -m pytest -m "not lab"
+
+test-current-engine: $(INSTALLED) ## Repeat the engine tests on the current Pulumi engine
+	$(VENV)/python -m lab setup --engine current
+	LAB_ENGINE=current $(VENV)/python -m pytest -m engine
+
+lint: $(INSTALLED) ## Check style, types and import rules
+	$(VENV)/ruff check
+	$(VENV)/ruff format --check
+	$(VENV)/mypy
+	$(VENV)/lint-imports
+
+bench: $(INSTALLED) ## Run the benchmarks
+	$(VENV)/python -m bench
+
+lock: python ## Regenerate the pinned requirements
+	$(LOCK) --universal pyproject.toml --extra policy -o requirements.txt
+	$(LOCK) --universal pyproject.toml --extra policy --group dev -c requirements.txt -o requirements-dev.txt
+	$(LOCK) --python-platform linux lab/hosted/requirements.in -o lab/hosted/requirements.txt
+
+setup: $(INSTALLED) ## Install the lab's tools into the cache
+	$(VENV)/python -m lab setup
+
+.venv: $(INSTALLED) ## Create or update the virtual environment
+
+$(INSTALLED): requirements-dev.txt pyproject.toml | python
+	@echo "Installing the Python packages into .venv"
+	@test -x $(VENV)/python || $(UV) venv --quiet --no-project --clear --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')" .venv
+	@$(UV) pip install --quiet --python $(VENV)/python --compile-bytecode -r requirements-dev.txt -e .
+	@touch $@
+
+python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "novapool needs Python 3.11 or later, and '$(PYTHON)' is older or missing." >&2; \
+		echo "Install one, and name it if need be: make PYTHON=python3.12 $(MAKECMDGOALS)" >&2; \
+		exit 1; }

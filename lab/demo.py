@@ -1,0 +1,55 @@
+"""`make demo`: the dev stack, deployed to a lab by the real Pulumi CLI."""
+
+import shlex
+import subprocess
+from pathlib import Path
+
+from rich.console import Console
+
+from lab import commands, overview, shell
+from lab.environment import CHECKOUT
+from lab.errors import LabError
+from lab.handle import Lab
+from lab.tools.cache import say
+from novapool.fleet import FleetError, load_fleet
+
+_FLEET = Path("stacks/dev/fleet.yaml")
+
+
+def demo(directory: Path, engine: str) -> None:
+    try:
+        fleet = load_fleet(CHECKOUT / _FLEET)
+    except FleetError as error:
+        raise LabError(f"{_FLEET} cannot be used:\n{error}") from None
+    commands.setup(engine)
+    lab = commands.up(directory)
+    say(f"creating a Node and a fake-driver compute for each of the {len(fleet.hosts)} hosts")
+    lab.add_nodes(fleet.node_name(host) for host in fleet.hosts)
+    lab.register_computes(fleet.service_name(host) for host in fleet.hosts)
+    settings = lab.directory / "env.sh"
+    settings.write_text(shell.exports(lab, engine))
+
+    _pulumi(lab, engine, "stack", "select", "--create", "dev")
+    _pulumi(lab, engine, "up", "--yes")
+
+    console = Console()
+    for table in overview.tables(lab):
+        console.print(table, "")
+    print(
+        "The lab is still running. To explore it:\n\n"
+        f"    source {shlex.quote(str(settings))}\n"
+        "    kubectl get daemonsets,pods,configmaps --all-namespaces\n"
+        "    pulumi stack output\n"
+        f"    pulumi preview --diff    # after an edit to {_FLEET}\n\n"
+        "`make demo` applies an edit, new hosts included. `make demo-stop` stops the lab."
+    )
+
+
+def _pulumi(lab: Lab, engine: str, *arguments: str) -> None:
+    command = ["pulumi", *arguments]
+    say(shlex.join(command))
+    if subprocess.run(command, cwd=CHECKOUT, env=lab.pulumi_environment(engine)).returncode:
+        raise LabError(
+            f"`{shlex.join(command)}` failed. The lab is still running, with its logs in "
+            f"{lab.directory / 'logs'}; `make demo-stop` stops it."
+        )
