@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lab import tools
 from lab.cloud import databases
-from lab.errors import LabError
+from lab.errors import LabError, LostServiceError
 from lab.handle import Lab, stop_lab
 from lab.tools.cache import say
 
@@ -22,8 +22,11 @@ def up(directory: Path) -> Lab:
     """The lab that runs in the directory, or else a new one."""
     try:
         lab = Lab.attach(directory)
-    except LabError:
+    except LostServiceError as error:
+        say(f"{error}\nStarting it afresh.")
         stop_lab(directory)
+    except LabError:
+        pass
     else:
         say(f"already running in {lab.directory}")
         return lab

@@ -1,10 +1,14 @@
-"""The lab's one exception, and the log excerpt that goes into its messages."""
+"""The lab's exceptions, and the log excerpt that goes into their messages."""
 
 from pathlib import Path
 
 
 class LabError(Exception):
     """Something the lab could not do, with a message meant for a person."""
+
+
+class LostServiceError(LabError):
+    """A process of a lab that had started is gone, as after a crash or a reboot."""
 
 
 def log_tail(log: Path, lines: int = 25) -> str:

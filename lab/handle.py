@@ -18,7 +18,7 @@ from lab.cloud import config, databases
 from lab.cloud.services import IMAGE_ID, Cloud
 from lab.cluster import nodes
 from lab.cluster.control_plane import ControlPlane
-from lab.errors import LabError, log_tail
+from lab.errors import LabError, LostServiceError, log_tail
 from lab.ports import Ports
 from lab.processes import Processes
 from lab.pulumi_home import pulumi_settings
@@ -157,7 +157,7 @@ class Lab:
         for name in self._processes.recorded():
             if not self._processes.running(name):
                 tail = log_tail(self._processes.log(name))
-                raise LabError(f"The lab in {self.directory} has lost {name}. {tail}")
+                raise LostServiceError(f"The lab in {self.directory} has lost {name}. {tail}")
 
 
 def stop_lab(directory: Path) -> None:
