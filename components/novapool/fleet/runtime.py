@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from novapool.fleet.model import Image, Model, NodePath, ObjectName, OrEmpty, dns_label
+from novapool.fleet.model import Image, Model, NodePath, ObjectName, OrEmpty, dns_label, matching
 
 
 class ContainerImages(Model):
@@ -20,6 +20,12 @@ class Kubernetes(Model):
         None, description="By default `novapool-NAME`, or `novapool` for a fleet without a name."
     )
     create_namespace: bool = Field(True, description="False where the namespace is someone else's.")
+    api_server: (
+        Annotated[
+            str, matching(r"https://[\[\]A-Za-z0-9._:-]+(/[A-Za-z0-9._/-]*)?", "an https URL")
+        ]
+        | None
+    ) = Field(None, description="The API's URL for the pods, where nodes cannot reach Services.")
     images: Annotated[ContainerImages, OrEmpty] = Field(default_factory=ContainerImages)
 
 

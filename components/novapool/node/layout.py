@@ -1,0 +1,39 @@
+"""The names and paths on which the manifests and the programs in the pods agree."""
+
+SERVICE_ANNOTATION = "novapool/service"
+COMPUTE_ID_ANNOTATION = "novapool/compute-id"
+GROUP_TRAIT_ANNOTATION = "novapool/group-trait"
+
+# The ConfigMap changes under a running pod, so the pod works from a copy that it takes once.
+CONFIG_MAP = "/novapool-config-map"
+WORK = "/novapool"
+PACKAGE = "node"
+FROZEN = f"{WORK}/{PACKAGE}"
+NOVA_CONF = f"{FROZEN}/nova.conf"
+STEPS = f"{FROZEN}/steps.json"
+
+SECRET = "/novapool-secret"
+CREDENTIALS_KEY = "credentials.conf"
+API_ACCESS = "/novapool-api"
+CONTROL_PLANE_CA = "/novapool-ca"
+CERTIFICATES = "/novapool-certificates"
+
+# In memory, and private to the pod.
+GENERATED = "/etc/novapool"
+FRAGMENTS = f"{GENERATED}/nova.conf.d"
+PROVIDERS = f"{GENERATED}/providers"
+PINNED_ID = f"{GENERATED}/pinned-compute-id"
+SYSTEM_CA = f"{GENERATED}/system-ca.crt"
+
+# In the container's own file system, so each restart begins without them.
+HOST_TOOLS = "/usr/local/lib/novapool"
+STARTED = "/tmp/novapool/started"
+ANSWERED = "/tmp/novapool/answered"
+# Not the default, which lies in /dev: that is the node's here.
+TERMINATION_LOG = "/termination-log"
+
+# On the node.
+STATE = "/var/lib/nova"
+LOCK = "/run/novapool/nova-compute.lock"
+PKI = "/run/novapool/pki"
+LIBVIRT_SOCKET = "/run/libvirt/libvirt-sock"

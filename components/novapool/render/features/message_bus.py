@@ -1,0 +1,40 @@
+"""The way to the cell's RabbitMQ."""
+
+from functools import partial
+from urllib.parse import quote
+
+from novapool.fleet import Fleet
+from novapool.fleet.control_plane import MessageBus
+from novapool.node import layout
+from novapool.plan import PoolPlan
+from novapool.render.features.apis import ca_file
+from novapool.render.part import Part, step
+from novapool.render.secret import SecretOption
+
+
+def part(fleet: Fleet, pool: PoolPlan) -> Part:
+    bus = fleet.spec.control_plane.message_bus
+    if bus is None:
+        return Part()
+    own_ca = ca_file(fleet.spec.control_plane)
+    url = SecretOption("DEFAULT", "transport_url", bus.password_secret, partial(_url, bus))
+    return Part(
+        options={
+            "oslo_messaging_rabbit": {
+                "ssl": bus.tls or None,
+                # Without a CA file, oslo.messaging accepts any certificate.
+                "ssl_ca_file": (own_ca or layout.SYSTEM_CA) if bus.tls else None,
+                "rabbit_quorum_queue": bus.quorum_queues or None,
+            }
+        },
+        secret_options=[url],
+        start=[step("system_ca")] if bus.tls and not own_ca else [],
+    )
+
+
+def _url(bus: MessageBus, password: str) -> str:
+    account = f"{quote(bus.user, safe='')}:{quote(password, safe='')}"
+    port = 5671 if bus.tls else 5672
+    hosts = (host if ":" in host.rpartition("]")[2] else f"{host}:{port}" for host in bus.hosts)
+    nodes = ",".join(f"{account}@{host}" for host in hosts)
+    return f"rabbit://{nodes}/{quote(bus.virtual_host, safe='')}"

@@ -1,0 +1,53 @@
+"""Labels, annotations and object names. They exist in running clusters, so none may change."""
+
+from novapool.node.layout import COMPUTE_ID_ANNOTATION, GROUP_TRAIT_ANNOTATION, SERVICE_ANNOTATION
+
+__all__ = [
+    "COMPONENT_LABEL",
+    "COMPUTE_ID_ANNOTATION",
+    "CONFIG_ANNOTATION",
+    "CREDENTIALS_ANNOTATION",
+    "FLEET_LABEL",
+    "GROUP_TRAIT_ANNOTATION",
+    "HOST_ANNOTATION",
+    "LIBVIRT",
+    "NOVA_COMPUTE",
+    "POOL_OBJECT_LABEL",
+    "SECRET_LAYOUT_ANNOTATION",
+    "SERVICE_ANNOTATION",
+    "libvirt_name",
+    "nova_compute_name",
+    "pool_label",
+    "pool_object_name",
+]
+
+FLEET_LABEL = "novapool/fleet"
+POOL_OBJECT_LABEL = "novapool/pool"
+COMPONENT_LABEL = "novapool/component"
+NOVA_COMPUTE = "nova-compute"
+LIBVIRT = "libvirt"
+
+HOST_ANNOTATION = "novapool/host"
+
+# On pod templates: digests of the ConfigMap, of the Secret without its values, and of those values.
+CONFIG_ANNOTATION = "novapool/config"
+SECRET_LAYOUT_ANNOTATION = "novapool/secret-layout"
+CREDENTIALS_ANNOTATION = "novapool/credentials"
+
+
+def pool_label(fleet: str) -> str:
+    """The key of the node label whose value is the pool that runs nova-compute there."""
+    return f"pool.novapool/{fleet}"
+
+
+def libvirt_name(fleet: str) -> str:
+    return f"{fleet}-{LIBVIRT}"
+
+
+def nova_compute_name(fleet: str) -> str:
+    """The name of what all pools share: the ServiceAccount and its role."""
+    return f"{fleet}-{NOVA_COMPUTE}"
+
+
+def pool_object_name(fleet: str, pool: str) -> str:
+    return f"{nova_compute_name(fleet)}-{pool}"

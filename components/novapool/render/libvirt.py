@@ -1,0 +1,120 @@
+"""The libvirt workload. Nothing in it varies by pool or host, so no such edit outdates its pods."""
+
+import json
+from collections.abc import Mapping
+
+from novapool.fleet.runtime import Libvirt
+from novapool.node import layout
+from novapool.plan import Plan
+from novapool.render import labels
+from novapool.render.container_images import libvirt_image
+from novapool.render.mounts import Mount, from_node, hypervisor_mounts
+from novapool.render.programs import source
+from novapool.render.workload import Container, Workload, probe, workload
+
+_SCRIPTS = ("certificates.sh", "common.sh", "kvm.sh", "leave_cgroups.sh", "libvirtd.sh")
+# libvirtd.sh gives libvirtd 30 s after SIGTERM, and as long again after SIGKILL.
+_GRACE_SECONDS = 75
+
+
+def render_libvirt(plan: Plan) -> Workload:
+    fleet, settings = plan.fleet, plan.fleet.spec.libvirt
+    name = labels.libvirt_name(fleet.name)
+    return workload(
+        fleet,
+        name=name,
+        labels={labels.FLEET_LABEL: fleet.name, labels.COMPONENT_LABEL: labels.LIBVIRT},
+        image=libvirt_image(fleet),
+        files={
+            "libvirtd.conf": _libvirtd_conf(tls=settings.transport == "tls"),
+            "qemu.conf": _qemu_conf(),
+            **{script: source(script) for script in _SCRIPTS},
+        },
+        prepare=_certificates(settings),
+        main=_libvirtd(),
+        pod_fields={
+            "nodeSelector": {labels.FLEET_LABEL: fleet.name},
+            "serviceAccountName": name,
+            "terminationGracePeriodSeconds": _GRACE_SECONDS,
+        },
+        daemon_set_fields={"updateStrategy": {"type": "OnDelete"}},
+    )
+
+
+def _libvirtd_conf(*, tls: bool) -> str:
+    secured = {
+        "ca_file": f"{layout.PKI}/ca-cert.pem",
+        "cert_file": f"{layout.PKI}/server-cert.pem",
+        "key_file": f"{layout.PKI}/server-key.pem",
+        "tls_no_verify_certificate": 0,
+    }
+    # Without listen_addr, libvirtd listens on every IPv4 and IPv6 address.
+    return _conf(
+        {
+            "listen_tls": int(tls),
+            "listen_tcp": int(not tls),
+            **(secured if tls else {"auth_tcp": "none"}),
+            "unix_sock_group": "nova",
+            "unix_sock_ro_perms": "0770",
+            "unix_sock_rw_perms": "0770",
+            "auth_unix_ro": "none",
+            "auth_unix_rw": "none",
+            # Some firmware gives every machine one UUID, and libvirt then refuses to migrate.
+            "host_uuid_source": "machine-id",
+            "log_outputs": "3:stderr",
+        }
+    )
+
+
+def _qemu_conf() -> str:
+    return _conf(
+        {
+            "user": "nova",
+            "group": "nova",
+            # virtlogd would end with the pod, and take the guests' consoles with it.
+            "stdio_handler": "file",
+            "security_driver": "none",
+            "default_tls_x509_cert_dir": layout.PKI,
+            "default_tls_x509_verify": 1,
+        }
+    )
+
+
+def _conf(settings: Mapping[str, object]) -> str:
+    return "".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items())
+
+
+def _certificates(settings: Libvirt) -> Container:
+    """Only this container sees the source, which may hold other nodes' keys."""
+    required, given = settings.transport == "tls", settings.certificates
+    volume: Mapping[str, object]
+    if given.secret:
+        kind = "secret"
+        volume = {"secretName": given.secret, "defaultMode": 0o400, "optional": not required}
+    else:
+        kind, volume = "hostPath", {"path": given.host_path, "type": "DirectoryOrCreate"}
+    return Container(
+        "certificates",
+        ["sh", f"{layout.FROZEN}/certificates.sh", "required" if required else "optional"],
+        [Mount("certificates", layout.CERTIFICATES, kind, volume, True), from_node(layout.PKI)],
+        # An SELinux policy would keep a confined container out of both of the node's folders.
+        privileged=True,
+    )
+
+
+def _libvirtd() -> Container:
+    mounts = [
+        *hypervisor_mounts(),
+        from_node("/sys/fs/cgroup", "Directory"),
+        from_node("/etc/libvirt/qemu"),
+        from_node("/etc/libvirt/secrets"),
+        from_node("/var/log/libvirt"),
+    ]
+    # No liveness probe: libvirtd is slow when its storage is, and a restart aborts migrations.
+    version = ["virsh", "--connect", "qemu:///system", "version"]
+    fields = {
+        "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
+        "readinessProbe": probe(version, period=10, timeout=30, failures=3),
+    }
+    command = ["sh", f"{layout.FROZEN}/libvirtd.sh"]
+    return Container(labels.LIBVIRT, command, mounts, privileged=True, fields=fields)

@@ -1,0 +1,55 @@
+"""A volume together with the place where a container sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from novapool.render.objects import Manifest
+
+Propagation = Literal["HostToContainer", "Bidirectional"]
+
+
+@dataclass(frozen=True)
+class Mount:
+    name: str
+    path: str
+    kind: str
+    source: Mapping[str, Any]
+    read_only: bool = False
+    propagation: Propagation | None = None
+
+    def volume(self) -> Manifest:
+        return {"name": self.name, self.kind: dict(self.source)}
+
+    def volume_mount(self) -> Manifest:
+        mount: Manifest = {"name": self.name, "mountPath": self.path}
+        if self.read_only:
+            mount["readOnly"] = True
+        if self.propagation:
+            mount["mountPropagation"] = self.propagation
+        return mount
+
+
+def from_node(
+    path: str,
+    path_type: str = "DirectoryOrCreate",
+    *,
+    read_only: bool = False,
+    propagation: Propagation | None = None,
+) -> Mount:
+    """A path of the node, at the same place in the container."""
+    name = path.strip("/").replace("/", "-")
+    return Mount(name, path, "hostPath", {"path": path, "type": path_type}, read_only, propagation)
+
+
+def hypervisor_mounts() -> tuple[Mount, ...]:
+    """What nova-compute and libvirt must both see, at the same paths."""
+    return (
+        # Nova mounts NFS volumes below its state folder, and QEMU must see them.
+        from_node("/var/lib/nova", propagation="Bidirectional"),
+        from_node("/var/lib/libvirt", propagation="Bidirectional"),
+        from_node("/run", "Directory", propagation="HostToContainer"),
+        from_node("/dev", "Directory", propagation="HostToContainer"),
+        from_node("/lib/modules", read_only=True),
+        from_node("/etc/machine-id", "File", read_only=True),
+    )

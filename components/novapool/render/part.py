@@ -1,0 +1,34 @@
+"""What one feature adds to a pool's nova-compute pod."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from novapool.render.ini import Options
+from novapool.render.mounts import Mount
+from novapool.render.secret import SecretOption
+
+Step = Mapping[str, Any]
+
+
+def step(module: str, **arguments: Any) -> Step:
+    """A call of `run(pod, **arguments)` in this module of novapool.node."""
+    return {"step": module, **arguments}
+
+
+@dataclass(frozen=True)
+class Part:
+    options: Options = field(default_factory=dict)
+    """For nova.conf."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """For the ConfigMap."""
+    secret_options: Sequence[SecretOption] = ()
+    secret_files: Mapping[str, str] = field(default_factory=dict)
+    """Keys of the Secret, and the name of the secret that each holds."""
+    mounts: Sequence[Mount] = ()
+    prepare: Sequence[Step] = ()
+    """Run in the init container, which can read its Node but none of the node's files."""
+    start: Sequence[Step] = ()
+    """Run as root before each start of nova-compute, with the host's lock held."""
+    ready: Sequence[Step] = ()
+    """Run by the readiness probe."""

@@ -1,0 +1,124 @@
+"""A pool's nova-compute workload, put together from what each feature contributes."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+from novapool.fleet import Fleet
+from novapool.fleet.settings import Rollout
+from novapool.node import layout
+from novapool.plan import Plan
+from novapool.render import labels
+from novapool.render.container_images import nova_compute_image
+from novapool.render.features import FEATURES
+from novapool.render.ini import merge, to_ini
+from novapool.render.mounts import Mount
+from novapool.render.objects import Manifest, manifest
+from novapool.render.part import Part, step
+from novapool.render.programs import python_modules
+from novapool.render.secret import SecretTemplate
+from novapool.render.workload import Container, Workload, probe, workload
+
+# Nova's graceful_shutdown_timeout is 180 s from 2026.1, and 60 s before.
+_GRACE_SECONDS = 210
+_RUN = ("python3", "-B", "-m", layout.PACKAGE)
+_GENERATED = Mount("generated", layout.GENERATED, "emptyDir", {"medium": "Memory"})
+
+
+def render_pool(plan: Plan, pool_name: str) -> Workload:
+    fleet, pool = plan.fleet, plan.pools[pool_name]
+    name = labels.pool_object_name(fleet.name, pool_name)
+    own_labels = {
+        labels.FLEET_LABEL: fleet.name,
+        labels.COMPONENT_LABEL: labels.NOVA_COMPUTE,
+        labels.POOL_OBJECT_LABEL: pool_name,
+    }
+    parts = [feature(fleet, pool) for feature in FEATURES]
+    secret = _secret(fleet, name, own_labels, parts)
+    mounts = [_GENERATED, *(mount for part in parts for mount in part.mounts)]
+    if secret:
+        source = {"secretName": name, "defaultMode": 0o400}
+        mounts.append(Mount("secret", layout.SECRET, "secret", source, read_only=True))
+    return workload(
+        fleet,
+        name=name,
+        labels=own_labels,
+        image=nova_compute_image(fleet, pool.settings),
+        files=_files(parts),
+        prepare=Container("prepare", [*_RUN, "prepare"], [_GENERATED, _api_access()]),
+        main=_nova_compute(mounts),
+        pod_fields={
+            "nodeSelector": {labels.pool_label(fleet.name): pool_name},
+            "affinity": _one_per_node(),
+            "serviceAccountName": labels.nova_compute_name(fleet.name),
+            "terminationGracePeriodSeconds": _GRACE_SECONDS,
+        },
+        daemon_set_fields={"updateStrategy": _update_strategy(pool.settings.rollout)},
+        secret=secret,
+    )
+
+
+def _secret(
+    fleet: Fleet, name: str, own_labels: Mapping[str, str], parts: Sequence[Part]
+) -> SecretTemplate | None:
+    options = tuple(option for part in parts for option in part.secret_options)
+    files = {key: secret for part in parts for key, secret in part.secret_files.items()}
+    if not (options or files):
+        return None
+    empty = manifest("v1", "Secret", name, fleet.namespace, own_labels, type="Opaque")
+    return SecretTemplate(empty, options, files)
+
+
+def _files(parts: Sequence[Part]) -> dict[str, str]:
+    credentials = [step("credentials")] if any(part.secret_options for part in parts) else []
+    start = [each for part in parts for each in part.start]
+    phases = {
+        "prepare": [each for part in parts for each in part.prepare],
+        "start": [step("host_lock"), *start, *credentials, step("launch")],
+        "ready": [*(each for part in parts for each in part.ready), step("health", probe="ready")],
+        "alive": [step("health", probe="alive")],
+    }
+    modules = {each["step"] for steps in phases.values() for each in steps}
+    return {
+        "nova.conf": to_ini(merge(part.options for part in parts)),
+        "steps.json": json.dumps(phases, indent=2) + "\n",
+        **{name: text for part in parts for name, text in part.files.items()},
+        **python_modules(["__init__", "__main__", "bus_ping", *modules]),
+    }
+
+
+def _nova_compute(mounts: Sequence[Mount]) -> Container:
+    fields = {
+        # No limit: image conversions run in this container, and an OOM kill would break them.
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+        "readinessProbe": probe([*_RUN, "ready"], period=15, timeout=60, failures=3),
+        "livenessProbe": probe([*_RUN, "alive"], period=120, timeout=110, failures=5),
+    }
+    return Container(labels.NOVA_COMPUTE, [*_RUN, "start"], mounts, privileged=True, fields=fields)
+
+
+def _api_access() -> Mount:
+    """A token for the init container alone."""
+    sources = [
+        {"serviceAccountToken": {"path": "token", "expirationSeconds": 3600}},
+        {"configMap": {"name": "kube-root-ca.crt"}},
+    ]
+    return Mount("api-access", layout.API_ACCESS, "projected", {"sources": sources}, True)
+
+
+def _one_per_node() -> Manifest:
+    """When a host changes pools, the new pod waits until the old one is gone."""
+    term = {
+        "labelSelector": {"matchLabels": {labels.COMPONENT_LABEL: labels.NOVA_COMPUTE}},
+        "topologyKey": "kubernetes.io/hostname",
+    }
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def _update_strategy(rollout: Rollout) -> Manifest:
+    if rollout.strategy == "OnDelete":
+        return {"type": "OnDelete"}
+    limit = rollout.max_unavailable
+    return {
+        "type": "RollingUpdate",
+        "rollingUpdate": {"maxUnavailable": limit if limit.endswith("%") else int(limit)},
+    }

@@ -1,0 +1,127 @@
+"""What the nova-compute and libvirt workloads share: a frozen ConfigMap and a pod on the node."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from novapool.fleet import Fleet
+from novapool.node import layout
+from novapool.render.labels import CONFIG_ANNOTATION, SECRET_LAYOUT_ANNOTATION
+from novapool.render.mounts import Mount
+from novapool.render.objects import Manifest, digest, manifest
+from novapool.render.programs import source
+from novapool.render.secret import SecretTemplate
+
+# On disk, not in memory, so that the copy outlasts a reboot as the pod does.
+_WORK = Mount("work", layout.WORK, "emptyDir", {})
+
+
+@dataclass(frozen=True)
+class Workload:
+    config_map: Manifest
+    daemon_set: Manifest
+    secret: SecretTemplate | None = None
+
+
+@dataclass(frozen=True)
+class Container:
+    name: str
+    command: Sequence[str]
+    mounts: Sequence[Mount]
+    privileged: bool = False
+    fields: Manifest = field(default_factory=dict)
+    """Further fields of the container, as Kubernetes spells them."""
+
+
+def probe(command: Sequence[str], *, period: int, timeout: int, failures: int) -> Manifest:
+    return {
+        "exec": {"command": list(command)},
+        "periodSeconds": period,
+        "timeoutSeconds": timeout,
+        "failureThreshold": failures,
+    }
+
+
+def workload(
+    fleet: Fleet,
+    *,
+    name: str,
+    labels: Mapping[str, str],
+    image: str,
+    files: Mapping[str, str],
+    prepare: Container,
+    main: Container,
+    pod_fields: Manifest,
+    daemon_set_fields: Manifest,
+    secret: SecretTemplate | None = None,
+) -> Workload:
+    """`labels` become the selector, which can never change."""
+    revision = digest(files)
+    data = {**dict(sorted(files.items(), key=_configuration_first)), "digest": f"{revision}\n"}
+    annotations = {CONFIG_ANNOTATION: revision}
+    if secret:
+        annotations[SECRET_LAYOUT_ANNOTATION] = secret.layout_digest()
+
+    frozen = replace(_WORK, read_only=True)
+    containers = [
+        _freeze(name, revision),
+        *(replace(each, mounts=[frozen, *each.mounts]) for each in (prepare, main)),
+    ]
+    volumes = {mount.name: mount.volume() for each in containers for mount in each.mounts}
+    *first, last = (_container(fleet, image, each) for each in containers)
+    pod = {
+        **pod_fields,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "hostNetwork": True,
+        "hostPID": True,
+        "hostIPC": True,
+        "dnsPolicy": "ClusterFirstWithHostNet",
+        # Neither a taint nor pressure on the node may take the hypervisor from its guests.
+        "priorityClassName": "system-node-critical",
+        "tolerations": [{"operator": "Exists"}],
+        "initContainers": first,
+        "containers": [last],
+        "volumes": list(volumes.values()),
+    }
+    spec = {
+        "selector": {"matchLabels": dict(labels)},
+        **daemon_set_fields,
+        "template": {"metadata": {"labels": dict(labels), "annotations": annotations}, "spec": pod},
+    }
+    return Workload(
+        manifest("v1", "ConfigMap", name, fleet.namespace, labels, data=data),
+        manifest("apps/v1", "DaemonSet", name, fleet.namespace, labels, spec=spec),
+        secret,
+    )
+
+
+def _configuration_first(file: tuple[str, str]) -> tuple[bool, str]:
+    return file[0].endswith((".py", ".sh")), file[0]
+
+
+def _freeze(config_map: str, revision: str) -> Container:
+    # The script is part of the pod: one from the ConfigMap would change under it too.
+    script = ["sh", "-c", source("freeze.sh"), "freeze"]
+    mount = Mount("config-map", layout.CONFIG_MAP, "configMap", {"name": config_map}, True)
+    arguments = [layout.CONFIG_MAP, layout.FROZEN, revision, "120"]
+    return Container("freeze-config", [*script, *arguments], [mount, _WORK])
+
+
+def _container(fleet: Fleet, image: str, container: Container) -> Manifest:
+    rights = {"privileged": True} if container.privileged else {"allowPrivilegeEscalation": False}
+    return {
+        "name": container.name,
+        "image": image,
+        "imagePullPolicy": fleet.spec.kubernetes.images.pull_policy,
+        "command": list(container.command),
+        "workingDir": layout.WORK,
+        "env": [
+            {"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
+            {"name": "LANG", "value": "C.UTF-8"},
+        ],
+        "securityContext": {"runAsUser": 0, "runAsGroup": 0, **rights},
+        "terminationMessagePath": layout.TERMINATION_LOG,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        **container.fields,
+        "volumeMounts": [mount.volume_mount() for mount in container.mounts],
+    }
