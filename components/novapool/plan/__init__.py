@@ -3,6 +3,7 @@
 from novapool.plan.build import build_plan
 from novapool.plan.findings import Finding, Severity
 from novapool.plan.model import AggregatePlan, FlavorPlan, HostPlan, Plan, PoolPlan
+from novapool.plan.rules import check
 
 __all__ = [
     "AggregatePlan",
@@ -13,4 +14,5 @@ __all__ = [
     "PoolPlan",
     "Severity",
     "build_plan",
+    "check",
 ]

@@ -43,10 +43,15 @@ class Finding:
         }
 
     def __str__(self) -> str:
+        return self.describe()
+
+    def describe(self, most: int | None = 12, severity: bool = True) -> str:
+        """For a person, naming up to `most` of the hosts."""
         where = f"{self.location}: " if self.location else ""
-        lines = [f"{where}{self.severity} [{self.rule}] {self.message}"]
+        grade = f"{self.severity} " if severity else ""
+        lines = [f"{where}{grade}[{self.rule}] {self.message}"]
         if self.hosts:
-            lines.append(f"  hosts: {name_some(self.hosts)}")
+            lines.append(f"  hosts: {name_some(self.hosts, most or len(self.hosts))}")
         if self.remedy:
             lines.append(f"  remedy: {self.remedy}")
         if self.waived:

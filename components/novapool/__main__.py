@@ -1,0 +1,3 @@
+from novapool.cli.main import run
+
+run()

@@ -1,0 +1,68 @@
+"""`novapool check`: the plan of a fleet file and its findings."""
+
+import datetime
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from novapool.cli import output
+
+if TYPE_CHECKING:
+    from novapool.plan import Finding, Plan
+
+
+def check(fleet: output.FleetArgument, as_json: output.JsonOption = False) -> None:
+    """Say where each host goes and what is wrong, without a cluster or credentials."""
+    from novapool import plan as planning
+    from novapool.plan.findings import errors_in
+
+    plan = output.load_plan(fleet)
+    findings = planning.check(plan, datetime.date.today())
+    if as_json:
+        output.print_json(_to_json(plan, findings))
+    else:
+        _print_summary(plan)
+        output.print_findings(findings)
+        print(f"{output.count(len(plan.hosts), 'host')}: {output.tally(findings)}")
+    if errors_in(findings):
+        raise typer.Exit(output.EXIT_FINDINGS)
+
+
+def _to_json(plan: "Plan", findings: list["Finding"]) -> dict[str, Any]:
+    return {
+        "findings": [finding.to_json() for finding in findings],
+        "hosts": {
+            host.name: {
+                "pool": host.pool,
+                "group": host.group,
+                "zone": host.zone,
+                "aggregates": host.aggregates,
+                "runs_compute": host.runs_compute,
+            }
+            for host in plan.hosts.values()
+        },
+    }
+
+
+def _print_summary(plan: "Plan") -> None:
+    from novapool.plan.findings import name_some
+
+    rows = []
+    for pool in plan.pools.values():
+        hosts = [plan.hosts[name] for name in pool.hosts]
+        guest = pool.guest
+        rows.append(
+            (
+                pool.name,
+                len(hosts),
+                " ".join([",".join(guest.models) or guest.mode, *guest.extra_flags]),
+                pool.settings.images.kind,
+                pool.settings.live_migration_interface or "-",
+                name_some(sorted({host.group for host in hosts if host.group}), 3) or "-",
+            )
+        )
+    output.print_table(("POOL", "HOSTS", "VCPU", "IMAGES", "MIGRATION", "CPU GROUPS"), rows)
+    if plan.zones:
+        print()
+        output.print_table(("ZONE", "HOSTS"), ((z, len(hosts)) for z, hosts in plan.zones.items()))
+    print()

@@ -1,0 +1,50 @@
+"""The `novapool` command. Each subcommand has a module; heavy imports wait inside its function."""
+
+import gc
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from novapool.cli import check
+
+app = typer.Typer(
+    name="novapool",
+    no_args_is_help=True,
+    add_completion=False,
+    # Typer's own tracebacks can show local variables.
+    pretty_exceptions_enable=False,
+)
+app.command("check")(check.check)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"novapool {version('novapool')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """OpenStack compute pools that know their CPUs.
+
+    Exit codes: 0 no error, 1 error findings, 2 unreadable or invalid input.
+    """
+
+
+def run() -> None:
+    # A fleet is many small objects that all live until exit; collecting them only costs time.
+    gc.set_threshold(200_000, 50, 100)
+    try:
+        app()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)

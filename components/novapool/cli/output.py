@@ -1,0 +1,74 @@
+"""What the commands share: their common arguments, exit codes and ways of printing."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
+
+import typer
+
+if TYPE_CHECKING:
+    from novapool.plan import Finding, Plan
+
+EXIT_FINDINGS = 1
+EXIT_INPUT = 2
+
+FleetArgument = Annotated[Path, typer.Argument(metavar="FLEET", help="The fleet file.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+
+_COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
+
+
+def refuse_input(problems: Iterable[object]) -> NoReturn:
+    """Say why the input cannot be used, and exit."""
+    for problem in problems:
+        print(f"error: {printable(str(problem))}", file=sys.stderr)
+    raise typer.Exit(EXIT_INPUT)
+
+
+def load_plan(path: Path) -> "Plan":
+    from novapool.fleet import FleetError, load_fleet
+    from novapool.plan import build_plan
+
+    try:
+        return build_plan(load_fleet(path))
+    except FleetError as error:
+        refuse_input(error.problems)
+
+
+def printable(text: str) -> str:
+    """Text from a user's files, with the characters that a terminal would act on escaped."""
+    if text.replace("\n", "").isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def print_json(data: Any) -> None:
+    # Only the compact form is encoded in C, which matters for thousands of hosts.
+    print(json.dumps(data, indent=2 if sys.stdout.isatty() else None))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for index, row in enumerate(cells):
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        typer.secho(line.rstrip(), bold=index == 0)
+
+
+def print_findings(findings: Iterable["Finding"], file: TextIO | None = None) -> None:
+    for finding in findings:
+        tag = f"{finding.severity} [{finding.rule}]"
+        coloured = typer.style(tag, fg=_COLOURS[finding.severity], bold=True)
+        typer.echo(printable(str(finding)).replace(tag, coloured, 1), file)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(findings: Iterable["Finding"]) -> str:
+    found = Counter(finding.severity.value for finding in findings)
+    return f"{count(found['error'], 'error')}, {count(found['warning'], 'warning')}"

@@ -1,0 +1,20 @@
+"""Every rule, and `check`, which runs them."""
+
+import datetime
+
+from novapool.plan.findings import Finding, Severity
+from novapool.plan.model import Plan
+from novapool.plan.rules import placement, settings, startup, zones
+from novapool.plan.rules.rule import Rule
+from novapool.plan.rules.waivers import apply_waivers
+
+RULES: dict[str, Rule] = {
+    each.id: each for module in (placement, zones, settings, startup) for each in module.RULES
+}
+
+
+def check(plan: Plan, today: datetime.date) -> list[Finding]:
+    """All findings for a plan, the gravest first, after the waivers that hold today."""
+    findings = [finding for each in RULES.values() for finding in each(plan)]
+    findings = apply_waivers(findings, plan, RULES, today)
+    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))

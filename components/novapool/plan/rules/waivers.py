@@ -1,0 +1,54 @@
+"""Lowers the findings that the fleet file waives, and reports waivers that do nothing."""
+
+import dataclasses
+import datetime
+from collections.abc import Iterable, Mapping
+
+from novapool.fleet.schema import Waiver
+from novapool.fleet.validation import suggestion
+from novapool.plan.findings import Finding, Severity
+from novapool.plan.model import Plan
+from novapool.plan.rules.rule import Rule
+
+WAIVER_RULE = "waiver"
+
+
+def apply_waivers(
+    findings: Iterable[Finding], plan: Plan, rules: Mapping[str, Rule], today: datetime.date
+) -> list[Finding]:
+    """A waived finding stays visible, as `info`, for exactly the hosts that its waiver names."""
+    result = list(findings)
+    for index, waiver in enumerate(plan.fleet.spec.waivers):
+        if waiver.rule not in rules:
+            fault = "names no rule" + suggestion(waiver.rule, list(rules))
+        elif not rules[waiver.rule].waivable:
+            fault = "has no effect: that rule cannot be waived"
+        elif waiver.expires < today:
+            fault = f"expired on {waiver.expires}"
+        else:
+            result = [part for finding in result for part in _split(finding, waiver)]
+            continue
+        result.append(
+            Finding(
+                WAIVER_RULE,
+                Severity.WARNING,
+                f"the waiver of {waiver.rule} {fault}",
+                tuple(sorted(waiver.hosts)),
+                remedy="Correct, renew or remove the waiver.",
+                location=plan.fleet.locate("waivers", index),
+            )
+        )
+    return result
+
+
+def _split(finding: Finding, waiver: Waiver) -> list[Finding]:
+    if finding.rule != waiver.rule or finding.waived:
+        return [finding]
+    named = set(waiver.hosts)
+    waived = tuple(host for host in finding.hosts if host in named)
+    if not waived:
+        return [finding]
+    rest = tuple(host for host in finding.hosts if host not in named)
+    reason = f"{waiver.reason.strip()} (until {waiver.expires})"
+    lowered = dataclasses.replace(finding, severity=Severity.INFO, hosts=waived, waived=reason)
+    return [dataclasses.replace(finding, hosts=rest), lowered] if rest else [lowered]

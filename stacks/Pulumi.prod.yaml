@@ -1,0 +1,2 @@
+config:
+  novapool:fleet: stacks/prod/fleet.yaml

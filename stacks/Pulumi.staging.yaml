@@ -1,0 +1,2 @@
+config:
+  novapool:fleet: stacks/staging/fleet.yaml

@@ -1,0 +1,55 @@
+# An example: four Intel generations and two of AMD, with one zone per room.
+# The hosts and their facts are generated examples.
+version: 1
+name: prod
+openstack_release: "2025.1"
+
+defaults:
+  vcpu_type: Broadwell-noTSX-IBRS
+  cpu_extra_flags: [pcid, ssbd, md-clear]
+  live_migration_interface: bond1.40
+  images:
+    backend: ceph
+    ceph:
+      fsid: 3b0f5a52-7c1e-4d0b-9a47-52c1d6e8f904
+      pool: vms
+      monitors: [192.0.2.10, 192.0.2.11, 192.0.2.12]
+  volumes:
+    ceph: {fsid: 3b0f5a52-7c1e-4d0b-9a47-52c1d6e8f904, user: cinder}
+  network_agent: {wait_for: /run/openvswitch/db.sock}
+  rollout: {max_unavailable: 10%}
+
+pools:
+  # Guests get the first model, and so can move to the older hosts, unless their flavor
+  # requires a trait that only the second one has.
+  avx512:
+    match: {generation: avx512}
+    vcpu_type: [Broadwell-noTSX-IBRS, Cascadelake-Server-noTSX]
+    cpu_extra_flags: [pcid, ssbd, md-clear, -mpx]
+  epyc:
+    match: {processor: amd-epyc}
+    vcpu_type: EPYC-Rome
+    cpu_extra_flags: [-xsaves]
+  hpc:
+    match: {workload: hpc}
+    vcpu_type: host-passthrough
+    cpu_extra_flags: []
+    images: {backend: raw}
+    volumes: {iscsi: true, multipath: true}
+
+zones: {by: label, label: topology.kubernetes.io/zone}
+
+flavors:
+  prod.milan.medium: {group: amd-25-1-1, vcpus: 4, ram_mb: 16384, disk_gb: 40}
+  prod.hpc.xlarge: {pool: hpc, vcpus: 32, ram_mb: 131072, disk_gb: 200}
+
+control_plane:
+  message_bus:
+    hosts: [rabbit-0.prod.example.net, rabbit-1.prod.example.net, rabbit-2.prod.example.net]
+    virtual_host: nova
+    tls: true
+    quorum_queues: true
+  keystone: {auth_url: "https://keystone.prod.example.net/v3", region: RegionOne}
+  neutron: {user: neutron, password_secret: neutron_password}
+
+hosts: hosts.yaml
