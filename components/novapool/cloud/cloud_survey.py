@@ -1,0 +1,123 @@
+"""What Nova holds before an `up`, and what that means for a plan."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from novapool.cloud.nova import Nova
+from novapool.impact.membership import LiveAggregate, Schedule, is_ours, schedule, zone_changes
+from novapool.plan import Finding, Plan, Severity
+from novapool.plan.findings import name_some
+
+KEEP_EMPTY = (
+    "A guest that lands on such a host first locks it out of its zone: set "
+    "`enable_new_services = false` in the control plane's nova.conf, or disable the host with "
+    "`openstack compute service set --disable HOST nova-compute`."
+)
+
+
+@dataclass(frozen=True)
+class CloudSurvey:
+    nova: Nova
+    schedule: Schedule
+    registered: frozenset[str]
+    """Nova's names for the plan's hosts that can join an aggregate."""
+    findings: tuple[Finding, ...]
+
+
+def survey_cloud(plan: Plan, nova: Nova, departed: Iterable[str] = ()) -> CloudSurvey:
+    """`departed` adds hosts that are known to leave the fleet, besides the aggregates' members."""
+    live, services = nova.aggregates(), nova.services()
+    members = {member for each in live if is_ours(plan, each) for member in each.members}
+    wanted = {host.service for host in plan.hosts.values() if host.runs_compute}
+    with_service = wanted & services.keys()
+    registered = (wanted & members).union(nova.providers(with_service - members))
+    steps = schedule(plan, live)
+    findings = (
+        *_refused_zone_changes(plan, nova, live, services),
+        *_deferrals(plan, steps),
+        *_departures(plan, members.union(departed), services),
+    )
+    return CloudSurvey(nova, steps, frozenset(registered), findings)
+
+
+def waiting_finding(plan: Plan, services: Iterable[str]) -> Finding:
+    """Names the hosts that are in no aggregate because Nova does not know them yet."""
+    hosts = host_names(plan, services)
+    zoned = any(plan.hosts[name].zone for name in hosts)
+    remedy = "Run `up` again once `openstack compute service list` shows them."
+    return Finding(
+        "host-waiting",
+        Severity.WARNING,
+        "hosts have not registered with Nova; they join their aggregates on the first `up` after",
+        hosts,
+        remedy=f"{remedy} {KEEP_EMPTY}" if zoned else remedy,
+        location=plan.fleet.locate("hosts", hosts[0]),
+    )
+
+
+def host_names(plan: Plan, services: Iterable[str]) -> tuple[str, ...]:
+    """The fleet file's names for these hosts; Nova's own for those that it lacks."""
+    names = {host.service: host.name for host in plan.hosts.values()}
+    return tuple(sorted(names.get(service, service) for service in services))
+
+
+def _refused_zone_changes(
+    plan: Plan, nova: Nova, live: Sequence[LiveAggregate], services: Mapping[str, str]
+) -> Iterator[Finding]:
+    changes = [change for change in zone_changes(plan, live) if change.member in services]
+    occupied = nova.occupied([change.member for change in changes if not change.held_by])
+    causes = defaultdict(list)
+    for change in changes:
+        if change.held_by or change.member in occupied:
+            causes[change.old, change.new, change.held_by].append(change.member)
+    for (old, new, held_by), members in causes.items():
+        hosts = host_names(plan, members)
+        move = f"from {_zone(old)} to {_zone(new)}"
+        if held_by:
+            rule = "zone-conflict"
+            message = f"hosts cannot move {move}: the aggregate {held_by!r} keeps them there"
+            remedy = "Take them out of that aggregate, or give them its zone."
+        else:
+            rule = "zone-occupied"
+            message = f"hosts have servers, so Nova refuses to move them {move}"
+            remedy = (
+                "Disable and empty them first (`openstack server list --all-projects --host "
+                "HOST`), or leave their zone as it is."
+            )
+        at = plan.fleet.locate("hosts", hosts[0])
+        yield Finding(rule, Severity.ERROR, message, hosts, remedy=remedy, location=at)
+
+
+def _zone(name: str | None) -> str:
+    return f"zone {name}" if name else "no zone"
+
+
+def _deferrals(plan: Plan, steps: Schedule) -> Iterator[Finding]:
+    for zone in sorted(set(steps.deferred.values())):
+        hosts = host_names(plan, (m for m, target in steps.deferred.items() if target == zone))
+        yield Finding(
+            "zone-deferred",
+            Severity.WARNING,
+            f"zone moves form a cycle, so these hosts leave their zone now and join {zone} on "
+            "the next `up`",
+            hosts,
+            remedy=f"Run `up` again. {KEEP_EMPTY}",
+            location=plan.fleet.locate("hosts", hosts[0]),
+        )
+    if retiring := [step.aggregate.name for step in steps.steps if step.retiring]:
+        message = f"this `up` empties {name_some(retiring)}; the next one deletes it"
+        yield Finding("aggregate-retiring", Severity.INFO, message)
+
+
+def _departures(plan: Plan, known: set[str], services: Mapping[str, str]) -> Iterator[Finding]:
+    planned = {host.service for host in plan.hosts.values()}
+    if gone := sorted((known - planned) & services.keys()):
+        yield Finding(
+            "host-removed",
+            Severity.WARNING,
+            "hosts leave the fleet, but Nova keeps their services",
+            tuple(gone),
+            remedy="Once their pods are gone, run `openstack --os-compute-api-version 2.53 "
+            f"compute service delete {' '.join(services[host] for host in gone)}`.",
+        )

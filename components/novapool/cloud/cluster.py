@@ -1,0 +1,130 @@
+"""Reads from the Kubernetes API."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import urllib3
+import yaml
+from kubernetes import client, config
+
+from novapool.cloud.connections import CloudError, KubernetesConnection
+
+Json = dict[str, Any]
+
+_TIMEOUT = urllib3.Timeout(connect=10, read=60)
+_RETRIES = urllib3.Retry(3, backoff_factor=0.3, status_forcelist=(429, 502, 503, 504))
+
+
+@dataclass(frozen=True)
+class LiveNode:
+    name: str
+    ready: bool
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+
+
+class Cluster:
+    """The client's configuration and connection pool, without its typed classes, which take
+    seconds to import and to fill for a thousand nodes."""
+
+    def __init__(self, connection: KubernetesConnection) -> None:
+        self._configuration = _configuration(connection)
+        api: Any = client.ApiClient(self._configuration)
+        self._pool = api.rest_client.pool_manager
+
+    def get(self, path: str, **query: str) -> Json | None:
+        """The object at an API path, or None if there is none."""
+        host = self._configuration.host.rstrip("/")
+        headers = {
+            each["key"]: each["value"] for each in self._configuration.auth_settings().values()
+        }
+        try:
+            response = self._pool.request(
+                "GET",
+                host + path,
+                fields=query,
+                headers={key: value for key, value in headers.items() if value},
+                timeout=_TIMEOUT,
+                retries=_RETRIES,
+            )
+        except urllib3.exceptions.HTTPError as error:
+            cause = getattr(error, "reason", None) or error
+            raise CloudError(f"cannot reach the Kubernetes API at {host}: {cause}") from None
+        if response.status == 404:
+            return None
+        if response.status != 200:
+            raise CloudError(
+                f"the Kubernetes API at {host} answered {response.status} {response.reason} "
+                f"to GET {path}"
+            )
+        found: Json = json.loads(response.data)
+        return found
+
+    def items(self, path: str, **query: str) -> Iterator[Json]:
+        """Every object of a collection, over all its pages."""
+        query["limit"] = "500"
+        while page := self.get(path, **query):
+            yield from page["items"]
+            if not page["metadata"].get("continue"):
+                return
+            query["continue"] = page["metadata"]["continue"]
+
+    def nodes(self) -> dict[str, LiveNode]:
+        nodes = (_node(item) for item in self.items("/api/v1/nodes"))
+        return {node.name: node for node in nodes}
+
+    def node(self, name: str) -> LiveNode | None:
+        found = self.get(f"/api/v1/nodes/{name}")
+        return _node(found) if found else None
+
+    def pods(self, namespace: str, labels: Mapping[str, str], **query: str) -> Iterator[Json]:
+        path = f"/api/v1/namespaces/{namespace}/pods"
+        return self.items(path, labelSelector=selector(labels), **query)
+
+
+def selector(labels: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def is_ready(item: Json) -> bool:
+    """Whether a Node or a Pod has the condition Ready."""
+    conditions = item.get("status", {}).get("conditions") or ()
+    return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
+
+
+def _node(item: Json) -> LiveNode:
+    metadata = item["metadata"]
+    return LiveNode(
+        metadata["name"],
+        is_ready(item),
+        metadata.get("labels", {}),
+        metadata.get("annotations", {}),
+    )
+
+
+def _configuration(connection: KubernetesConnection) -> Any:
+    loaders: Any = config
+    settings = client.Configuration()
+    options = {"context": connection.context, "client_configuration": settings}
+    source = connection.kubeconfig or os.environ.get("KUBECONFIG")
+    try:
+        if source and ("\n" in source or source.lstrip().startswith("{")):
+            loaders.load_kube_config_from_dict(yaml.safe_load(source), **options)
+        elif source or (Path.home() / ".kube/config").exists():
+            loaders.load_kube_config(source, persist_config=False, **options)
+        elif "KUBERNETES_SERVICE_HOST" in os.environ:
+            loaders.load_incluster_config(settings)
+        else:
+            raise CloudError("no kubeconfig: set KUBECONFIG or the stack's kubernetes:kubeconfig")
+    except (yaml.YAMLError, config.ConfigException, OSError, TypeError, ValueError) as error:
+        # These errors can quote the kubeconfig, tokens included.
+        which = f" with the context {connection.context!r}" if connection.context else ""
+        raise CloudError(
+            f"the kubeconfig is missing or cannot be used{which} ({type(error).__name__}); "
+            "`kubectl get nodes` with the same file shows why"
+        ) from None
+    return settings

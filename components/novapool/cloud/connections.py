@@ -1,0 +1,48 @@
+"""How to reach the cluster and the cloud: the same settings that the Pulumi providers take."""
+
+from dataclasses import dataclass, field
+
+
+class CloudError(Exception):
+    """An API could not be reached or refused a read. The text holds no credential."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class KubernetesConnection:
+    kubeconfig: str | None = field(default=None, repr=False)
+    """A path or the file's text. By default KUBECONFIG, ~/.kube/config or the pod's account."""
+    context: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenStackLogin:
+    """Explicit credentials. A field that is left out is taken from its OS_* variable."""
+
+    auth_url: str | None = None
+    user_name: str | None = None
+    password: str | None = field(default=None, repr=False)
+    tenant_name: str | None = None
+    tenant_id: str | None = None
+    user_domain_name: str | None = None
+    project_domain_name: str | None = None
+    application_credential_id: str | None = None
+    application_credential_secret: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenStackConnection:
+    """With neither `cloud` nor `login`, OS_CLOUD or the other OS_* variables apply."""
+
+    cloud: str | None = None
+    """An entry of clouds.yaml."""
+    login: OpenStackLogin | None = None
+    region: str | None = None
+    endpoint_type: str | None = None
+    cacert_file: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.cloud and self.login:
+            raise ValueError(
+                "give OpenStack's `cloud` or explicit credentials, not both: "
+                "with a cloud the provider ignores the others"
+            )

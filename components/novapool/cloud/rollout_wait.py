@@ -1,0 +1,146 @@
+"""Waits for a DaemonSet's pods, host by host.
+
+The provider's own wait needs every pod, so one dead node fails it, and it takes no pods at all
+for success.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from novapool.cloud.cluster import Cluster, Json, is_ready, selector
+from novapool.plan import Finding, Severity
+
+_REVISION = "controller-revision-hash"
+_AWAITS_TURN = "still runs the old pod"
+
+
+@dataclass(frozen=True)
+class Progress:
+    pending: Mapping[str, str]
+    """What each Node that is not done is waiting for."""
+    outdated: tuple[str, ...] = ()
+    """Nodes whose pod is ready but old, and stays so because the DaemonSet is `OnDelete`."""
+
+
+@dataclass(frozen=True)
+class RolloutWait:
+    cluster: Cluster
+    namespace: str
+    name: str
+    hosts: Mapping[str, str]
+    """The hosts that must get a ready pod, by their Nodes' names."""
+
+    async def finish(self, patience: float, report: Callable[[str], None]) -> list[Finding]:
+        """Wait until all are done, or until none has finished for `patience` seconds."""
+        fewest, since, pause = len(self.hosts) + 1, time.monotonic(), 0.2
+        while (progress := await asyncio.to_thread(self.progress)).pending:
+            if len(progress.pending) < fewest:
+                fewest, since, pause = len(progress.pending), time.monotonic(), 0.2
+                report(f"{len(self.hosts) - fewest} of {len(self.hosts)} pods are ready")
+            left = since + patience - time.monotonic()
+            if left <= 0:
+                break
+            await asyncio.sleep(min(pause, left))
+            pause = min(pause * 1.5, 10)
+        return await asyncio.to_thread(self._findings, progress, patience)
+
+    def progress(self) -> Progress:
+        apps = f"/apis/apps/v1/namespaces/{self.namespace}"
+        daemon_set = self.cluster.get(f"{apps}/daemonsets/{self.name}")
+        if daemon_set is None:
+            return Progress(dict.fromkeys(self.hosts, "the DaemonSet does not exist"))
+        spec, metadata = daemon_set["spec"], daemon_set["metadata"]
+        if daemon_set["status"].get("observedGeneration", 0) < metadata["generation"]:
+            return Progress(dict.fromkeys(self.hosts, "the DaemonSet controller has not acted"))
+
+        def owned(item: Json) -> bool:
+            owners = item["metadata"].get("ownerReferences", ())
+            return any(owner["uid"] == metadata["uid"] for owner in owners)
+
+        labels = spec["selector"]["matchLabels"]
+        revisions = self.cluster.items(
+            f"{apps}/controllerrevisions", labelSelector=selector(labels)
+        )
+        newest = max(filter(owned, revisions), key=lambda each: each["revision"], default=None)
+        current = newest["metadata"]["labels"][_REVISION] if newest else None
+        pods = {
+            _node_of(pod): pod for pod in self.cluster.pods(self.namespace, labels) if owned(pod)
+        }
+
+        pending, outdated = {}, []
+        for node in self.hosts:
+            pod = pods.get(node)
+            if pod is None:
+                pending[node] = "has no pod; the Node may have a taint that it does not tolerate"
+            elif "deletionTimestamp" in pod["metadata"]:
+                pending[node] = "the old pod is terminating"
+            elif not is_ready(pod):
+                pending[node] = _why_not_ready(pod)
+            elif pod["metadata"]["labels"][_REVISION] != current:
+                if spec["updateStrategy"]["type"] == "OnDelete":
+                    outdated.append(node)
+                else:
+                    pending[node] = _AWAITS_TURN
+        return Progress(pending, tuple(outdated))
+
+    def _findings(self, progress: Progress, patience: float) -> list[Finding]:
+        causes: dict[str | None, list[str]] = defaultdict(list)
+        for node, reason in progress.pending.items():
+            live = None if reason == _AWAITS_TURN else self.cluster.node(node)
+            died = reason != _AWAITS_TURN and not (live and live.ready)
+            causes[None if died else reason].append(self.hosts[node])
+        findings = []
+        for cause, hosts in causes.items():
+            if cause is None:
+                message = f"{self.name}: Nodes became NotReady during the rollout"
+                remedy = "The next `up` rolls the other hosts without them."
+                findings.append(
+                    Finding(
+                        "node-not-ready", Severity.WARNING, message, tuple(hosts), remedy=remedy
+                    )
+                )
+                continue
+            message = f"{self.name} made no progress for {patience:g} s: {cause}"
+            remedy = (
+                "They follow once the other pods are ready."
+                if cause == _AWAITS_TURN
+                else f"See `kubectl -n {self.namespace} describe pod`. Correct or revert the "
+                "change, or mark a broken host `maintenance: true`."
+            )
+            findings.append(
+                Finding("rollout", Severity.ERROR, message, tuple(hosts), remedy=remedy)
+            )
+        if progress.outdated:
+            findings.append(
+                Finding(
+                    "pods-outdated",
+                    Severity.WARNING,
+                    f"{self.name} updates `OnDelete`, and these hosts still run an old pod",
+                    tuple(self.hosts[node] for node in progress.outdated),
+                    remedy="Delete those pods one host at a time, while no guest is migrating.",
+                )
+            )
+        return findings
+
+
+def _node_of(pod: Json) -> str:
+    """A DaemonSet's pod names its Node in its affinity until the scheduler has bound it."""
+    spec = pod["spec"]
+    if "nodeName" in spec:
+        return str(spec["nodeName"])
+    required = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    return str(required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0])
+
+
+def _why_not_ready(pod: Json) -> str:
+    status = pod.get("status", {})
+    if "nodeName" not in pod["spec"]:
+        return "the pod cannot be scheduled"
+    for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+        reason = each.get("state", {}).get("waiting", {}).get("reason")
+        if reason and reason != "PodInitializing":
+            return f"container {each['name']} is in {reason}"
+    return "the pod is not ready"

@@ -1,0 +1,150 @@
+"""How to take Nova's aggregates from what they hold to what a plan wants, in one `up`.
+
+Each aggregate is updated once per `up`, with its whole membership. Nova lets two racing adds put a
+host in two zones, and loses Placement memberships when one host changes in several aggregates at
+once. So the aggregates that share a host go one after the other, and one that loses a host goes
+before the one that gains it.
+"""
+
+import dataclasses
+import graphlib
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from novapool.plan import AggregatePlan, Plan, names
+from novapool.plan.model import AggregateKind
+
+# Zones go first: one guest on a host without a zone locks that host out of every zone.
+_KINDS: tuple[AggregateKind, ...] = get_args(AggregateKind)
+
+
+@dataclass(frozen=True)
+class LiveAggregate:
+    """An aggregate as Nova has it."""
+
+    name: str
+    uuid: str
+    zone: str | None
+    metadata: Mapping[str, str]
+    members: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Step:
+    aggregate: AggregatePlan
+    """With the members that this `up` gives it, as far as they have registered."""
+    after: tuple[str, ...]
+    retiring: bool
+    """The plan lacks it. Pulumi deletes last, so it is emptied now and deleted by the next `up`."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: tuple[Step, ...]
+    """Each comes after those that it names."""
+    deferred: Mapping[str, str]
+    """The zone of each host that joins it only on the next `up`, because moves form a cycle."""
+
+
+@dataclass(frozen=True)
+class ZoneChange:
+    member: str
+    old: str | None
+    new: str | None
+    held_by: str | None
+    """Someone else's aggregate that keeps the host in its old zone, so Nova refuses the new one."""
+
+
+def schedule(plan: Plan, live: Sequence[LiveAggregate]) -> Schedule:
+    ours = [aggregate for aggregate in live if is_ours(plan, aggregate)]
+    held = {aggregate.name: aggregate.members for aggregate in ours}
+    wanted = dict(plan.aggregates)
+    for old in ours:
+        if old.name not in wanted and old.members and (kind := _kind(plan, old)):
+            wanted[old.name] = AggregatePlan(old.name, kind, old.zone, old.metadata, ())
+
+    order: list[str] = []
+    deferred: dict[str, str] = {}
+    for kind in _KINDS:
+        of_kind = {name: each for name, each in wanted.items() if each.kind == kind}
+        in_order, unordered = _losers_first(of_kind, held)
+        order += in_order
+        for name, members in unordered.items():
+            # Only zones exclude each other. Elsewhere a host may be in both for a moment.
+            if zone := wanted[name].zone:
+                deferred |= dict.fromkeys(members, zone)
+                joining = tuple(each for each in wanted[name].members if each not in members)
+                wanted[name] = dataclasses.replace(wanted[name], members=joining)
+
+    # Unchanged members chain aggregates too: `destroy` follows the order that was saved.
+    steps = []
+    latest: dict[str, str] = {}
+    for name in order:
+        touched = held.get(name, frozenset()).union(wanted[name].members)
+        after = {latest[member] for member in touched if member in latest}
+        latest |= dict.fromkeys(touched, name)
+        steps.append(Step(wanted[name], tuple(sorted(after)), name not in plan.aggregates))
+    return Schedule(tuple(steps), dict(sorted(deferred.items())))
+
+
+def zone_changes(plan: Plan, live: Sequence[LiveAggregate]) -> list[ZoneChange]:
+    """The hosts whose availability zone the plan changes, those that leave the fleet included."""
+    ours: dict[str, str] = {}
+    foreign: dict[str, LiveAggregate] = {}
+    for aggregate in live:
+        if aggregate.zone and is_ours(plan, aggregate):
+            ours |= dict.fromkeys(aggregate.members, aggregate.zone)
+        elif aggregate.zone:
+            foreign |= dict.fromkeys(aggregate.members, aggregate)
+    wanted = {host.service: host.zone for host in plan.hosts.values() if host.zone}
+    changes = []
+    for member in sorted(ours.keys() | wanted.keys()):
+        new = wanted.get(member)
+        if other := foreign.get(member):
+            if new and new != other.zone:
+                changes.append(ZoneChange(member, other.zone, new, other.name))
+        elif new != ours.get(member):
+            changes.append(ZoneChange(member, ours.get(member), new, None))
+    return changes
+
+
+def is_ours(plan: Plan, aggregate: LiveAggregate) -> bool:
+    owner = aggregate.metadata.get(names.FLEET_KEY)
+    if owner is None:
+        # The provider writes the metadata last, so a creation that failed half-way has none.
+        return aggregate.name in plan.aggregates
+    return owner == plan.fleet.name and _kind(plan, aggregate) is not None
+
+
+def _kind(plan: Plan, aggregate: LiveAggregate) -> AggregateKind | None:
+    for kind in _KINDS:
+        if aggregate.name.startswith(names.aggregate_name(plan.fleet.name, kind, "")):
+            return kind
+    return None
+
+
+def _losers_first(
+    wanted: Mapping[str, AggregatePlan], held: Mapping[str, Iterable[str]]
+) -> tuple[list[str], dict[str, set[str]]]:
+    """An order of the aggregates, and per aggregate the additions that no order puts last."""
+    gainer = {member: name for name, each in wanted.items() for member in each.members}
+    moves: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for name in wanted:
+        for member in held.get(name, ()):
+            target = gainer.get(member, name)
+            if target != name and member not in held.get(target, ()):
+                moves[name, target].add(member)
+    unordered: dict[str, set[str]] = defaultdict(set)
+    while True:
+        sorter = graphlib.TopologicalSorter[str](dict.fromkeys(sorted(wanted), ()))
+        for loser, target in sorted(moves):
+            sorter.add(target, loser)
+        try:
+            return list(sorter.static_order()), unordered
+        except graphlib.CycleError as error:
+            cycle = itertools.pairwise(error.args[1])
+            smallest = min(cycle, key=lambda move: (len(moves[move]), move))
+            unordered[smallest[1]] |= moves.pop(smallest)

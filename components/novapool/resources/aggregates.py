@@ -1,0 +1,134 @@
+"""The component for the OpenStack side: aggregates, availability zones and flavors."""
+
+import asyncio
+import functools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import pulumi
+import pulumi_openstack as openstack
+
+from novapool.cloud.cloud_survey import host_names, waiting_finding
+from novapool.cloud.connections import CloudError
+from novapool.cloud.membership_wait import await_registration, disagreements
+from novapool.plan import AggregatePlan, Finding
+from novapool.resources.deployment import Deployment
+from novapool.resources.reporting import Outcome, conclude, stop, unreachable
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostAggregatesArgs:
+    deployment: Deployment
+    after: Sequence[pulumi.CustomResource] = ()
+    """What starts nova-compute on the hosts. The wait for registration begins after it."""
+    conclude: bool = True
+    """False if the caller passes `outcome` to `conclude` itself, together with others."""
+
+
+class HostAggregates(pulumi.ComponentResource):
+    ids: pulumi.Output[dict[str, str]]
+    """Each aggregate's id, by its name."""
+    members: pulumi.Output[dict[str, list[str]]]
+    """Each aggregate's hosts after this `up`, as Nova names them."""
+    flavor_ids: pulumi.Output[dict[str, str]]
+    waiting: pulumi.Output[list[str]]
+    """The hosts that join an aggregate only on a later `up`."""
+    outcome: Outcome
+
+    def __init__(
+        self, name: str, args: HostAggregatesArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__("novapool:index:HostAggregates", name, None, opts)
+        self._deployment = args.deployment
+        self._plan, self._survey = args.deployment.plan, args.deployment.cloud
+        self._wanted = {host.service for host in self._plan.hosts.values() if host.runs_compute}
+
+        # A preview shows the members as known values, because unknown ones blunt policies.
+        registered: pulumi.Output[frozenset[str]] = _constant(self._survey.registered)
+        if not pulumi.runtime.is_dry_run():
+            registered = pulumi.Output.all(*(each.id for each in args.after)).apply(self._register)
+
+        aggregates: dict[str, openstack.compute.AggregateV2] = {}
+        members = {}
+        for step in self._survey.schedule.steps:
+            planned = step.aggregate
+            members[planned.name] = registered.apply(functools.partial(_joining, planned))
+            aggregates[planned.name] = openstack.compute.AggregateV2(
+                planned.name,
+                name=planned.name,
+                zone=planned.zone,
+                metadata=dict(planned.metadata),
+                hosts=members[planned.name],
+                opts=pulumi.ResourceOptions(
+                    parent=self, depends_on=[*args.after, *(aggregates[n] for n in step.after)]
+                ),
+            )
+
+        self.ids = pulumi.Output.all(**{key: each.id for key, each in aggregates.items()})
+        self.members = pulumi.Output.all(**members)
+        self.flavor_ids = pulumi.Output.all(**self._flavors())
+        self.waiting = registered.apply(self._waiting)
+        if pulumi.runtime.is_dry_run():
+            self.outcome = registered.apply(self._unregistered)
+        else:
+            self.outcome = self.ids.apply(lambda _: registered).apply(self._read_back)
+        if args.conclude:
+            conclude(self.outcome)
+        self.register_outputs({"waiting": self.waiting})
+
+    def _flavors(self) -> dict[str, pulumi.Output[str]]:
+        return {
+            flavor.name: openstack.compute.Flavor(
+                flavor.name,
+                name=flavor.name,
+                vcpus=flavor.vcpus,
+                ram=flavor.ram_mb,
+                disk=flavor.disk_gb,
+                is_public=flavor.public,
+                extra_specs=dict(flavor.extra_specs),
+                # A new size is a new flavor, and Nova refuses two of one name.
+                opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
+            ).id
+            for flavor in self._plan.flavors.values()
+        }
+
+    async def _register(self, _: object) -> frozenset[str]:
+        plan, known = self._plan, self._survey.registered
+        pending = self._wanted - known
+        expected = pending & {plan.hosts[n].service for n in self._deployment.awaited(plan.hosts)}
+        seconds = plan.fleet.spec.timeouts.registration
+        if expected:
+            status = f"waiting up to {seconds} s for {len(expected)} of the hosts to register"
+            pulumi.log.info(status, self, ephemeral=True)
+        try:
+            return known.union(
+                await await_registration(self._survey.nova, pending, expected, seconds)
+            )
+        except CloudError as error:
+            stop(unreachable(error))
+
+    def _waiting(self, registered: Collection[str]) -> list[str]:
+        waiting = self._wanted.difference(registered).union(self._survey.schedule.deferred)
+        return list(host_names(self._plan, waiting))
+
+    def _unregistered(self, registered: Collection[str]) -> list[Finding]:
+        late = self._wanted.difference(registered)
+        return [waiting_finding(self._plan, late)] if late else []
+
+    async def _read_back(self, registered: Collection[str]) -> list[Finding]:
+        """The provider's state can hold members that Nova refused, so only Nova's word counts."""
+        steps = self._survey.schedule.steps
+        wanted = {step.aggregate.name: _joining(step.aggregate, registered) for step in steps}
+        try:
+            found = await asyncio.to_thread(disagreements, self._plan, self._survey.nova, wanted)
+        except CloudError as error:
+            found = unreachable(error)
+        return found + self._unregistered(registered)
+
+
+def _joining(aggregate: AggregatePlan, registered: Collection[str]) -> list[str]:
+    return [member for member in aggregate.members if member in registered]
+
+
+def _constant(value: frozenset[str]) -> pulumi.Output[frozenset[str]]:
+    return pulumi.Output.from_input(None).apply(lambda _: value)

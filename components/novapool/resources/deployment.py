@@ -1,0 +1,127 @@
+"""Everything that is checked and read before the first resource is registered."""
+
+import datetime
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pulumi
+
+from novapool.cloud.cloud_survey import CloudSurvey, survey_cloud
+from novapool.cloud.cluster import Cluster
+from novapool.cloud.cluster_survey import ClusterSurvey, survey_cluster
+from novapool.cloud.connections import CloudError, KubernetesConnection, OpenStackConnection
+from novapool.cloud.nova import Nova
+from novapool.fleet import Fleet, FleetError, load_fleet
+from novapool.plan import Finding, Plan, Severity, build_plan, check
+from novapool.plan.findings import errors_in
+from novapool.render import Workload, render_pool
+from novapool.resources.reporting import log_findings, stop
+
+Secrets = Mapping[str, pulumi.Input[str]]
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """A plan without errors, and what is deployed now. Every component takes one."""
+
+    plan: Plan
+    pools: Mapping[str, Workload]
+    secrets: Secrets = field(repr=False)
+    _cluster: ClusterSurvey | None
+    _cloud: CloudSurvey | None
+
+    @classmethod
+    def prepare(
+        cls,
+        fleet: Fleet | Path | str,
+        *,
+        kubernetes: KubernetesConnection | None,
+        openstack: OpenStackConnection | None,
+        secrets: Secrets | None = None,
+    ) -> "Deployment":
+        """Check the fleet and read the live state; on any error, stop the program with all of
+        them. Pass None for the half that the program does not deploy."""
+        try:
+            plan = build_plan(fleet if isinstance(fleet, Fleet) else load_fleet(fleet))
+        except FleetError as error:
+            stop(error.problems)
+        secrets = {} if secrets is None else secrets
+        findings = check(plan, datetime.date.today())
+        pools: dict[str, Workload] = {}
+        if kubernetes:
+            renderable = not errors_in(findings)
+            pools = {name: render_pool(plan, name) for name in plan.pools if renderable}
+            findings += (*_control_plane(plan), *_secrets(plan, pools, secrets))
+        _stop_on_errors(findings)
+
+        try:
+            cluster, cloud = _survey(plan, kubernetes, openstack)
+        except CloudError as error:
+            hint = "Without a cluster or a cloud, use `novapool check` and `novapool impact`."
+            stop([f"{error}\n{hint}"])
+        findings += (each for survey in (cluster, cloud) if survey for each in survey.findings)
+        _stop_on_errors(findings)
+        log_findings(findings)
+        return cls(plan, pools, secrets, cluster, cloud)
+
+    @property
+    def cluster(self) -> ClusterSurvey:
+        if self._cluster is None:
+            raise ValueError("this component needs a Deployment prepared with `kubernetes`")
+        return self._cluster
+
+    @property
+    def cloud(self) -> CloudSurvey:
+        if self._cloud is None:
+            raise ValueError("this component needs a Deployment prepared with `openstack`")
+        return self._cloud
+
+    def awaited(self, hosts: Iterable[str]) -> list[str]:
+        """Those of the hosts that `up` waits for."""
+        excused = self._cluster.excused if self._cluster else {}
+        return [name for name in hosts if name not in excused]
+
+
+def _survey(
+    plan: Plan, kubernetes: KubernetesConnection | None, openstack: OpenStackConnection | None
+) -> tuple[ClusterSurvey | None, CloudSurvey | None]:
+    cluster = survey_cluster(plan, Cluster(kubernetes)) if kubernetes else None
+    departed = cluster.departed if cluster else ()
+    return cluster, survey_cloud(plan, Nova(openstack), departed) if openstack else None
+
+
+def _stop_on_errors(findings: list[Finding]) -> None:
+    if errors := errors_in(findings):
+        log_findings(each for each in findings if each.severity is not Severity.ERROR)
+        stop(errors)
+
+
+def _control_plane(plan: Plan) -> Iterator[Finding]:
+    settings = plan.fleet.spec.control_plane
+    if lacks := [key for key in ("message_bus", "keystone") if getattr(settings, key) is None]:
+        yield Finding(
+            "control-plane",
+            Severity.ERROR,
+            "nova-compute cannot start without its control plane",
+            remedy=f"Set {' and '.join(f'`control_plane.{key}`' for key in lacks)}.",
+            location=plan.fleet.locate("control_plane"),
+        )
+
+
+def _secrets(plan: Plan, pools: Mapping[str, Workload], secrets: Secrets) -> Iterator[Finding]:
+    faults: dict[tuple[str, str], None] = {}
+    for template in (pool.secret for pool in pools.values() if pool.secret):
+        values = {name: secrets.get(name) for name in template.needs}
+        for name in (name for name, value in values.items() if value is None):
+            remedy = f"Run `pulumi config set --secret {name}`, or pass it in `secrets`."
+            faults[f"the secret {name} is not set", remedy] = None
+        plain = {name: value for name, value in values.items() if isinstance(value, str)}
+        if len(plain) == len(values):
+            try:
+                template.fill(plain)
+            except ValueError as error:
+                faults[str(error), "Set it again."] = None
+    at = plan.fleet.locate("control_plane")
+    for message, remedy in faults:
+        yield Finding("secret", Severity.ERROR, message, remedy=remedy, location=at)

@@ -1,0 +1,98 @@
+"""The component for a whole fleet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pulumi
+
+from novapool.cloud.connections import KubernetesConnection, OpenStackConnection
+from novapool.fleet import Fleet
+from novapool.plan import Plan
+from novapool.resources.aggregates import HostAggregates, HostAggregatesArgs
+from novapool.resources.deployment import Deployment, Secrets
+from novapool.resources.libvirt import Libvirt, LibvirtArgs
+from novapool.resources.nodes import ComputeNodes, ComputeNodesArgs
+from novapool.resources.pool import ComputePool, ComputePoolArgs
+from novapool.resources.providers import kubernetes_provider, openstack_provider
+from novapool.resources.reporting import conclude
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComputeFleetArgs:
+    fleet: Fleet | Path | str
+    """A fleet file's path, or a loaded fleet."""
+    secrets: Secrets = field(default_factory=dict, repr=False)
+    """The values of the secrets that the fleet file names."""
+    kubernetes: KubernetesConnection = field(default_factory=KubernetesConnection)
+    openstack: OpenStackConnection = field(default_factory=OpenStackConnection)
+
+
+class ComputeFleet(pulumi.ComponentResource):
+    """Everything that a fleet file describes.
+
+    It makes its providers from the connection settings. With providers of your own in
+    `opts.providers`, give the settings that they use: the live reads go by the settings.
+    """
+
+    plan: Plan
+    nodes: ComputeNodes
+    libvirt: Libvirt
+    pools: Mapping[str, ComputePool]
+    aggregates: HostAggregates
+    outputs: Mapping[str, pulumi.Input[Any]]
+    """A summary for `pulumi.export`, whose size does not grow with the hosts."""
+
+    def __init__(
+        self, name: str, args: ComputeFleetArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        deployment = Deployment.prepare(
+            args.fleet, kubernetes=args.kubernetes, openstack=args.openstack, secrets=args.secrets
+        )
+        super().__init__("novapool:index:ComputeFleet", name, None, opts)
+        self.plan = plan = deployment.plan
+        # Children are named after the fleet, like their objects, and not after this component,
+        # so that renaming it deletes nothing.
+        prefix = plan.fleet.name
+        own = pulumi.ResourceOptions(parent=self)
+        child = pulumi.ResourceOptions(
+            parent=self,
+            providers=[
+                self.get_provider("kubernetes:core/v1:Namespace")
+                or kubernetes_provider(f"{prefix}-kubernetes", args.kubernetes, own),
+                self.get_provider("openstack:compute/aggregateV2:AggregateV2")
+                or openstack_provider(f"{prefix}-openstack", args.openstack, own),
+            ],
+        )
+
+        self.nodes = nodes = ComputeNodes(prefix, ComputeNodesArgs(deployment=deployment), child)
+        self.libvirt = Libvirt(
+            prefix, LibvirtArgs(deployment=deployment, nodes=nodes, conclude=False), child
+        )
+        self.pools = {
+            pool: ComputePool(
+                f"{prefix}-{pool}",
+                ComputePoolArgs(deployment=deployment, nodes=nodes, pool=pool, conclude=False),
+                child,
+            )
+            for pool in plan.pools
+        }
+        workloads: list[Libvirt | ComputePool] = [self.libvirt, *self.pools.values()]
+        after = [each.daemon_set for each in workloads]
+        self.aggregates = HostAggregates(
+            prefix, HostAggregatesArgs(deployment=deployment, after=after, conclude=False), child
+        )
+        # Together, so that one stalled pool neither hides another nor cuts the aggregates short.
+        conclude(*(each.outcome for each in workloads), self.aggregates.outcome)
+
+        self.outputs = {
+            "namespace": nodes.namespace,
+            "pools": {key: len(pool.hosts) for key, pool in plan.pools.items()},
+            "groups": {key: len(hosts) for key, hosts in plan.groups.items()},
+            "zones": {key: len(hosts) for key, hosts in plan.zones.items()},
+            "aggregates": self.aggregates.ids,
+            "flavors": self.aggregates.flavor_ids,
+            "waiting": self.aggregates.waiting,
+        }
+        self.register_outputs(self.outputs)

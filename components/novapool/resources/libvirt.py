@@ -1,0 +1,43 @@
+"""The component for the libvirt layer, which is the same on every host of the fleet."""
+
+from dataclasses import dataclass
+
+import pulumi
+
+from novapool.render import render_libvirt
+from novapool.resources.deployment import Deployment
+from novapool.resources.nodes import ComputeNodes
+from novapool.resources.objects import await_rollout, register
+from novapool.resources.reporting import Outcome, conclude
+
+
+@dataclass(frozen=True, kw_only=True)
+class LibvirtArgs:
+    deployment: Deployment
+    nodes: ComputeNodes
+    conclude: bool = True
+    """False if the caller passes `outcome` to `conclude` itself, together with others."""
+
+
+class Libvirt(pulumi.ComponentResource):
+    daemon_set: pulumi.CustomResource
+    daemon_set_name: pulumi.Output[str]
+    outcome: Outcome
+
+    def __init__(
+        self, name: str, args: LibvirtArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__("novapool:index:Libvirt", name, None, opts)
+        plan = args.deployment.plan
+        workload = render_libvirt(plan)
+        object_name = workload.daemon_set["metadata"]["name"]
+        config = register(workload.config_map, self, args.nodes.prerequisites())
+        needs = [config, *args.nodes.prerequisites(plan.hosts)]
+        self.daemon_set = register(workload.daemon_set, self, needs)
+        self.daemon_set_name = pulumi.Output.from_input(object_name)
+        self.outcome = await_rollout(
+            args.deployment, self.daemon_set, object_name, list(plan.hosts)
+        )
+        if args.conclude:
+            conclude(self.outcome)
+        self.register_outputs({"daemonSet": self.daemon_set_name})

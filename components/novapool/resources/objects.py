@@ -1,0 +1,82 @@
+"""Registers rendered manifests as Kubernetes resources."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pulumi
+import pulumi_kubernetes as k8s
+
+from novapool.cloud.connections import CloudError
+from novapool.cloud.rollout_wait import RolloutWait
+from novapool.plan import Finding
+from novapool.resources.deployment import Deployment
+from novapool.resources.reporting import Outcome, unreachable
+
+Manifest = Mapping[str, Any]
+
+# We own the fields that we write, so a hand edit is drift to repair and not a conflict.
+_FORCE = {"pulumi.com/patchForce": "true"}
+# `await_rollout` stands in for the provider's wait. Without that wait, a foreground deletion
+# would leave the DaemonSet in place, to swallow a pool that comes back under the same name.
+_NO_WAIT = {"pulumi.com/skipAwait": "true", "pulumi.com/deletionPropagationPolicy": "background"}
+
+
+def register(
+    manifest: Manifest,
+    parent: pulumi.Resource,
+    depends_on: Sequence[pulumi.Resource] = (),
+) -> pulumi.CustomResource:
+    """The resource has the object's own name: renaming only one of the two deletes the object."""
+    kind = manifest["kind"]
+    group = {"v1": k8s.core, "apps/v1": k8s.apps}.get(manifest["apiVersion"], k8s.rbac)
+    annotations = _FORCE | (_NO_WAIT if kind == "DaemonSet" else {})
+    fields = {_snake(key): value for key, value in annotated(manifest, annotations).items()}
+    resource: pulumi.CustomResource = getattr(group.v1, kind)(
+        manifest["metadata"]["name"],
+        **fields,
+        opts=pulumi.ResourceOptions(parent=parent, depends_on=list(depends_on)),
+    )
+    return resource
+
+
+def patch_node(manifest: Manifest, fleet: str, parent: pulumi.Resource) -> pulumi.CustomResource:
+    # A fixed manager takes its labels back after an update that was killed before it was saved.
+    manager = {"pulumi.com/patchFieldManager": f"novapool-{fleet}"}
+    return k8s.core.v1.NodePatch(
+        f"{fleet}-node-{manifest['metadata']['name']}",
+        metadata=annotated(manifest, _FORCE | manager)["metadata"],
+        opts=pulumi.ResourceOptions(parent=parent, delete_before_replace=True),
+    )
+
+
+def annotated(manifest: Manifest, annotations: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of an object or pod template, with more annotations."""
+    metadata = manifest["metadata"]
+    merged = {**metadata.get("annotations", {}), **annotations}
+    return {**manifest, "metadata": {**metadata, "annotations": merged}}
+
+
+def await_rollout(
+    deployment: Deployment, daemon_set: pulumi.CustomResource, name: str, hosts: Sequence[str]
+) -> Outcome:
+    """Waits for the pods on these hosts, once the DaemonSet is applied. A preview never waits."""
+    if pulumi.runtime.is_dry_run():
+        return pulumi.Output.from_input([])
+    plan = deployment.plan
+    nodes = {plan.hosts[host].node: host for host in deployment.awaited(hosts)}
+    rollout = RolloutWait(deployment.cluster.cluster, plan.fleet.namespace, name, nodes)
+
+    async def finish(_: object) -> list[Finding]:
+        try:
+            return await rollout.finish(
+                plan.fleet.spec.timeouts.rollout,
+                lambda status: pulumi.log.info(status, daemon_set, ephemeral=True),
+            )
+        except CloudError as error:
+            return unreachable(error)
+
+    return daemon_set.id.apply(finish)
+
+
+def _snake(key: str) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in key)

@@ -1,0 +1,42 @@
+"""Findings as Pulumi diagnostics."""
+
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
+
+import pulumi
+
+from novapool.plan import Finding, Severity
+from novapool.plan.findings import errors_in
+
+Outcome = pulumi.Output[list[Finding]]
+"""What a component saw once its resources were applied. Empty in a preview."""
+
+
+def log_findings(findings: Iterable[Finding], resource: pulumi.Resource | None = None) -> None:
+    for finding in findings:
+        log = pulumi.log.info if finding.severity is Severity.INFO else pulumi.log.warn
+        log(finding.describe(most=None, severity=False), resource)
+
+
+def stop(errors: Sequence[object]) -> NoReturn:
+    """End the program with all these errors and no traceback."""
+    texts = [e.describe(most=None) if isinstance(e, Finding) else str(e) for e in errors]
+    count = "1 error" if len(texts) == 1 else f"{len(texts)} errors"
+    raise pulumi.RunError("\n".join([f"novapool found {count}:", *texts]))
+
+
+def conclude(*outcomes: Outcome) -> pulumi.Output[None]:
+    """Once all outcomes are known, log their warnings and fail the update on their errors."""
+
+    def judge(results: list[list[Finding]]) -> None:
+        findings = [finding for result in results for finding in result]
+        log_findings(each for each in findings if each.severity is not Severity.ERROR)
+        if errors := errors_in(findings):
+            stop(errors)
+
+    return pulumi.Output.all(*outcomes).apply(judge)
+
+
+def unreachable(error: Exception) -> list[Finding]:
+    remedy = "What was applied is saved. Run `pulumi up` again when the API answers."
+    return [Finding("api", Severity.ERROR, str(error), remedy=remedy)]
