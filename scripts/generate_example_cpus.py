@@ -10,7 +10,6 @@ from pathlib import Path
 from novapool.cpu import Catalogues, families
 from novapool.cpu.catalogue import Model
 from novapool.cpu.flags import mask, names
-from novapool.cpu.spelling import is_versioned
 
 FOLDER = Path(__file__).parent.parent / "stacks/cpus"
 NOTICE = "<!-- Generated example, not a real host: see scripts/generate_example_cpus.py. -->"
@@ -82,7 +81,7 @@ def era_models() -> list[Model]:
     """The models of libvirt 10.0.0: those of 9.0 and the two that were added in between."""
     oldest = Catalogues.builtin().all[0].models.values()
     added = [definitions(name)[0] for name in ("SapphireRapids", "EPYC-Genoa")]
-    return [model for model in [*oldest, *added] if not is_versioned(model.name)]
+    return [model for model in [*oldest, *added] if not model.retired]
 
 
 def capabilities(example: Example, vendor: str, flags: int) -> list[str]:
@@ -109,7 +108,7 @@ def capabilities(example: Example, vendor: str, flags: int) -> list[str]:
 def domcapabilities(example: Example, vendor: str, flags: int) -> list[str]:
     required, disabled = differences(example.model, flags)
     waived = mask("svm") | families.DROPPED_FROM_MODELS
-    usable = {m.name: not m.features & ~flags & ~waived for m in era_models() if m.for_guests}
+    usable = {m.name: not m.features & ~flags & ~waived for m in era_models()}
     return [
         "<domainCapabilities>",
         "  <domain>kvm</domain>",

@@ -62,11 +62,16 @@
       <model usable='no'>Broadwell-IBRS</model>
       <model usable='no'>Skylake-Client</model>
       <model usable='no'>Skylake-Client-IBRS</model>
+      <model usable='no'>Skylake-Client-noTSX-IBRS</model>
       <model usable='no'>Skylake-Server</model>
       <model usable='no'>Skylake-Server-IBRS</model>
+      <model usable='no'>Skylake-Server-noTSX-IBRS</model>
       <model usable='no'>Cascadelake-Server</model>
+      <model usable='no'>Cascadelake-Server-noTSX</model>
       <model usable='no'>Icelake-Client</model>
+      <model usable='no'>Icelake-Client-noTSX</model>
       <model usable='no'>Icelake-Server</model>
+      <model usable='no'>Icelake-Server-noTSX</model>
       <model usable='no'>Cooperlake</model>
       <model usable='no'>Snowridge</model>
       <model usable='no'>athlon</model>

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from novapool.cli import check
+from novapool.cli import baseline, check, cpu
 
 app = typer.Typer(
     name="novapool",
@@ -17,6 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("check")(check.check)
+app.command("cpu")(cpu.cpu)
+app.command("baseline")(baseline.baseline)
 
 
 def _show_version(asked: bool) -> None:

@@ -3,32 +3,69 @@
 Everything here is about one CPU or a pair of them. Hosts, pools and findings belong to `plan`.
 """
 
+from novapool.cpu.advice import (
+    RejectedFlag,
+    conflicting_flags,
+    foreign_models,
+    poorest_first,
+    rejected_flags,
+    shadowed_models,
+    unmigratable_flags,
+)
+from novapool.cpu.baseline import Baseline, advise_baseline
 from novapool.cpu.catalogue import Catalogues
 from novapool.cpu.description import Description, Format, Signature
 from novapool.cpu.errors import CpuInputError
 from novapool.cpu.guest import GuestCpu
+from novapool.cpu.hazards import Hazard, known_hazards
 from novapool.cpu.host import HostCpu, identify
+from novapool.cpu.migration import Fit, guest_fits, nova_precheck
+from novapool.cpu.nearest import nearest_model, nearest_setting
+from novapool.cpu.profile import Profile, guest_profile
 from novapool.cpu.readers import parse_description, read_description
 from novapool.cpu.startup import NEWEST_NOVA, Models, Startup, check_startup, usable_models
 from novapool.cpu.text import decode_text
+from novapool.cpu.traits import Traits, model_for_traits, reported_traits, trait_flags
 from novapool.cpu.verdict import Verdict
 
 __all__ = [
     "NEWEST_NOVA",
+    "Baseline",
     "Catalogues",
     "CpuInputError",
     "Description",
+    "Fit",
     "Format",
     "GuestCpu",
+    "Hazard",
     "HostCpu",
     "Models",
+    "Profile",
+    "RejectedFlag",
     "Signature",
     "Startup",
+    "Traits",
     "Verdict",
+    "advise_baseline",
     "check_startup",
+    "conflicting_flags",
     "decode_text",
+    "foreign_models",
+    "guest_fits",
+    "guest_profile",
     "identify",
+    "known_hazards",
+    "model_for_traits",
+    "nearest_model",
+    "nearest_setting",
+    "nova_precheck",
     "parse_description",
+    "poorest_first",
     "read_description",
+    "rejected_flags",
+    "reported_traits",
+    "shadowed_models",
+    "trait_flags",
+    "unmigratable_flags",
     "usable_models",
 ]

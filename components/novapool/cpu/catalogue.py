@@ -24,8 +24,8 @@ class Model:
     features: int
     compat: bool
     """libvirt judges this model by its own flags, not by QEMU's blockers."""
-    for_guests: bool
-    """libvirt may use this name for a host-model guest."""
+    retired: bool
+    """libvirt still accepts the name, but describes no CPU with it."""
     signatures: frozenset[tuple[int, ...]]
     """The family and model numbers of the processors that it is named after."""
 
@@ -73,7 +73,7 @@ class Catalogue:
                 row["vendor"],
                 inherited | mask(row["features"]),
                 row["compat"],
-                row["for_guests"],
+                row["retired"],
                 frozenset(map(tuple, row["signatures"])),
             )
         return models

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from novapool.cpu import families
+from novapool.cpu import qemu
 from novapool.cpu.catalogue import Model
 from novapool.cpu.description import QemuModel
-from novapool.cpu.flags import Bounds, listing, mask, names
+from novapool.cpu.flags import EVERY_FLAG, Bounds, listing, names
 from novapool.cpu.host import HostCpu, View
 from novapool.cpu.spelling import is_versioned
 from novapool.cpu.verdict import (
@@ -26,28 +26,7 @@ from novapool.cpu.verdict import (
     worst,
 )
 
-# libvirt's map puts these in models, yet QEMU can call the model usable without them.
-_QEMU_MAY_WAIVE = (
-    families.SVM
-    | families.ARCH_CAPABILITIES
-    | mask("monitor acpi invtsc mpx rdtscp succor overflow-recov arch-capabilities")
-)
-# The reverse: QEMU's definitions of these families have flags that the map leaves out.
-_QEMU_MAY_NEED = {
-    "Haswell": mask("abm f16c rdrand"),
-    "Broadwell": mask("abm f16c rdrand"),
-    "Skylake-Server": mask("pku clflushopt"),
-    "Cascadelake": mask("pku arch-capabilities ibrs-all mds-no rdctl-no skip-l1dfl-vmentry"),
-    "Cooperlake": mask("avx-vnni"),
-    "Snowridge": mask("mpx"),
-    "EPYC": mask("npt nrip-save"),
-    "Dhyana": mask("npt nrip-save"),
-    "Opteron_G4": mask("npt nrip-save"),
-    "Opteron_G5": mask("npt nrip-save"),
-    "phenom": mask("abm npt pdpe1gb sse4a"),
-    "core": mask("ss"),
-    "n270": mask("ss"),
-}
+OWN_MAP = "a copy of the host's /usr/share/libvirt/cpu_map as the fleet's CPU map would settle it"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +39,8 @@ class Request:
     vendor: str | None = None
     listed: Bounds | None = None
     """The flags of a host-style element. They carry no policy, and only the flag test sees them."""
+    measured: bool = False
+    """It describes another host, as opposed to a setting."""
 
 
 @lru_cache(maxsize=1 << 16)
@@ -77,7 +58,7 @@ def across_views(host: HostCpu, model: str, judge: Callable[[View], Outcome]) ->
     return whichever(
         (_name_problem(host, view, model) or judge(view) for view in host.views),
         f"the catalogues of {labels}, between which the host's libvirt lies, disagree {{about}}; "
-        "a copy of its /usr/share/libvirt/cpu_map as the fleet's CPU map would settle it",
+        + OWN_MAP,
     )
 
 
@@ -111,52 +92,46 @@ def _hypervisor(host: HostCpu, view: View, request: Request) -> Outcome:
     only_disables = not request.required and request.listed is None
     if host.host_model is None:
         return _without_qemu(view, model, request, by_flags, only_disables)
-    qemu = host.qemu_models.get(request.model.lower())
-    if qemu is None or qemu.usable is None:
+    opinion = host.qemu_models.get(request.model.lower())
+    if opinion is None or opinion.usable is None:
         return by_flags
-    if qemu.usable and only_disables:
+    if opinion.usable and only_disables:
         return CLEAR
     if model and model.compat:
         return by_flags
-    return _by_blockers(view, model, qemu, request)
+    return _by_blockers(view, model, opinion, request)
 
 
 def _by_flags(host: HostCpu, view: View, available: Bounds, request: Request) -> Outcome:
     if request.vendor and host.vendor and request.vendor != host.vendor:
         return blocked(f"the CPU vendors differ ({request.vendor} and {host.vendor})")
     listed = request.listed or Bounds(0, 0)
-    if strange := (request.required | request.disabled | listed.sure) & ~view.known_flags:
-        lacked = strange & ~request.disabled if not strange & ~_named_anywhere(host) else 0
-        cause = f"{view.catalogue.label} has no CPU flag {listing(names(strange))}"
-        if not host.catalogue_is_exact and len(host.views) == 1:
-            return unknown(f"{cause}, and the host's own libvirt has no catalogue here", strange)
-        return blocked(cause, lacked)
     model = host.definition(request.model, view)
     needed = listed.edited(request.required | (model.features if model else 0), request.disabled)
     outcome = flag_test(needed, available)
+    if strange := (request.required | request.disabled | listed.sure) & ~view.known_flags:
+        cause = f"{view.catalogue.label} has no CPU flag {listing(names(strange))}"
+        if host.catalogue_is_exact or len(host.views) > 1:
+            # A name that a person wrote and no libvirt knows is a misspelling, not a lack.
+            real = EVERY_FLAG if request.measured else host.catalogues.newest.flags
+            return blocked(cause, (outcome.missing & ~strange | strange & real) & ~request.disabled)
+        outcome = worst([unknown(f"{cause}, but the host's may; {OWN_MAP}", strange), outcome])
     if model is None:
-        return worst([outcome, unknown(f"no catalogue defines {request.model}; {_OWN_MAP}")])
+        return worst([outcome, unknown(f"no catalogue defines {request.model}; {OWN_MAP}")])
     if request.vendor and not host.vendor:
         return worst([outcome, unknown(f"the host's vendor is not known; run {DOMCAPABILITIES}")])
     return outcome
 
 
-_OWN_MAP = "a copy of the host's /usr/share/libvirt/cpu_map as the fleet's CPU map would settle it"
-
-
-def _named_anywhere(host: HostCpu) -> int:
-    return host.catalogues.newest.flags
-
-
-def _by_blockers(view: View, model: Model | None, qemu: QemuModel, request: Request) -> Outcome:
+def _by_blockers(view: View, model: Model | None, opinion: QemuModel, request: Request) -> Outcome:
     extras = flag_test(Bounds(request.required, request.required), view.offered)
-    blockers = qemu.blockers
-    if not qemu.usable and not blockers:
+    blockers = opinion.blockers
+    if not opinion.usable and not blockers:
         # The file is from a libvirt that does not print blockers.
         lacked = (model.features if model else 0) & ~view.offered.possible
         blockers = lacked & ~_waived(view)
         if not blockers & ~request.disabled and extras.verdict is not Verdict.blocked:
-            cause = f"QEMU calls {qemu.name} unusable without naming the flags"
+            cause = f"QEMU calls {opinion.name} unusable without naming the flags"
             if request.disabled:
                 return unknown(f"{cause}; from libvirt 10.9 on, {DOMCAPABILITIES} names them")
             return blocked(cause, lacked)
@@ -175,10 +150,10 @@ def _without_qemu(
     if model.compat:
         could_be_usable = not certain & ~view.offered.possible
         return whichever([by_flags, CLEAR]) if could_be_usable else by_flags
-    extra = next((f for name, f in _QEMU_MAY_NEED.items() if model.name.startswith(name)), 0)
-    needed = Bounds(certain, model.features | extra).edited(request.required, request.disabled)
+    at_most = model.features | qemu.may_add(model.name)
+    needed = Bounds(certain, at_most).edited(request.required, request.disabled)
     return whichever([by_flags, flag_test(needed, view.offered)])
 
 
 def _waived(view: View) -> int:
-    return _QEMU_MAY_WAIVE | view.catalogue.vmx_details
+    return qemu.MAY_WAIVE | view.catalogue.vmx_details

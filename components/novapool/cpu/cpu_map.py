@@ -13,7 +13,7 @@ from novapool.cpu.text import decode_text
 class ModelRow(TypedDict):
     vendor: str | None
     compat: bool
-    for_guests: bool
+    retired: bool
     signatures: list[list[int]]
     base: str | None
     features: str
@@ -86,7 +86,7 @@ def _model(
     row: ModelRow = {
         "vendor": vendor,
         "compat": _attribute(element, "check", "partial") == "compat",
-        "for_guests": _attribute(element, "decode", "guest") != "off",
+        "retired": _attribute(element, "decode", "host") == "off",
         "signatures": signatures,
         "base": base,
         "features": " ".join(sorted(flags - expanded[base] if base else flags)),

@@ -48,3 +48,14 @@ DROPPED_FROM_MODELS = mask("mpx monitor intel-pt")
 
 INVTSC = mask("invtsc")
 HYPERVISOR = mask("hypervisor")
+
+# Flags that microcode, a kernel option or an older hypervisor takes from a processor. A model
+# without some of these is still that model; without any other flag it is the wrong generation.
+SWITCHABLE = (
+    TSX
+    | MITIGATIONS
+    | SVM
+    | DROPPED_FROM_MODELS
+    | mask("tsx-ldtrk xsaves xsaveopt arat rdtscp vme umip pku la57 clzero xsaveerptr wbnoinvd")
+    | mask("pdpe1gb core-capability split-lock-detect")
+)

@@ -18,6 +18,8 @@ from novapool.cpu.spelling import X86_ARCHES
 # From this release libvirt asks QEMU whether a model is usable before it compares flags.
 _ASKS_QEMU_SINCE = (10, 9)
 _NAMED_BY_LIBVIRT = (Format.capabilities, Format.host_cpu, Format.cpu_info)
+# Haswell can show TSX in CPUID, but libvirt hides it on the steppings where it is faulty.
+_BROKEN_TSX = ((6, 60), (6, 63), (6, 69), (6, 70))
 
 T = TypeVar("T")
 
@@ -117,6 +119,11 @@ class HostCpu:
     def definition(self, model: str, view: View) -> Model | None:
         return self.catalogues.definition(model, view.catalogue)
 
+    def model_flags(self, model: str) -> Bounds:
+        """What a model's name stands for on this host."""
+        found = (self.definition(model, view) for view in self.views)
+        return _either([Bounds(m.features, m.features) if m else NOTHING_KNOWN for m in found])
+
 
 def identify(
     descriptions: Sequence[Description], libvirt: str | None, catalogues: Catalogues
@@ -196,6 +203,8 @@ def _expand(description: Description, catalogue: Catalogue, catalogues: Catalogu
             # The model is newer than any catalogue, and only cpu_info spells out its flags.
             sure |= families.X86_64
             hidden |= EVERY_FLAG & ~description.disabled
+    if not description.model and description.family_model in _BROKEN_TSX:
+        sure, hidden = sure & ~families.TSX, hidden | sure & families.TSX
     return Bounds(sure, sure | hidden)
 
 

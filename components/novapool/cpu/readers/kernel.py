@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from novapool.cpu import families
 from novapool.cpu.description import Description, Format
@@ -45,6 +46,7 @@ _FIELDS = frozenset(
     {"architecture", "vendor id", "cpu family", "model", "stepping", "microcode", "flags"}
     | {"features", "cpu implementer", "cpu part", "model name", "cpu", "processor"}
 )
+_CONTINUATION = re.compile(r"(?=.*\S)[a-z0-9_ \t]+")
 
 Field = tuple[str, str, int | None]
 
@@ -71,30 +73,26 @@ def _text_fields(text: str) -> Iterator[Field]:
     lines = text.split("\n")
     for number, line in enumerate(lines, 1):
         label, colon, value = line.partition(":")
-        if not colon or (key := _key(label)) not in _FIELDS:
-            continue
-        if key == "flags":
-            # On a terminal lscpu folds the line at a fixed column, even inside a word.
-            width, last, index = len(line), line, number
-            while index < len(lines) and re.fullmatch(r"\s{8,}[\w. ]+", lines[index]):
-                column = len(line) - len(line.partition(":")[2].lstrip())
-                piece = lines[index][column:] if lines[index][:column].isspace() else lines[index]
-                cut = len(last) >= width and _folded_at_column(line, lines, number)
-                value += piece if cut else f" {piece}"
-                last, index = lines[index], index + 1
-                if index - number > 500:
-                    raise CpuInputError("the flags go on for more than 500 lines", line=number)
-        yield key, value.strip(), number
+        if colon and (key := _key(label)) in _FIELDS:
+            if key == "flags":
+                rest = (lines[index] for index in range(number, len(lines)))
+                value = _unfold(line, list(takewhile(_CONTINUATION.fullmatch, rest)))
+            yield key, value.strip(), number
 
 
-def _folded_at_column(first: str, lines: list[str], following: int) -> bool:
-    """Whether the full lines are all as long as the first, give or take a trimmed space."""
-    widths = [len(first)]
-    for line in lines[following : following + 500]:
-        if not re.fullmatch(r"\s{8,}[\w. ]+", line):
-            break
-        widths.append(len(line))
-    return len(widths) > 2 and max(widths[:-1]) - min(widths[:-1]) <= 1
+def _unfold(first: str, rest: list[str]) -> str:
+    """Join a flags line that lscpu or a terminal folded, between words or at a fixed column."""
+    value = first.partition(":")[2].lstrip()
+    if not rest:
+        return value
+    column = len(first) - len(value) if rest[0].startswith("  ") else 0
+    pieces = [value, *(line[column:] if line[:column].isspace() else line for line in rest)]
+    widths = [len(line.expandtabs()) for line in (first, *rest[:-1])]
+    if len(widths) > 1 and max(widths) - min(widths) <= 1:
+        # A line that is one short has lost the space at its end.
+        padding = [" " * (max(widths) - width) for width in widths]
+        return "".join(map(str.__add__, pieces, [*padding, ""]))
+    return " ".join(pieces)
 
 
 def _json_fields(entries: object) -> Iterator[Field]:

@@ -17,6 +17,8 @@ _ROOT = re.compile(r"<(domainCapabilities|capabilities|cpu)[\s>/]")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _USABLE = {"yes": True, "no": False}
 _NEVER_OFFERED = mask("osxsave est tm2 pbe skinit wdt")
+# In guest style libvirt also disables flags that the host has but QEMU cannot give.
+_DISABLED_FOR_QEMU = families.ARCH_CAPABILITIES | mask("core-capability split-lock-detect rdtscp")
 
 
 def read_xml(text: str) -> Description:
@@ -79,7 +81,8 @@ def _qemu_models(custom: Element) -> tuple[QemuModel, ...]:
 
 @lru_cache(maxsize=4096)
 def _blockers(flags: tuple[str | None, ...]) -> int:
-    return fields.flag_mask(flags)
+    # An old QEMU prints an empty name for a flag that it cannot name.
+    return fields.flag_mask([flag for flag in flags if flag])
 
 
 def _bare_cpu(cpu: Element) -> Description:
@@ -94,7 +97,10 @@ def _bare_cpu(cpu: Element) -> Description:
     # `virsh cpu-baseline` writes a host's own CPU in guest style too. Only KVM's view has
     # the hypervisor flag without the flags that KVM keeps back.
     offered = description.present & families.HYPERVISOR and not description.present & _NEVER_OFFERED
-    return replace(description, format=Format.hypervisor_cpu if offered else Format.guest_cpu)
+    if offered:
+        return replace(description, format=Format.hypervisor_cpu)
+    hidden = description.hidden | description.disabled & _DISABLED_FOR_QEMU
+    return replace(description, format=Format.guest_cpu, hidden=hidden)
 
 
 def _cpu(cpu: Element, format: Format, arch: str | None) -> Description:

@@ -28,7 +28,7 @@ def _table(entries: str) -> dict[str, str]:
 # Every NFD release sets these labels when the CPU has the flag, so their absence counts.
 _ALWAYS = _table(
     "ADX AESNI=aes AVX AVX2 AVX512F AVX512BW AVX512CD AVX512DQ AVX512VL AVX512ER AVX512PF "
-    "AVX512IFMA AVX512VBMI FMA3=fma FMA4 XOP TBM HLE RTM MPX SHA=sha-ni SSE4A "
+    "AVX512IFMA AVX512VBMI FMA3=fma FMA4 XOP HLE RTM MPX SHA=sha-ni SSE4A "
     "AMD3DNOW=3dnow AMD3DNOWEXT=3dnowext"
 )
 # So do these, in the releases that are recent enough to label the CPU's model.
@@ -38,6 +38,7 @@ _WITH_MODEL = _table(
     "AMXBF16=amx-bf16 AMXINT8=amx-int8 AMXTILE=amx-tile"
 )
 # These count only when present: NFD hides them by default, or older releases lack them.
+# XSAVE, OSXSAVE, FXSROPT and AMXFP8 are left out: NFD sets them on CPUs without those flags.
 _SOMETIMES = _table(
     "BMI1 BMI2 CLMUL=pclmuldq CMOV CX16 ERMS F16C HTT=ht LZCNT=abm MMX NX POPCNT RDRAND RDSEED "
     "RDTSCP SGX SGXLC SSE SSE2 SSE3=pni SSE4=sse4.1 SSE42=sse4.2 SSSE3 "
@@ -46,10 +47,10 @@ _SOMETIMES = _table(
     "CETIBT=cet-ibt CETSS=cet-ss CLDEMOTE CLZERO CMPXCHG8=cx8 FLUSH_L1D=flush-l1d FSRM FXSR "
     "IA32_ARCH_CAP=arch-capabilities IA32_CORE_CAP=core-capability IBS IDPRED_CTRL=ipred-ctrl "
     "LAHF=lahf_lm LBRVIRT=lbrv MCAOVERFLOW=overflow-recov MCDT_NO=mcdt-no MD_CLEAR=md-clear MOVBE "
-    "MOVDIR64B MOVDIRI NRIPS=nrip-save OSXSAVE PCONFIG RRSBA_CTRL=rrsba-ctrl SERIALIZE SUCCOR "
+    "MOVDIR64B MOVDIRI NRIPS=nrip-save TBM PCONFIG RRSBA_CTRL=rrsba-ctrl SERIALIZE SUCCOR "
     "SVM SVMNP=npt SVMDA=decodeassists SVMFBASID=flushbyasid SVML=svm-lock SVMPF=pause-filter "
     "SVMPFT=pfthreshold SYSCALL SYSEE=sep TOPEXT=topoext TSCRATEMSR=tsc-scale TSXLDTRK=tsx-ldtrk "
-    "VMCBCLEAN=vmcb-clean VMX WAITPKG WBNOINVD X87=fpu XGETBV1 XSAVE XSAVEC XSAVEOPT XSAVES"
+    "VMCBCLEAN=vmcb-clean VMX WAITPKG WBNOINVD X87=fpu XGETBV1 XSAVEC XSAVEOPT XSAVES"
 )
 _INTEL = _table("IBPB=spec-ctrl STIBP SPEC_CTRL_SSBD=ssbd")
 _AMD = _table("IBPB IBRS STIBP=amd-stibp")

@@ -1,0 +1,273 @@
+"""Whether a running guest's CPU lets it move from one host to another.
+
+There are two answers. `nova_precheck` is the test that Nova runs first, unless told to skip it.
+`guest_fits` is libvirt's, which decides. Versions, storage and zones are not judged here.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from novapool.cpu import families
+from novapool.cpu.compare import Request, compare_host, compare_hypervisor
+from novapool.cpu.description import Description
+from novapool.cpu.flags import Bounds, listing, names
+from novapool.cpu.guest import GuestCpu
+from novapool.cpu.host import HostCpu, View
+from novapool.cpu.startup import BOTH_SIGNS, HYPERVISOR_COMPARE_SINCE
+from novapool.cpu.verdict import (
+    CAPABILITIES,
+    CLEAR,
+    DOMCAPABILITIES,
+    Outcome,
+    Verdict,
+    blocked,
+    flag_test,
+    unknown,
+    whichever,
+    worst,
+)
+
+_SOURCE_UNSURE = "the catalogues around the source's libvirt disagree {about}"
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    verdict: Verdict
+    reason: str
+    missing: tuple[str, ...] = ()
+    """The flags that the destination is proven to lack, for any of the models."""
+    hidden: tuple[str, ...] = ()
+    """The flags on which an unknown verdict hangs, where they can be named."""
+    model: str | None = None
+    """Under `custom`, the first model whose guests get this verdict."""
+
+
+@lru_cache(maxsize=1 << 16)
+def guest_fits(
+    source: HostCpu, destination: HostCpu, guest: GuestCpu, *, virt_type: str = "kvm"
+) -> Fit:
+    """libvirt's verdict on a guest that was started on `source` under the setting `guest`.
+
+    Under host-passthrough the caller must also see that microcode and kernel are equal.
+    """
+    outcomes: dict[str | None, Outcome]
+    if source.arch != destination.arch:
+        outcomes = {None: blocked(_other_arch(source, destination))}
+    elif virt_type != "kvm":
+        return Fit(Verdict.clear, "Without KVM a guest's CPU does not depend on the host's.")
+    elif guest.required & families.INVTSC:
+        outcomes = {None: blocked("invtsc needs a fixed TSC frequency, and Nova sets none")}
+    elif not source.is_x86:
+        outcomes = {None: unknown(_not_x86(source))}
+    elif guest.mode == "custom":
+        outcomes = {model: _named(source, destination, guest, model) for model in guest.models}
+    elif guest.mode == "host-model":
+        outcomes = {None: _host_model(source, destination, guest)}
+    elif guest.mode == "host-passthrough":
+        outcomes = {None: _passthrough(source, destination, guest)}
+    else:
+        return Fit(Verdict.clear, "QEMU's default CPU needs nothing that a host could lack.")
+    return _fit(outcomes, guest, "libvirt", f"{DOMCAPABILITIES} on it would settle it")
+
+
+@lru_cache(maxsize=1 << 16)
+def nova_precheck(
+    source: HostCpu, destination: HostCpu, guest: GuestCpu, *, nova: int, virt_type: str = "kvm"
+) -> Fit:
+    """Nova's verdict when `[workarounds] skip_cpu_compare_on_dest` is off."""
+    if virt_type != "kvm":
+        return Fit(Verdict.clear, "Without KVM, Nova compares no CPUs.")
+    if destination.arch == "aarch64":
+        return Fit(Verdict.clear, "On aarch64 Nova compares the destination only with itself.")
+    old = nova < HYPERVISOR_COMPARE_SINCE
+    compare = compare_host if old else compare_hypervisor
+    outcomes: dict[str | None, Outcome]
+    if source.arch != destination.arch:
+        outcomes = {None: blocked(_other_arch(source, destination))}
+    elif not source.is_x86:
+        outcomes = {None: unknown(_not_x86(source))}
+    elif guest.mode == "custom":
+        outcomes = {
+            model: whichever(
+                (compare(destination, Request(model, *each)) for each in guest.readings()),
+                BOTH_SIGNS,
+            )
+            for model in guest.models
+        }
+    elif model := source.reported_model:
+        requests = (
+            Request(model, vendor=source.vendor, listed=_cpu_info(view), measured=True)
+            for view in source.views
+        )
+        outcomes = {None: whichever((compare(destination, r) for r in requests), _SOURCE_UNSURE)}
+    else:
+        outcomes = {None: _without_cpu_info(source, destination, old)}
+    judge = "Nova's pre-check"
+    if guest.mode != "custom":
+        judge += ", which compares the source host's own CPU and not the guest's,"
+    remedy = f"{CAPABILITIES if old else DOMCAPABILITIES} on it would settle it"
+    return _fit(outcomes, guest, judge, remedy)
+
+
+def _named(source: HostCpu, destination: HostCpu, guest: GuestCpu, model: str) -> Outcome:
+    requests = (Request(model, *each) for each in guest.readings())
+    outcome = whichever((compare_hypervisor(destination, each) for each in requests), BOTH_SIGNS)
+    if _same_catalogues(source, destination):
+        return outcome
+    in_model = 0
+    for view in source.views:
+        if definition := source.definition(model, view):
+            in_model |= definition.features & view.offered.possible
+    carried = in_model & families.DROPPED_FROM_MODELS & ~guest.disabled & ~destination.offered.sure
+    if not carried:
+        return outcome
+    cause = (
+        f"the source's libvirt may count {listing(names(carried))} as part of {model}, and the "
+        "destination is not known to have it; `virsh dumpxml` shows whether a guest does"
+    )
+    return worst([outcome, unknown(cause, carried)])
+
+
+def _host_model(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outcome:
+    if frozen := source.host_model:
+        requests = [
+            _frozen_guest(source, frozen, view, destination, *reading)
+            for view in source.views
+            for reading in guest.readings()
+        ]
+        doubt = BOTH_SIGNS if guest.required & guest.disabled else _SOURCE_UNSURE
+        return whichever((compare_hypervisor(destination, each) for each in requests), doubt)
+    needed = source.offered.edited(guest.required, guest.disabled | families.INVTSC)
+    outcome = _other_vendor(source, destination) or flag_test(needed, destination.offered)
+    if outcome.verdict is Verdict.blocked:
+        return outcome
+    hosts = "it" if destination.host_model else "both hosts"
+    return unknown(
+        "the facts do not show which flags KVM gives a guest on the source; "
+        f"{DOMCAPABILITIES} on {hosts} would settle it"
+    )
+
+
+def _frozen_guest(
+    source: HostCpu,
+    frozen: Description,
+    view: View,
+    destination: HostCpu,
+    required: int,
+    disabled: int,
+) -> Request:
+    """The model and flags that libvirt puts in place of host-model when a guest starts."""
+    has, lacks = frozen.present & ~families.INVTSC, frozen.disabled
+    if not _same_catalogues(source, destination):
+        # The two hosts may expand the model's name differently, so spell out what differs.
+        has |= families.DROPPED_FROM_MODELS & view.offered.sure
+        lacks |= families.DROPPED_FROM_MODELS & ~view.offered.possible
+    return Request(
+        frozen.model or "",
+        (has | required) & ~disabled,
+        (lacks | disabled) & ~required,
+        source.vendor,
+        measured=True,
+    )
+
+
+def _passthrough(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outcome:
+    if other := _other_vendor(source, destination):
+        return other
+    masked = guest.disabled | families.INVTSC
+    pairs = [(source.offered, destination.offered)]
+    if _same_catalogues(source, destination):
+        pairs = [
+            (a.offered, b.offered) for a, b in zip(source.views, destination.views, strict=True)
+        ]
+    forth = whichever(flag_test(a.edited(remove=masked), b) for a, b in pairs)
+    back = whichever(flag_test(b.edited(remove=masked), a) for a, b in pairs)
+    if forth.verdict is Verdict.blocked:
+        return forth
+    identical = "host-passthrough needs identical CPUs"
+    numbers = source.signature, destination.signature
+    if (None not in numbers and numbers[0] != numbers[1]) or _differ(
+        source.family_model, destination.family_model
+    ):
+        return blocked(f"{identical}, and these are {_numbers(source)} and {_numbers(destination)}")
+    if back.verdict is Verdict.blocked:
+        return blocked(f"{identical}, and only the destination has {listing(names(back.missing))}")
+    if forth.verdict is back.verdict is Verdict.clear:
+        return CLEAR
+    return unknown(
+        f"{identical}, and the facts do not show what KVM offers on each; "
+        f"{DOMCAPABILITIES} on both hosts would settle it"
+    )
+
+
+def _cpu_info(view: View) -> Bounds:
+    kept = view.known_flags & ~families.NOT_IN_CPU_INFO
+    return Bounds(view.own.sure & kept, view.own.possible & kept)
+
+
+def _without_cpu_info(source: HostCpu, destination: HostCpu, old: bool) -> Outcome:
+    """What the pre-check must say whichever model the source's libvirt reports."""
+    may_ask_qemu = any(view.asks_qemu for view in destination.views) and (
+        destination.host_model is None or bool(destination.qemu_models)
+    )
+    if old or not may_ask_qemu:
+        available = destination.own if old else destination.offered
+        outcome = _other_vendor(source, destination) or whichever(
+            flag_test(_cpu_info(view), available) for view in source.views
+        )
+        if outcome.verdict is Verdict.blocked:
+            return outcome
+    return unknown(
+        "the facts do not hold the model and flags that the source reports to Nova; "
+        f"{CAPABILITIES} on the source would settle it"
+    )
+
+
+def _fit(outcomes: Mapping[str | None, Outcome], guest: GuestCpu, judge: str, remedy: str) -> Fit:
+    outcome = worst(outcomes.values())
+    if outcome.verdict is Verdict.clear:
+        return Fit(Verdict.clear, f"{judge} finds no blocker in the CPU.")
+    model = next(name for name, each in outcomes.items() if each is outcome)
+    missing = hidden = 0
+    for each in outcomes.values():
+        if each.verdict is outcome.verdict:
+            missing, hidden = missing | each.missing, hidden | each.hidden
+    verb = "would refuse" if outcome.verdict is Verdict.blocked else "may refuse"
+    reason = f"{judge} {verb} a guest with {model or guest.mode}: "
+    reason += outcome.explain("the destination", remedy)
+    if more := missing & ~outcome.missing:
+        reason += f"; for later models it also lacks {listing(names(more))}"
+    return Fit(outcome.verdict, f"{reason}.", names(missing), names(hidden), model)
+
+
+def _same_catalogues(one: HostCpu, other: HostCpu) -> bool:
+    return [view.catalogue for view in one.views] == [view.catalogue for view in other.views]
+
+
+def _differ(one: object, other: object) -> bool:
+    return one is not None and other is not None and one != other
+
+
+def _numbers(host: HostCpu) -> str:
+    numbers = host.signature or host.family_model or ()
+    return " ".join(
+        f"{n} {v}" for n, v in zip(("family", "model", "stepping"), numbers, strict=False)
+    )
+
+
+def _other_vendor(source: HostCpu, destination: HostCpu) -> Outcome | None:
+    if _differ(source.vendor, destination.vendor):
+        return blocked(f"the CPU vendors differ ({source.vendor} and {destination.vendor})")
+    return None
+
+
+def _other_arch(source: HostCpu, destination: HostCpu) -> str:
+    return f"the architectures differ ({source.arch} and {destination.arch})"
+
+
+def _not_x86(host: HostCpu) -> str:
+    return (
+        f"only x86 CPUs are catalogued, and these are {host.arch}; "
+        "`virsh hypervisor-cpu-compare` on the destination would settle it"
+    )
