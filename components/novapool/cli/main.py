@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from novapool.cli import baseline, check, cpu
+from novapool.cli import baseline, check, cpu, render
 
 app = typer.Typer(
     name="novapool",
@@ -17,6 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("check")(check.check)
+app.command("render")(render.render)
 app.command("cpu")(cpu.cpu)
 app.command("baseline")(baseline.baseline)
 
