@@ -13,6 +13,7 @@ from novapool.cloud.connections import CloudError
 from novapool.cloud.membership_wait import await_registration, disagreements
 from novapool.plan import AggregatePlan, Finding
 from novapool.resources.deployment import Deployment
+from novapool.resources.outputs import resolved
 from novapool.resources.reporting import Outcome, conclude, stop, unreachable
 
 
@@ -64,14 +65,15 @@ class HostAggregates(pulumi.ComponentResource):
                 ),
             )
 
-        self.ids = pulumi.Output.all(**{key: each.id for key, each in aggregates.items()})
-        self.members = pulumi.Output.all(**members)
-        self.flavor_ids = pulumi.Output.all(**self._flavors())
+        self.ids = resolved({key: each.id for key, each in aggregates.items()})
+        self.members = resolved(members)
+        self.flavor_ids = resolved(self._flavors())
         self.waiting = registered.apply(self._waiting)
         if pulumi.runtime.is_dry_run():
             self.outcome = registered.apply(self._unregistered)
         else:
-            self.outcome = self.ids.apply(lambda _: registered).apply(self._read_back)
+            applied = pulumi.Output.all(registered, self.ids)
+            self.outcome = applied.apply(lambda values: self._read_back(values[0]))
         if args.conclude:
             conclude(self.outcome)
         self.register_outputs({"waiting": self.waiting})

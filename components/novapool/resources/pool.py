@@ -15,6 +15,7 @@ from novapool.render.labels import CREDENTIALS_ANNOTATION
 from novapool.resources.deployment import Deployment
 from novapool.resources.nodes import ComputeNodes
 from novapool.resources.objects import annotated, await_rollout, register
+from novapool.resources.outputs import resolved
 from novapool.resources.reporting import Outcome, conclude
 
 
@@ -53,7 +54,7 @@ class ComputePool(pulumi.ComponentResource):
         spec = dict(workload.daemon_set["spec"])
         if workload.secret:
             values = {key: deployment.secrets[key] for key in workload.secret.needs}
-            data = pulumi.Output.secret(values).apply(workload.secret.fill)
+            data = pulumi.Output.secret(resolved(values)).apply(workload.secret.fill)
             secret = {**workload.secret.manifest, "data": data.apply(_encoded)}
             mounted.append(register(secret, self, args.nodes.prerequisites()))
             digest = data.apply(lambda files: _digest(json.dumps(files), plan.fleet.name))

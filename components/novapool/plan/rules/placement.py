@@ -100,7 +100,7 @@ def flavor_target(plan: Plan) -> Iterator[Finding]:
             ("group", flavor.group, plan.groups),
             ("pool", flavor.pool, pools),
         ):
-            if target in known:
+            if target and target in known:
                 sets.append(set(known[target]))
             elif target:
                 hint = (

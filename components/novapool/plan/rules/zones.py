@@ -23,7 +23,7 @@ def zone_name(plan: Plan) -> Iterator[Finding]:
     """Nova refuses some zone names, and gives others a meaning of its own."""
     longest = 255 - len(aggregate_name(plan.fleet.name, "zone", ""))
     label = plan.fleet.spec.zones.label
-    spellings = defaultdict(list)
+    spellings: dict[str, list[str]] = defaultdict(list)
     for zone, hosts in plan.zones.items():
         at = plan.fleet.locate(*(("hosts", hosts[0], "labels", label) if label else ("zones",)))
         if ":" in zone or zone != zone.strip() or not zone.isprintable() or len(zone) > longest:

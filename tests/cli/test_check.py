@@ -1,0 +1,91 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.fleets import CPUS, ROOT
+
+FLEET = f"""\
+version: 1
+openstack_release: epoxy
+defaults:
+  live_migration_interface: eth1
+pools:
+  epyc:
+    match: {{processor: amd-epyc}}
+    vcpu_type: EPYC-Rome
+    cpu_extra_flags: [-xsaves]
+zones: {{by: cpu}}
+hosts:
+  cmp-001:
+    labels: {{processor: amd-epyc}}
+    cpu: [{CPUS}/rome.capabilities.xml, {CPUS}/rome.domcapabilities.xml]
+"""
+
+
+def novapool(*arguments):
+    command = [sys.executable, "-m", "novapool", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def check(tmp_path, text, *options):
+    (tmp_path / "fleet.yaml").write_text(text)
+    return novapool("check", tmp_path / "fleet.yaml", *options)
+
+
+def test_json_places_each_host(tmp_path):
+    done = check(tmp_path, FLEET, "--json")
+    placed = json.loads(done.stdout)["hosts"]["cmp-001"]
+    assert (done.returncode, placed["pool"], placed["zone"]) == (0, "epyc", "amd-23-49-0")
+    assert placed["aggregates"] == [
+        "novapool-cpu-amd-23-49-0",
+        "novapool-pool-epyc",
+        "novapool-zone-amd-23-49-0",
+    ]
+
+
+def test_an_error_exits_1_with_its_line_hosts_and_flags(tmp_path):
+    broken = FLEET.replace("[-xsaves]", "[avx512f]")
+    done = check(tmp_path, broken, "--json")
+    found = json.loads(done.stdout)["findings"][0]
+    assert done.returncode == 1
+    assert [found[key] for key in ("rule", "severity", "hosts", "missing", "line")] == [
+        "cpu-startup",
+        "error",
+        ["cmp-001"],
+        ["avx512f"],
+        8,
+    ]
+    assert "fleet.yaml:8: error [cpu-startup]" in check(tmp_path, broken).stdout
+
+
+def test_invalid_input_exits_2_with_its_line(tmp_path):
+    done = check(tmp_path, FLEET.replace("vcpu_type", "vcpu_typ"))
+    assert done.returncode == 2
+    assert (
+        "fleet.yaml:8: pools.epyc.vcpu_typ: unknown key; did you mean 'vcpu_type'?" in done.stderr
+    )
+
+
+@pytest.mark.parametrize("stack", ["dev", "staging", "prod"])
+def test_the_shipped_stacks_have_no_errors(stack):
+    done = novapool("check", ROOT / "stacks" / stack / "fleet.yaml")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "0 errors" in done.stdout
+
+
+def test_check_imports_no_pulumi_or_cloud_client():
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "novapool",
+        "check",
+        "stacks/dev/fleet.yaml",
+    ]
+    lines = subprocess.run(command, capture_output=True, text=True, cwd=ROOT).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "pydantic" in imported
+    assert not imported & {"pulumi", "openstack", "kubernetes", "jinja2"}
