@@ -1,4 +1,4 @@
-"""Pings this host's nova-compute, or any conductor: bus_ping.py TOPIC [oslo.config arguments]."""
+"""Pings this host's nova-compute, or any conductor. Arguments: the topic, then oslo.config's."""
 
 from __future__ import annotations
 

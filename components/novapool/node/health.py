@@ -5,7 +5,6 @@ from __future__ import annotations
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 from . import layout
 from .pod import Failure, Pod
@@ -47,10 +46,9 @@ def _silence(pod: Pod) -> float | None:
 
 def _ping(pod: Pod, topic: str) -> str:
     """What went wrong, or nothing. A process of its own, as oslo.messaging retries for ever."""
-    program = Path(__file__).with_name("bus_ping.py")
     try:
         result = subprocess.run(
-            [sys.executable, str(program), topic, *pod.nova_arguments()],
+            [sys.executable, "-B", "-m", f"{__package__}.bus_ping", topic, *pod.nova_arguments()],
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,

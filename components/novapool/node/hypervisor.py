@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import socket
+from pathlib import Path
 
 from . import layout
 from .pod import Failure, NotYet, Pod
 
+_LISTENING = b"00010000"
+
 
 def run(pod: Pod, kvm: bool, seconds: float) -> None:
-    def connect() -> None:
-        with socket.socket(socket.AF_UNIX) as client:
-            client.settimeout(5)
-            try:
-                client.connect(str(pod.path(layout.LIBVIRT_SOCKET)))
-            except OSError:
-                raise NotYet(
-                    f"nothing listens on {layout.LIBVIRT_SOCKET}; see this node's libvirt pod"
-                ) from None
-
-    pod.retry(connect, seconds)
+    pod.retry(lambda: _look_for_listener(pod), seconds)
     if kvm and not pod.path("/dev/kvm").exists():
         raise Failure(
             "this node has no /dev/kvm; enable virtualisation in its firmware, "
             "or set `virt_type: qemu`"
         )
+
+
+def _look_for_listener(pod: Pod) -> None:
+    """Without connecting: libvirtd logs an error for each client that says nothing."""
+    path = bytes(pod.path(layout.LIBVIRT_SOCKET))
+    for line in Path("/proc/net/unix").read_bytes().splitlines():
+        fields = line.split(maxsplit=7)
+        if fields[3:4] == [_LISTENING] and fields[-1] in (path, b"/var" + path):
+            return
+    raise NotYet(f"nothing listens on {layout.LIBVIRT_SOCKET}; see this node's libvirt pod")

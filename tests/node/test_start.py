@@ -1,0 +1,160 @@
+"""The steps before nova-compute, with small programs in place of Nova, LVM and libvirt."""
+
+import base64
+import os
+import pwd
+import signal
+
+import pytest
+
+from novapool.node import layout
+from novapool.render import render_pool
+from tests.node.sandbox import Sandbox, wait_until
+from tests.render.fleets import CINDER_FSID, EVERYTHING, plan_of
+
+KEY = base64.b64encode(b"the raw key").decode()
+LIBVIRT = """
+import os, pathlib
+store = pathlib.Path(os.environ["NOVAPOOL_ROOT"])
+class libvirtError(Exception): pass
+class open:
+    def __init__(self, uri): pass
+    def close(self): pass
+    def listSecrets(self): return [file.stem for file in store.glob("*.xml")]
+    def secretDefineXML(self, xml):
+        (store / (xml.split("uuid>")[1][:36] + ".xml")).write_text(xml)
+    def secretLookupByUUIDString(self, uuid): return self
+    def setValue(self, value): (store / "value").write_bytes(value)
+"""
+
+needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can change users")
+
+
+def install(box: Sandbox, pool: str, key: str = KEY, **changes: object) -> None:
+    workload = render_pool(plan_of(EVERYTHING, changes), pool)
+    box.install(workload)
+    assert workload.secret
+    for name, text in workload.secret.fill(dict.fromkeys(workload.secret.needs, key)).items():
+        box.write(f"{layout.SECRET}/{name}", text)
+    box.write(layout.PINNED_ID)
+    box.write("/dev/kvm")
+    box.write("/lib/libvirt.py", LIBVIRT)
+    box.program("nova-compute", 'echo "$$ $(id -u) $*" >launched.new; mv launched.new launched')
+    for tool in ("sudo", "privsep-helper", "vgs", "cryptsetup"):
+        box.program(tool, "true")
+
+
+@pytest.fixture
+def libvirt(box: Sandbox) -> None:
+    box.listen(layout.LIBVIRT_SOCKET)
+
+
+@pytest.mark.usefixtures("libvirt")
+def test_nova_replaces_the_launcher_and_holds_the_lock_until_it_ends(box: Sandbox) -> None:
+    install(box, "default")
+    box.program("nova-compute", "touch running; exec sleep 60")
+    first = box.start(box.phase("start"))
+    wait_until(box.path("/var/lib/nova/running").exists)
+    assert f"another nova-compute (pid {first.pid})" in box.refusal(box.phase("start"))
+
+    box.program("nova-compute", "true")
+    second = box.start(box.phase("start", patience=0.1))
+    first.terminate()
+    assert (first.wait(), second.wait()) == (-signal.SIGTERM, 0)
+
+
+@pytest.mark.usefixtures("libvirt")
+def test_keys_reach_libvirt_and_private_files_but_no_log(box: Sandbox) -> None:
+    install(box, "lvm")
+    result = box.run(box.phase("start"))
+    assert result.returncode == 0, result.stderr
+    assert KEY not in result.stdout + result.stderr + box.read("/var/lib/nova/launched")
+    assert box.read("/value") == "the raw key"
+    assert "private='yes'" in box.read(f"/{CINDER_FSID}.xml")
+    keyring = f"{layout.GENERATED}/ceph-{CINDER_FSID}.keyring"
+    assert box.read(keyring) == f"[client.cinder]\nkey = {KEY}\n"
+    for private in (keyring, f"{layout.FRAGMENTS}/credentials.conf"):
+        assert box.path(private).stat().st_mode & 0o777 == 0o400
+
+
+@pytest.mark.usefixtures("libvirt")
+def test_an_adopted_ceph_secret_keeps_its_definition(box: Sandbox) -> None:
+    install(box, "lvm")
+    box.write(f"/{CINDER_FSID}.xml", "earlier")
+    box.succeeds(box.phase("start"))
+    assert (box.read(f"/{CINDER_FSID}.xml"), box.read("/value")) == ("earlier", "the raw key")
+
+
+@pytest.mark.usefixtures("libvirt")
+def test_a_malformed_ceph_key_is_not_shown(box: Sandbox) -> None:
+    install(box, "ceph", key="key = hush")
+    reason = box.refusal(box.phase("start"))
+    assert "client.nova is not base64" in reason
+    assert "hush" not in reason
+
+
+@pytest.mark.usefixtures("libvirt")
+def test_a_missing_volume_group_is_named(box: Sandbox) -> None:
+    install(box, "lvm")
+    box.program("vgs", 'echo "$1 not found" >&2; exit 5')
+    assert "nova-vol not found" in box.refusal(box.phase("start"))
+
+
+@pytest.mark.usefixtures("libvirt")
+def test_iscsiadm_is_the_nodes(box: Sandbox) -> None:
+    install(box, "lvm")
+    box.program("nsenter", "printf '%s|' \"$@\"")
+    box.program("nova-compute", "iscsiadm -m 'a b'")
+    called = box.run(box.phase("start")).stdout
+    assert called.startswith("--target|1|--mount|")
+    assert called.endswith("|iscsiadm|-m|a b|")
+
+
+@pytest.mark.usefixtures("libvirt")
+def test_a_kvm_pool_needs_the_device(box: Sandbox) -> None:
+    install(box, "default")
+    box.path("/dev/kvm").unlink()
+    assert "no /dev/kvm" in box.refusal(box.phase("start"))
+
+
+@pytest.mark.usefixtures("libvirt")
+def test_the_network_agent_is_waited_for(box: Sandbox) -> None:
+    install(box, "raw")
+    box.path("/dev/kvm").unlink()
+    assert "/run/openvswitch/db.sock" in box.refusal(box.phase("start"))
+    box.write("/run/openvswitch/db.sock")
+    box.succeeds(box.phase("start"))
+
+
+def test_a_stale_libvirt_socket_does_not_count(box: Sandbox) -> None:
+    install(box, "default")
+    box.listen(layout.LIBVIRT_SOCKET).close()
+    assert "see this node's libvirt pod" in box.refusal(box.phase("start"))
+
+
+@pytest.mark.usefixtures("libvirt")
+def test_the_bus_is_verified_with_the_images_ca_bundle(box: Sandbox) -> None:
+    install(box, "default", **{"control_plane/ca_config_map": None})
+    assert "no CA bundle" in box.refusal(box.phase("start"))
+    box.write("/etc/pki/tls/certs/ca-bundle.crt", "bundle")
+    box.succeeds(box.phase("start"))
+    assert box.read(layout.SYSTEM_CA) == "bundle"
+
+
+@needs_root
+@pytest.mark.usefixtures("libvirt")
+def test_nova_runs_as_the_images_user_and_guests_files_keep_their_owner(box: Sandbox) -> None:
+    install(box, "default")
+    box.root.chmod(0o755)
+    disk = box.write("/var/lib/nova/instances/guest/disk")
+    box.succeeds(box.phase("start", user="nobody"))
+    nobody = pwd.getpwnam("nobody").pw_uid
+    assert box.read("/var/lib/nova/launched").split()[1] == str(nobody)
+    assert (disk.parents[1].stat().st_uid, disk.stat().st_uid) == (nobody, 0)
+
+
+@needs_root
+def test_an_image_with_another_uid_does_not_take_over_guests(box: Sandbox) -> None:
+    install(box, "default")
+    os.chown(box.write("/var/lib/nova/instances/disk").parent, 42424, 42424)
+    assert "belongs to uid 42424" in box.refusal(box.phase("start", user="nobody"))
