@@ -1,0 +1,47 @@
+"""Known ways in which a migration that nothing blocks can still go wrong."""
+
+from collections.abc import Hashable, Iterator
+
+from novapool.cpu import known_hazards
+from novapool.plan.migration.aspect import aspect
+from novapool.plan.migration.kinds import HostKind
+from novapool.plan.migration.reasons import Reason, note
+from novapool.plan.migration.versions import numbers
+
+KERNEL_SKEW = "kernel-skew"
+UNCONFIRMED = "The source's kernel is not given; `uname -r` shows it."
+
+
+def _series(kind: HostKind) -> str:
+    return ".".join(map(str, numbers(kind.kernel)[:2]))
+
+
+def _exposure(kind: HostKind) -> Hashable:
+    return kind.cpu, kind.guests, kind.virt_type, _series(kind)
+
+
+@aspect(_exposure, lambda kind: (kind.cpu, _series(kind)))
+def known(source: HostKind, destination: HostKind) -> Iterator[Reason]:
+    if not (source.cpu and destination.cpu and source.virt_type == "kvm"):
+        return
+    for guest in source.guests:
+        for hazard in known_hazards(
+            source.cpu,
+            destination.cpu,
+            guest,
+            source_kernel=source.kernel,
+            destination_kernel=destination.kernel,
+        ):
+            caveat = "" if hazard.confirmed else f" {UNCONFIRMED}"
+            yield note(hazard.id, f"{hazard.message}{caveat} (See {hazard.source}.)")
+
+
+@aspect(_series)
+def kernel_skew(source: HostKind, destination: HostKind) -> Iterator[Reason]:
+    ours, theirs = _series(source), _series(destination)
+    if ours and theirs and ours != theirs:
+        yield note(
+            KERNEL_SKEW,
+            f"The hosts run Linux {ours} and {theirs}. KVM's saved state can differ between "
+            "kernels in ways that no CPU flag shows, so move one guest first and check it.",
+        )

@@ -1,0 +1,134 @@
+"""Kinds of host. Hosts of one kind get the same migration verdicts, so each is judged once."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from novapool.cpu import GuestCpu, HostCpu, Verdict, check_startup
+from novapool.fleet.settings import Settings
+from novapool.fleet.storage import Backend
+from novapool.plan.memo import per_plan
+from novapool.plan.model import HostPlan, Plan, PoolPlan
+
+
+class Storage(NamedTuple):
+    """Where a host keeps its guests' disks, and which volumes it can attach."""
+
+    backend: Backend
+    fsid: str | None = None
+    pool: str | None = None
+    secret: str | None = None
+    """The libvirt secret that guests' Ceph disks refer to."""
+    secrets: frozenset[str] = frozenset()
+    """Every libvirt secret that the host defines."""
+    volumes: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        return f"Ceph pool {self.pool} of {self.fsid}" if self.backend == "ceph" else self.backend
+
+
+class HostKind(NamedTuple):
+    """All that decides a migration verdict for a host. It holds no name of a host or pool."""
+
+    cpu: HostCpu | None
+    guests: tuple[GuestCpu, ...]
+    """The CPU of new guests, then the earlier ones that this host can have started."""
+    machine_types: tuple[str, ...]
+    """The machine types that the settings name, now or earlier."""
+    virt_type: str
+    skip_cpu_compare_on_dest: bool
+    nova: int
+    storage: Storage
+    libvirt: str | None
+    qemu: str | None
+    kernel: str | None
+    microcode: int | None
+    zone: str | None
+    cell: str | None
+    runs_compute: bool
+    starts: bool
+    """False if nova-compute is proven to fail its start-up check."""
+
+    @property
+    def in_service(self) -> bool:
+        return self.runs_compute and self.starts
+
+
+def host_kinds(plan: Plan) -> Mapping[HostKind, tuple[str, ...]]:
+    """The plan's hosts by kind, both in the order of the hosts' names."""
+    return _index(plan)[0]
+
+
+def kind_of(plan: Plan, host: str) -> HostKind:
+    """Raises KeyError for a host that is not in the plan."""
+    return _index(plan)[1][host]
+
+
+@per_plan
+def _index(plan: Plan) -> tuple[dict[HostKind, tuple[str, ...]], dict[str, HostKind]]:
+    # Sort hosts by cheap keys first, since hashing a kind calls back into Python.
+    alike: dict[tuple[object, ...], list[str]] = defaultdict(list)
+    for name, host in plan.hosts.items():
+        v = host.facts.versions
+        key = id(host.cpu), host.pool, host.zone, v.libvirt, v.qemu, v.kernel, v.microcode
+        alike[key].append(name)
+
+    nova = plan.fleet.release.nova
+    storages = {name: _storage(pool.settings) for name, pool in plan.pools.items()}
+    members: dict[HostKind, list[str]] = defaultdict(list)
+    for names in alike.values():
+        host = plan.hosts[names[0]]
+        members[_kind(host, plan.pools[host.pool], storages[host.pool], nova)] += names
+    kinds = {kind: tuple(sorted(names)) for kind, names in members.items()}
+    return kinds, {name: kind for kind, names in kinds.items() for name in names}
+
+
+def _kind(host: HostPlan, pool: PoolPlan, storage: Storage, nova: int) -> HostKind:
+    settings, versions, cpu = pool.settings, host.facts.versions, host.cpu
+
+    def may_start(guest: GuestCpu) -> bool:
+        if cpu is None:
+            return True
+        startup = check_startup(cpu, guest, nova=nova, virt_type=settings.virt_type)
+        return startup.verdict is not Verdict.blocked
+
+    types = (settings.machine_type, *(earlier.machine_type for earlier in settings.earlier))
+    return HostKind(
+        cpu=cpu,
+        guests=tuple(dict.fromkeys((pool.guest, *filter(may_start, pool.earlier)))),
+        machine_types=tuple(dict.fromkeys(filter(None, types))),
+        virt_type=settings.virt_type,
+        skip_cpu_compare_on_dest=settings.skip_cpu_compare_on_dest,
+        nova=nova,
+        storage=storage,
+        libvirt=versions.libvirt,
+        qemu=versions.qemu,
+        kernel=versions.kernel,
+        microcode=_revision(versions.microcode or (cpu.microcode if cpu else None)),
+        zone=host.zone,
+        cell=settings.cell,
+        runs_compute=host.runs_compute,
+        starts=may_start(pool.guest),
+    )
+
+
+def _storage(settings: Settings) -> Storage:
+    volumes = {f"Ceph cluster {each.fsid}" for each in settings.volumes.ceph}
+    if settings.volumes.iscsi:
+        volumes.add("iSCSI")
+    secrets = frozenset(each.libvirt_secret for each in settings.volumes.ceph)
+    if settings.images.kind != "ceph":
+        return Storage(settings.images.kind, secrets=secrets, volumes=frozenset(volumes))
+    ceph = settings.images.ceph
+    secret = ceph.libvirt_secret
+    return Storage("ceph", ceph.fsid, ceph.pool, secret, secrets | {secret}, frozenset(volumes))
+
+
+def _revision(microcode: str | None) -> int | None:
+    """libvirt prints a revision in decimal and the kernel in hexadecimal."""
+    if microcode is None:
+        return None
+    try:
+        return int(microcode, 16 if microcode.lower().startswith("0x") else 10)
+    except ValueError:
+        return None
