@@ -191,6 +191,18 @@ def test_thin_facts_never_contradict(folder, tmp_path):
     assert tally["models", True] < tally["models", False]
 
 
+def test_a_bare_hypervisor_cpu_gets_the_flag_test():
+    differing = total = 0
+    for name in measured():
+        truth = expected()["hosts"][name]["hypervisor"]
+        usable = set(usable_models(host(name, "hypervisor-cpu")).usable)
+        assert usable == set(truth["compatible_models_by_flags"]), name
+        if "qemu_usable_models" in truth:
+            differing += len(usable ^ set(truth["compatible_models"]))
+            total += len(expected()["models"])
+    print(f"hypervisor-cpu: {differing} of {total} differ from the answer with QEMU's list")
+
+
 def test_baselines_give_up_nothing_silently():
     for case in expected()["baselines"]:
         hosts = {name: host(name, "best") for name in case["hosts"] if name in measured()}

@@ -220,28 +220,30 @@ def _generations(kinds: Kinds, nova: int) -> list[Tier]:
     for kind in kinds:
         members[(recommend(frozenset([kind]), nova) or base).models[0]].append(kind)
 
-    def richness(model: str) -> tuple[int, int, str]:
-        flags = _worth_naming(members[model][0].model_flags(model).sure)
-        return (flags & ~families.SWITCHABLE).bit_count(), flags.bit_count(), model
-
-    order = sorted(members, key=richness)
-    base_core = _flags_on(kinds, base) & ~families.SWITCHABLE
+    core = {name: _defining(some[0].model_flags(name).sure) for name, some in members.items()}
+    order = sorted(members, key=lambda name: (core[name].bit_count(), name))
+    base_core = _defining(_flags_on(kinds, base))
+    # A richer model is listed wherever it fits, with flags that let its guests move among those.
+    extras, listed = [], set()
+    for model in order:
+        able = [kind for kind in kinds if not core[model] & ~kind.offered.sure]
+        if able and core[model] & ~base_core and core[model] not in listed:
+            listed.add(core[model])
+            unwanted = unwanted_flags(able, model, common_flags(able, nova)) & ~base.required
+            extras.append((model, unwanted, set(able)))
     tiers = []
-    for index, name in enumerate(order):
-        here, best = members[name], base
-        for model in order[: index + 1]:
-            # A model's guests must be able to go to its own generation's hosts too.
-            both = [*here, *members[model]]
-            unwanted = unwanted_flags(both, model, common_flags(both, nova)) & ~base.required
-            adds = (
-                _worth_naming(both[0].model_flags(model).sure) & ~families.SWITCHABLE & ~base_core
-            )
+    for name in order:
+        best = base
+        for model, unwanted, hosts in extras:
             longer = setting((*best.models, model), base.required, best.disabled | unwanted)
-            fits = not _worth_naming(unwanted) & ~families.SWITCHABLE or model == name
-            if adds and fits and model not in best.models and starts_on(here, longer, nova):
+            if hosts.issuperset(members[name]) and starts_on(members[name], longer, nova):
                 best = longer
-        tiers.append(Tier(name, _names(kinds, here), best))
+        tiers.append(Tier(name, _names(kinds, members[name]), best))
     return tiers
+
+
+def _defining(flags: int) -> int:
+    return _worth_naming(flags) & ~families.SWITCHABLE
 
 
 def _notes(

@@ -11,7 +11,7 @@ from functools import lru_cache
 from novapool.cpu import qemu
 from novapool.cpu.catalogue import Model
 from novapool.cpu.description import QemuModel
-from novapool.cpu.flags import EVERY_FLAG, Bounds, listing, names
+from novapool.cpu.flags import Bounds, listing, names
 from novapool.cpu.host import HostCpu, View
 from novapool.cpu.spelling import is_versioned
 from novapool.cpu.verdict import (
@@ -112,9 +112,10 @@ def _by_flags(host: HostCpu, view: View, available: Bounds, request: Request) ->
     if strange := (request.required | request.disabled | listed.sure) & ~view.known_flags:
         cause = f"{view.catalogue.label} has no CPU flag {listing(names(strange))}"
         if host.catalogue_is_exact or len(host.views) > 1:
+            if request.measured:
+                return blocked(cause, outcome.missing | strange & ~request.disabled)
             # A name that a person wrote and no libvirt knows is a misspelling, not a lack.
-            real = EVERY_FLAG if request.measured else host.catalogues.newest.flags
-            return blocked(cause, (outcome.missing & ~strange | strange & real) & ~request.disabled)
+            return blocked(cause, strange & request.required & host.catalogues.newest.flags)
         outcome = worst([unknown(f"{cause}, but the host's may; {OWN_MAP}", strange), outcome])
     if model is None:
         return worst([outcome, unknown(f"no catalogue defines {request.model}; {OWN_MAP}")])

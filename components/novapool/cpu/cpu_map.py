@@ -6,7 +6,7 @@ from typing import TypedDict
 from xml.etree.ElementTree import Element
 
 from novapool.cpu.errors import CpuInputError
-from novapool.cpu.files import parse_xml, read_bytes
+from novapool.cpu.files import MAX_NAMES, parse_xml, read_bytes
 from novapool.cpu.text import decode_text
 
 
@@ -35,6 +35,8 @@ def read_cpu_map(folder: Path) -> Table:
         name = element.get("name")
         if not name:
             raise CpuInputError(f"a <{element.tag}> has no name", path)
+        if max(len(features), len(models)) >= MAX_NAMES:
+            raise CpuInputError(f"the map has more than {MAX_NAMES:,} features or models", path)
         if element.tag == "feature":
             features[name] = None
             aliases.update((alias.get("name", ""), name) for alias in element.findall("alias"))
@@ -107,8 +109,8 @@ def _definitions(folder: Path) -> Iterator[tuple[Path, Element]]:
             "(libvirt installs one at /usr/share/libvirt/cpu_map)",
             folder,
         )
-    for include in _parse(index).findall("arch[@name='x86']//include"):
-        name = include.get("filename", "")
+    includes = _parse(index).findall("arch[@name='x86']//include")
+    for name in dict.fromkeys(include.get("filename", "") for include in includes):
         if not name or Path(name).name != name:
             raise CpuInputError(f"the include {name!r} is not a file of this folder", index)
         for element in _parse(folder / name):

@@ -57,5 +57,5 @@ SWITCHABLE = (
     | SVM
     | DROPPED_FROM_MODELS
     | mask("tsx-ldtrk xsaves xsaveopt arat rdtscp vme umip pku la57 clzero xsaveerptr wbnoinvd")
-    | mask("pdpe1gb core-capability split-lock-detect")
+    | mask("pcid pdpe1gb core-capability split-lock-detect")
 )

@@ -12,6 +12,8 @@ from novapool.cpu.errors import CpuInputError
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 64
 MAX_NODES = 200_000
+MAX_NAMES = 2000
+"""Flags in one CPU, and flags or models in one map."""
 
 _TOO_DEEP = f"the document is nested more than {MAX_DEPTH} levels deep"
 _TOO_MANY = f"the document has more than {MAX_NODES:,} tags or values; no CPU needs so many"

@@ -16,12 +16,17 @@ _PASSED_ON = families.X86_64 | mask(
 )
 _PASSED_ON_BY_INTEL = mask("rdtscp pcid invpcid hle rtm mpx tsc-deadline")
 
-# A processor of 2019 or later runs no KVM so old that it lacks these flags of 2018 or earlier.
-_RECENT_SILICON = mask("avx512vnni gfni wbnoinvd")
-_PASSED_ON_WHEN_RECENT = mask(
-    "arat rdtscp tsc_adjust xsaveopt xsavec xgetbv1 spec-ctrl ssbd ibpb "
-    "avx512vnni avx512ifma avx512vbmi avx512vbmi2 avx512bitalg avx512-vpopcntdq "
-    "gfni vaes vpclmulqdq"
+# A processor does not run a KVM older than itself. Each entry has flags that date a processor
+# (to 2015 or later, and to 2019 or later) and the flags that KVM had learnt by then.
+_PASSED_ON_BY_AGE = (
+    (mask("xsavec"), mask("arat xsaveopt xsavec xgetbv1")),
+    (
+        mask("avx512vnni gfni wbnoinvd"),
+        mask(
+            "arat rdtscp tsc_adjust spec-ctrl ssbd ibpb avx512vnni avx512ifma avx512vbmi "
+            "avx512vbmi2 avx512bitalg avx512-vpopcntdq gfni vaes vpclmulqdq"
+        ),
+    ),
 )
 
 # KVM can offer these on a host that does not show them. It also gives each vendor's
@@ -41,8 +46,9 @@ def offered_by(host: Bounds, vendor: str | None, vmx_details: int) -> Bounds:
         passed |= _PASSED_ON_BY_INTEL
     else:
         added |= _EMULATED_ON_AMD
-    if host.sure & _RECENT_SILICON:
-        passed |= _PASSED_ON_WHEN_RECENT
+    for marks, learnt in _PASSED_ON_BY_AGE:
+        if host.sure & marks:
+            passed |= learnt
     # libvirt reads the vmx-* bits from registers that it cannot always reach.
     for parent, children in (("vmx", vmx_details), ("svm", mask("svme-addr-chk"))):
         if host.possible & mask(parent):

@@ -81,7 +81,8 @@ def _most_alike(hosts: frozenset[HostCpu], name: str) -> list[str]:
     ranked = sorted(
         (
             *oddness(model, hosts),
-            ((model.features ^ wanted.features) & ~families.SWITCHABLE).bit_count(),
+            (wanted.features & ~model.features & ~families.SWITCHABLE).bit_count(),
+            (model.features & ~wanted.features & ~families.SWITCHABLE).bit_count(),
             (model.features & ~offered).bit_count(),
             (model.features ^ wanted.features).bit_count(),
             model.name,

@@ -1,6 +1,6 @@
 """Where QEMU's definition of a named model departs from libvirt's map.
 
-Both lists come from the blockers that QEMU reports in `virsh domcapabilities`. They are used only
+The flags come from the blockers that QEMU reports in `virsh domcapabilities`. They are used only
 when a host's facts do not hold QEMU's own answer.
 """
 
@@ -13,6 +13,9 @@ MAY_WAIVE = (
     | families.ARCH_CAPABILITIES
     | mask("monitor acpi invtsc mpx rdtscp succor overflow-recov arch-capabilities")
 )
+
+# QEMU no longer has these models, although the map keeps them.
+REMOVED = ("Icelake-Client", "Icelake-Client-noTSX")
 
 _MAY_ADD = {
     "Haswell": mask("abm f16c rdrand"),

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache, reduce
 from operator import and_, or_
 
-from novapool.cpu import families
+from novapool.cpu import families, qemu
 from novapool.cpu.catalogue import Model
 from novapool.cpu.flags import mask, names, vmx_details
 from novapool.cpu.guest import GuestCpu
@@ -93,7 +93,7 @@ def candidates(hosts: Collection[HostCpu]) -> Iterator[Model]:
         models |= catalogue.models
     for key, model in models.items():
         listed = all(key in host.qemu_models for host in hosts if host.qemu_models)
-        if listed and not model.retired:
+        if listed and not model.retired and model.name not in qemu.REMOVED:
             yield model
 
 

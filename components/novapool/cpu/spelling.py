@@ -1,6 +1,7 @@
 """The kernel's and the vendors' names for things, in libvirt's spelling."""
 
 import re
+import unicodedata
 
 _IRREGULAR = {
     "dts": "ds",
@@ -51,10 +52,10 @@ def libvirt_flag(kernel_flag: str) -> str:
 
 
 def libvirt_vendor(name: str | None) -> str | None:
-    name = (name or "").strip()
+    name = unicodedata.normalize("NFKC", name or "").strip()
     if name.lower() in ("", "unknown", "vendorunknown"):
         return None
-    return _VENDORS.get(name.lower(), name)
+    return _VENDORS.get(squeezed(name), name)
 
 
 def libvirt_arch(name: str) -> str:

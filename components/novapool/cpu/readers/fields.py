@@ -4,16 +4,19 @@ import re
 from collections.abc import Collection
 
 from novapool.cpu.errors import CpuInputError
+from novapool.cpu.files import MAX_NAMES
 from novapool.cpu.flags import mask
-
-MAX_FLAGS = 2000
 
 _FLAG = re.compile(r"[a-z0-9][a-z0-9_.+-]{0,63}")
 
 
+def check_count(flags: Collection[object]) -> None:
+    if len(flags) > MAX_NAMES:
+        raise CpuInputError(f"the file lists more than {MAX_NAMES:,} flags for one CPU")
+
+
 def flag_names(raw: Collection[object]) -> list[str]:
-    if len(raw) > MAX_FLAGS:
-        raise CpuInputError(f"the file lists more than {MAX_FLAGS:,} flags for one CPU")
+    check_count(raw)
     cleaned = [each.strip().lower() if isinstance(each, str) else "" for each in raw]
     for given, name in zip(raw, cleaned, strict=True):
         if not _FLAG.fullmatch(name):

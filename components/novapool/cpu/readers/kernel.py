@@ -47,6 +47,7 @@ _FIELDS = frozenset(
     | {"features", "cpu implementer", "cpu part", "model name", "cpu", "processor"}
 )
 _CONTINUATION = re.compile(r"(?=.*\S)[a-z0-9_ \t]+")
+_WIDEST_TERMINAL = 300
 
 Field = tuple[str, str, int | None]
 
@@ -74,7 +75,7 @@ def _text_fields(text: str) -> Iterator[Field]:
     for number, line in enumerate(lines, 1):
         label, colon, value = line.partition(":")
         if colon and (key := _key(label)) in _FIELDS:
-            if key == "flags":
+            if key == "flags" and len(line) < _WIDEST_TERMINAL:
                 rest = (lines[index] for index in range(number, len(lines)))
                 value = _unfold(line, list(takewhile(_CONTINUATION.fullmatch, rest)))
             yield key, value.strip(), number
@@ -114,7 +115,7 @@ def _describe(found: Iterable[Field], format: Format) -> Description:
     arch = libvirt_arch(first.get("architecture") or _guess_arch(first))
     flag_lines = values.get("flags") or values.get("features") or {}
     # A guest may run on any of the processors, so it has what they all have.
-    each = [set(fields.flag_names(line.split())) for line in flag_lines]
+    each = [_words(text, line) for text, line in flag_lines.items()]
     words = set.intersection(*each) if each else set()
     if arch not in X86_ARCHES:
         model = first.get("cpu part") or first.get("model name") or first.get("cpu")
@@ -140,9 +141,17 @@ def _describe(found: Iterable[Field], format: Format) -> Description:
         fields.family_model(first.get("cpu family"), first.get("model")),
         min((each for each in steppings if each is not None), default=None),
         fields.microcode(first.get("microcode")),
-        present=_translate(words, vendor),
+        # Old 64-bit kernels hide sep, which every such processor has.
+        present=_translate(words, vendor) | mask("sep"),
         hidden=EVERY_FLAG & ~_SHOWN | (0 if vendor else mask("spec-ctrl")),
     )
+
+
+def _words(text: str, line: int | None) -> set[str]:
+    try:
+        return set(fields.flag_names(text.split()))
+    except CpuInputError as error:
+        raise CpuInputError(error.message, line=line) from None
 
 
 def _guess_arch(first: dict[str, str]) -> str:

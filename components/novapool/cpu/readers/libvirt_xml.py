@@ -13,7 +13,11 @@ from novapool.cpu.flags import EVERY_FLAG, mask
 from novapool.cpu.readers import fields
 from novapool.cpu.spelling import X86_ARCHES, libvirt_arch, libvirt_vendor
 
-_ROOT = re.compile(r"<(domainCapabilities|capabilities|cpu)[\s>/]")
+# A root starts a line, which a tag in a pasted command such as `grep '<cpu>'` does not.
+_ROOT = re.compile(
+    r"^[ \t]*(?:<\?xml[^>]{0,200}>[ \t]*)?(<(domainCapabilities|capabilities|cpu|domain)[\s>/])",
+    re.MULTILINE,
+)
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _USABLE = {"yes": True, "no": False}
 _NEVER_OFFERED = mask("osxsave est tm2 pbe skinit wdt")
@@ -27,13 +31,19 @@ def read_xml(text: str) -> Description:
         text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     opening = _ROOT.search(text)
     if not opening:
-        root = parse_xml(text, text.index("<"))
+        root = parse_xml(text, max(text.find("<"), 0))
         raise CpuInputError(
             f"expected <domainCapabilities>, <capabilities> or <cpu>, but found <{root.tag:.80}>"
         )
-    closing = re.compile(rf"</{opening[1]}\s*>").search(text, opening.start())
+    if opening[2] == "domain":
+        raise CpuInputError(
+            "this is a guest's XML, which does not describe its host; "
+            "use the output of `virsh domcapabilities`",
+            line=line_at(text, opening.start()),
+        )
+    closing = re.compile(rf"</{opening[2]}\s*>").search(text, opening.start())
     end = closing.end() if closing else len(text)
-    root = parse_xml(text, opening.start(), end)
+    root = parse_xml(text, opening.start(1), end)
     if second := _ROOT.search(text, end):
         raise CpuInputError(
             "a second description starts here; save each in a file of its own and list both",
@@ -69,10 +79,12 @@ def _domcapabilities(root: Element) -> Description:
 
 
 def _qemu_models(custom: Element) -> tuple[QemuModel, ...]:
-    blockers = {
-        element.get("model"): _blockers(tuple([feature.get("name") for feature in element]))
+    listed = {
+        element.get("model"): tuple([feature.get("name") for feature in element])
         for element in custom.findall("blockers")
     }
+    fields.check_count(set().union(*listed.values()))
+    blockers = {model: _blockers(flags) for model, flags in listed.items()}
     usable = {(each.text or "").strip(): each.get("usable", "") for each in custom.findall("model")}
     return tuple(
         QemuModel(name, _USABLE.get(usable[name]), blockers.get(name, 0)) for name in sorted(usable)

@@ -1,0 +1,89 @@
+import json
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from novapool.cli.main import app
+from tests.cpu.examples import ARM, FOLDER
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def files(*names):
+    return [path for name in names for path in sorted(FOLDER.glob(f"{name}.*"))]
+
+
+def write_fleet(folder, **defaults):
+    hosts = {
+        name: {"labels": {"kind": kind}, "cpu": list(map(str, files(name)))}
+        for name, kind in (("broadwell", "old"), ("skylake", "new"), ("icelake", "new"))
+    }
+    fleet = {
+        "version": 1,
+        "openstack_release": "2025.1",
+        "defaults": {"live_migration_interface": "eth1", **defaults},
+        "pools": {"new": {"match": {"kind": "new"}}, "empty": {"match": {"kind": "none"}}},
+        "hosts": hosts | {"unread": {"labels": {"kind": "new"}}},
+    }
+    path = folder / "fleet.yaml"
+    path.write_text(yaml.safe_dump(fleet))
+    return path
+
+
+def test_json():
+    result = run("baseline", *files("broadwell", "icelake"), "--json")
+    advice = json.loads(result.stdout)
+    assert result.exit_code == 0
+    assert advice["hosts"] == ["broadwell", "icelake"]
+    assert advice["recommended"]["model"] == "Broadwell-noTSX-IBRS"
+    assert advice["recommended"]["model"] in advice["usable"]
+    assert "+md-clear" in advice["recommended"]["extra_flags"]
+    assert advice["held_down_by"][0]["hosts"] == ["broadwell"]
+
+
+def test_the_yaml_can_be_pasted(tmp_path):
+    advice = json.loads(run("baseline", "--fleet", write_fleet(tmp_path), "--json").stdout)
+    fleet = write_fleet(tmp_path, **yaml.safe_load(advice["yaml"]))
+    assert run("check", fleet).exit_code == 0
+
+
+def test_one_pool_of_a_fleet(tmp_path):
+    result = run("baseline", "--fleet", write_fleet(tmp_path), "--pool", "new", "--json")
+    advice = json.loads(result.stdout)
+    assert (advice["hosts"], advice["no_facts"]) == (["icelake", "skylake"], ["unread"])
+    assert advice["level"] == 4
+
+
+def test_for_a_person():
+    said = run("baseline", *files("broadwell", "skylake", "rome")).stdout
+    for part in ("several vendors", "vcpu_type: EPYC-Rome", "Without 1 host", "x86-64-v3"):
+        assert part in said
+
+
+def test_no_recommendation_exits_1(tmp_path):
+    (tmp_path / "arm.xml").write_text(ARM)
+    result = run("baseline", tmp_path / "arm.xml", "--json")
+    assert (result.exit_code, json.loads(result.stdout)["recommended"]) == (1, None)
+
+
+def test_every_unreadable_file_is_named():
+    result = run("baseline", "one.xml", "two.xml")
+    assert result.exit_code == 2
+    assert result.stderr.count("cannot read") == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--pool", "nope"], "there is no pool"),
+        (["--pool", "empty"], "has CPU facts"),
+        (["extra.xml"], "or else --fleet"),
+    ],
+)
+def test_bad_use_exits_2(options, cause, tmp_path):
+    result = run("baseline", "--fleet", write_fleet(tmp_path), *options)
+    assert result.exit_code == 2
+    assert cause in result.stderr
