@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from novapool.cpu import Verdict, advise_baseline, check_startup, guest_fits, nova_precheck
+from novapool.cpu.flags import names
 from tests.cpu import recorded
 from tests.cpu.examples import AMD, ARM, CPUINFO, INTEL, cpu, edited, from_text
 
@@ -27,8 +28,8 @@ def advise(hosts, **options):
     return advise_baseline({f"h{index}": host for index, host in enumerate(hosts)}, **options)
 
 
-def named(*names):
-    return advise_baseline({name: cpu(name) for name in names})
+def named(*hosts):
+    return advise_baseline({name: cpu(name) for name in hosts})
 
 
 @seeded
@@ -115,6 +116,12 @@ def test_nova_26_gets_a_model_that_fits_bare():
     best = advise([cpu("sapphirerapids")], nova=26).recommended
     assert best.models == ("Icelake-Server-noTSX",)
     assert check_startup(cpu("sapphirerapids"), best, nova=26).verdict is Verdict.clear
+
+
+def test_a_64_bit_host_never_gets_a_32_bit_model():
+    host = edited("rome", "-nx")
+    (model,) = advise([host]).recommended.models
+    assert "lm" in names(host.model_flags(model).sure)
 
 
 def test_thin_facts_are_flagged():

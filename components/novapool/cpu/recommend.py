@@ -18,6 +18,7 @@ from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE, check_startup
 from novapool.cpu.verdict import Verdict
 
 XSAVES = mask("xsaves")
+_LONG_MODE = mask("lm")
 
 _SMALL_CORES = ("n270", "Denverton", "Snowridge", "SierraForest", "ClearwaterForest", "KnightsMill")
 
@@ -35,6 +36,7 @@ def recommend(hosts: frozenset[HostCpu], nova: int) -> GuestCpu | None:
         required = common & ~in_all & ~never_added
         disabled = unwanted_flags(hosts, model.name, common)
         rank = (
+            bool(common & ~in_all & _LONG_MODE),
             (in_any & ~common & ~families.SWITCHABLE).bit_count(),
             *oddness(model, hosts),
             -(in_all & ~families.SWITCHABLE & ~never_added).bit_count(),
