@@ -5,7 +5,7 @@ schema unchanged and the schema alone decides their types. The tree is built fro
 events, without recursion, so the limits hold before any work is spent on a hostile file.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,16 +21,18 @@ from yaml.events import (
     SequenceStartEvent,
 )
 
-from novapool.cpu import decode_text
-from novapool.fleet.errors import FleetError, Location, Problem
+from novapool.fleet.errors import FleetError, Location, Problem, quotable
+from novapool.fleet.text import json_as_yaml, read_text
 
-MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 5_000_000
+MAX_DUPLICATES = 200
 
 KeyPath = Sequence[str | int]
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+# Long text counts as several values, or aliases of it would be a bomb of their own.
+_CHARACTERS_PER_VALUE = 64
 _NO_KEY: Any = object()
 _MERGE: Any = object()
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -52,21 +54,33 @@ class Document:
 
     file: str
     data: Any
+    anchored: frozenset[str] = frozenset()
+    """The top-level keys below which an anchor is defined."""
 
     def locate(self, path: KeyPath) -> Location:
         """The line of `path`, or of as much of it as the document holds."""
         node, line = self.data, None
         for key in path:
             lines = getattr(node, "lines", {})
+            if key == 0 and not isinstance(node, list):
+                continue  # One item stands for a list of one.
             if key not in lines:
                 break
             node, line = node[key], lines[key]
         return Location(self.file, line or (1 if hasattr(self.data, "lines") else None))
 
+    def without(self, keys: Collection[str]) -> "Document":
+        """The document without these top-level keys."""
+        if not keys:
+            return self
+        rest = _Map((key, value) for key, value in self.data.items() if key not in keys)
+        rest.lines = self.data.lines
+        return Document(self.file, rest, self.anchored.difference(keys))
 
-def read_document(path: Path) -> Document:
+
+def read_document(path: Path, duplicates: list[Problem] | None = None) -> Document:
     """Read a file that holds one YAML (or JSON) document."""
-    documents = read_documents(path)
+    documents = parse_documents(read_text(path), str(path), duplicates)
     if len(documents) > 1:
         raise FleetError.at(str(path), None, f"holds {len(documents)} YAML documents; expected one")
     return documents[0] if documents else Document(str(path), None)
@@ -74,30 +88,35 @@ def read_document(path: Path) -> Document:
 
 def read_documents(path: Path) -> list[Document]:
     """Read every document of a YAML stream, leaving out empty ones."""
-    file = str(path)
-    try:
-        with path.open("rb") as stream:
-            raw = stream.read(MAX_BYTES + 1)
-        if len(raw) > MAX_BYTES:
-            raise ValueError(f"is larger than the limit of {MAX_BYTES // 2**20} MiB")
-        text = decode_text(raw)
-    except OSError as error:
-        raise FleetError.at(file, None, f"cannot be read: {error.strerror}") from None
-    except ValueError as error:
-        raise FleetError.at(file, None, str(error)) from None
-    return parse_documents(text, file)
+    return parse_documents(read_text(path), str(path))
 
 
-def parse_documents(text: str, file: str) -> list[Document]:
-    """Parse a YAML stream; `file` names it in messages."""
-    builder = _Builder(file)
+def parse_documents(
+    text: str, file: str, duplicates: list[Problem] | None = None
+) -> list[Document]:
+    """Parse a YAML stream or JSON; `file` names it in messages.
+
+    Duplicate keys are raised, or added to `duplicates` for a caller that looks for more problems.
+    """
     try:
-        documents = [Document(file, data) for data in builder.build(text) if data is not None]
+        documents, problems = _parse(text, file)
     except yaml.YAMLError as error:
-        raise _syntax_error(error, text, file) from None
-    if builder.problems:
-        raise FleetError(builder.problems)
+        if (respelt := json_as_yaml(text)) is None:
+            raise _syntax_error(error, text, file) from None
+        try:
+            documents, problems = _parse(respelt, file)
+        except yaml.YAMLError as second:
+            raise _syntax_error(second, respelt, file) from None
+    if duplicates is not None:
+        duplicates += problems
+    elif problems:
+        raise FleetError(problems)
     return documents
+
+
+def _parse(text: str, file: str) -> tuple[list[Document], list[Problem]]:
+    builder = _Builder(file)
+    return [each for each in builder.build(text) if each.data is not None], builder.problems
 
 
 def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> FleetError:
@@ -105,11 +124,23 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> FleetError:
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         number = error.problem_mark.line
         line = "".join(text.split("\n")[number : number + 1])
-        hint = "; indent with spaces, not tabs" if line.lstrip(" ").startswith("\t") else ""
+        hint = _hint(line, error)
         return FleetError.at(file, number + 1, f"not valid YAML: {error.problem}{hint}")
     before = text.encode()[: getattr(error, "position", 0)]
     reason = getattr(error, "reason", "it cannot be parsed")
     return FleetError.at(file, before.count(b"\n") + 1, f"not valid YAML: {reason}")
+
+
+def _hint(line: str, error: yaml.MarkedYAMLError) -> str:
+    if line.lstrip(" ").startswith("\t"):
+        return "; indent with spaces, not tabs"
+    if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+        return "; this is the marker of a merge conflict"
+    if (error.problem or "").startswith("mapping values"):
+        return "; check the indentation, and that the line above has its colon and a space"
+    if error.context and error.context_mark:
+        return f" ({error.context} that starts on line {error.context_mark.line + 1})"
+    return ""
 
 
 @dataclass
@@ -117,10 +148,11 @@ class _Builder:
     file: str
     problems: list[Problem] = field(default_factory=list)
 
-    def build(self, text: str) -> Iterator[Any]:
+    def build(self, text: str) -> Iterator[Document]:
         # One loop with local state: this is the hot path of every command on a large fleet.
         next_event = _Loader(text).get_event
         anchors: dict[str, tuple[Any, int]] = {}
+        anchored: set[str] = set()
         stack: list[tuple[Any, Any, Any, Any, int]] = []
         node: Any = None
         key = _NO_KEY
@@ -138,7 +170,8 @@ class _Builder:
                     elif value in _NULLS:
                         value = None
                 if event.anchor:
-                    anchors[event.anchor] = (value, 1)
+                    anchors[event.anchor] = (value, 1 + len(event.value) // _CHARACTERS_PER_VALUE)
+                    anchored.add(stack[1][1] if len(stack) > 1 else key)
                 if event.tag:
                     self._check_tag(event)
             elif kind is MappingStartEvent or kind is SequenceStartEvent:
@@ -152,15 +185,21 @@ class _Builder:
                 node.lines, key, merges = {}, _NO_KEY, None
                 continue
             elif kind is MappingEndEvent or kind is SequenceEndEvent:
-                value = node
+                value, end = node, event
                 if merges:
                     _merge(value, merges)
                 node, key, merges, event, before = stack.pop()
                 if event.anchor:
-                    anchors[event.anchor] = (value, values - before)
+                    length = end.end_mark.index - event.start_mark.index
+                    size = values - before + length // _CHARACTERS_PER_VALUE
+                    anchors[event.anchor] = (value, size)
+                    anchored.add(stack[1][1] if len(stack) > 1 else key)
             elif kind is AliasEvent:
                 if event.anchor not in anchors:
-                    raise self._error(event, f"no complete anchor &{event.anchor} stands above")
+                    raise self._error(
+                        event,
+                        "no complete anchor stands above this alias; quote text with a leading `*`",
+                    )
                 value, size = anchors[event.anchor]
                 values += size
                 aliased += size
@@ -170,7 +209,9 @@ class _Builder:
                     )
             else:
                 if kind is DocumentEndEvent:
-                    yield value
+                    keys = frozenset(each for each in anchored if type(each) is str)
+                    yield Document(self.file, value, keys)
+                    anchored.clear()
                 continue
 
             if type(node) is _Map:
@@ -180,8 +221,9 @@ class _Builder:
                         continue
                     if type(key) is not str:
                         raise self._error(event, "a key must be plain text")
-                    if key in node:
-                        message = f"duplicate key {key!r}, first given on line {node.lines[key]}"
+                    if key in node and len(self.problems) < MAX_DUPLICATES:
+                        first = node.lines[key]
+                        message = f"duplicate key '{quotable(key)}', first given on line {first}"
                         self.problems += self._error(event, message).problems
                     node.lines[key] = event.start_mark.line + 1
                     continue
@@ -200,9 +242,12 @@ class _Builder:
     def _check_tag(self, event: Any) -> None:
         core = event.tag.removeprefix("tag:yaml.org,2002:")
         if core not in {"!", "str", "int", "float", "bool", "null", "timestamp", "map", "seq"}:
-            raise self._error(event, f"the YAML tag {event.tag} is not supported")
+            raise self._error(
+                event, "this YAML tag is not supported; quote text that starts with `!`"
+            )
 
     def _error(self, event: Any, message: str) -> FleetError:
+        # Messages name no alias or tag: an unquoted password can be read as either.
         return FleetError.at(self.file, event.start_mark.line + 1, message)
 
 

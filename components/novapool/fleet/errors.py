@@ -1,7 +1,18 @@
 """What is wrong with an input file, and where."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+_KEY = re.compile(r"(?:[^:=\s]|::){0,120}")
+
+
+def quotable(key: str | int) -> str:
+    """A key for a message. Without a space, `password:abc` is all key, so the rest is cut off."""
+    text = str(key)
+    start = match[0] if (match := _KEY.match(text.lstrip())) else ""
+    shown = start if start.isprintable() else ascii(start)[1:-1]
+    return shown if start == text else f"{shown}..."
 
 
 @dataclass(frozen=True, slots=True)

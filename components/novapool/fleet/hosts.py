@@ -16,6 +16,7 @@ from novapool.fleet.model import (
     Uuid,
     matching,
 )
+from novapool.fleet.nfd import NfdCpu
 
 Version = Annotated[
     str,
@@ -37,6 +38,9 @@ class Host(Model):
     labels: Labels = Field(default_factory=dict, description="What pools, groups and zones match.")
     cpu: Annotated[tuple[Text, ...], OneOrMore] = Field(
         (), description="Descriptions of the CPU; paths are relative to the file that names them."
+    )
+    nfd: NfdCpu | None = Field(
+        None, description="The CPU as Node Feature Discovery labels it, instead of a file."
     )
     versions: Annotated[Versions, OrEmpty] = Versions()
     node: ObjectName | None = Field(None, description="The Kubernetes Node, if named otherwise.")

@@ -56,9 +56,15 @@ def _split(value: Any) -> Any:
 
 def _label_values(value: Any) -> Any:
     if isinstance(value, dict) and not all(type(item) is str for item in value.values()):
+        if any(v is None and (":" in str(k) or "=" in str(k)) for k, v in value.items()):
+            raise ValueError("write each entry as `key: value`, with a space after the colon")
         words = {None: "", True: "true", False: "false"}
         return {k: words[v] if v is None or type(v) is bool else v for k, v in value.items()}
     return {} if value is None else value
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
 
 
 # A key with nothing below it is an empty mapping.
@@ -69,11 +75,13 @@ OneOrMore = BeforeValidator(_listed)
 CommaSeparated = BeforeValidator(_split)
 # pydantic turns "4" into 4 for an int, but not for a Literal.
 Numeric = BeforeValidator(lambda v: int(v) if isinstance(v, str) and v.isdecimal() else v)
+AnyCase = BeforeValidator(_lower)
+LabelValues = BeforeValidator(_label_values)
 # YAML reads an unquoted 8.10 or true as a number or a boolean; editors must not refuse them.
 Unquoted = WithJsonSchema({"type": ["string", "number", "boolean"]})
 
-Text = Annotated[str, matching(r"[^\x00-\x1f\x7f\x{85}\x{2028}\x{2029}]+", "one line of text")]
-Labels = Annotated[dict[str, Annotated[str, Unquoted]], BeforeValidator(_label_values)]
+Text = Annotated[str, matching(r"[^\x00-\x1f\x7f\u0085\u2028\u2029]+", "one line of text")]
+Labels = Annotated[dict[str, Annotated[str, Unquoted]], LabelValues]
 Word = Annotated[str, matching(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,126}", "letters, digits and `_.+-`")]
 ObjectName = Annotated[
     str,

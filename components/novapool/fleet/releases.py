@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from novapool.fleet.errors import quotable
+
 
 @dataclass(frozen=True, slots=True)
 class Release:
@@ -33,4 +35,4 @@ def find_release(text: str) -> Release:
     known = ", ".join(
         r.name if r.name == r.code_name else f"{r.name} ({r.code_name})" for r in RELEASES
     )
-    raise ValueError(f"unknown OpenStack release {text!r}; use one of {known}")
+    raise ValueError(f"unknown OpenStack release '{quotable(text)}'; use one of {known}")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from novapool.fleet.acknowledgements import Acknowledgement, Reason
 from novapool.fleet.control_plane import ControlPlane
 from novapool.fleet.hosts import Hosts
 from novapool.fleet.model import (
@@ -33,6 +34,9 @@ GroupName = Annotated[str, dns_label(63)]
 
 class Pool(Settings):
     match: Labels = Field(default_factory=dict, description="Hosts with all of these labels.")
+    deployed_as: PoolName | None = Field(
+        None, description="The pool's earlier name, which everything deployed keeps."
+    )
     isolated: bool = Field(
         False, description="Keep out guests whose flavor does not require this pool's trait."
     )
@@ -91,9 +95,7 @@ class Waiver(Model):
     hosts: Annotated[tuple[HostName, ...], OneOrMore] = Field(
         min_length=1, description="The hosts for which it is waived."
     )
-    reason: Annotated[str, matching(r"\s*\S[\s\S]*", "a reason")] = Field(
-        description="Why this is acceptable."
-    )
+    reason: Reason = Field(description="Why this is acceptable.")
     expires: datetime.date = Field(description="The last day on which the waiver holds.")
 
 
@@ -110,7 +112,9 @@ class FleetFile(Model):
     openstack_release: Annotated[
         str, AfterValidator(lambda text: find_release(text).name), Unquoted
     ] = Field(description="The control plane's release, by number or code name.")
-    defaults: Annotated[Settings, OrEmpty] = Field(default_factory=Settings)
+    defaults: Annotated[Settings, OrEmpty] = Field(
+        default_factory=Settings, description="The settings that every pool starts from."
+    )
     pools: Annotated[dict[PoolName, Annotated[Pool, OrEmpty]], OrEmpty] = Field(
         default_factory=dict, description="Overrides by label. Other hosts are in `default`."
     )
@@ -129,6 +133,9 @@ class FleetFile(Model):
     kubernetes: Annotated[Kubernetes, OrEmpty] = Field(default_factory=Kubernetes)
     libvirt: Annotated[Libvirt, OrEmpty] = Field(default_factory=Libvirt)
     timeouts: Annotated[Timeouts, OrEmpty] = Field(default_factory=Timeouts)
+    acknowledge: Annotated[tuple[Acknowledgement, ...], OneOrMore] = Field(
+        (), description="Changes that may go ahead on hosts with guests."
+    )
     waivers: Annotated[tuple[Waiver, ...], OneOrMore] = Field(
         (), description="Findings that are accepted for a while."
     )

@@ -36,7 +36,7 @@ def _interface(text: str) -> str:
         try:
             return str(ipaddress.ip_network(text, strict=False))
         except ValueError:
-            raise ValueError(f"{text!r} is not a network such as 192.0.2.0/24") from None
+            raise ValueError("must be a network such as 192.0.2.0/24") from None
     try:
         ipaddress.ip_address(text)
     except ValueError:

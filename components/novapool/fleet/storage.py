@@ -1,11 +1,12 @@
 """Where guests' disks live, and how a host reaches Cinder's volumes."""
 
 import uuid
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from novapool.fleet.model import (
+    AnyCase,
     CommaSeparated,
     Model,
     OneOrMore,
@@ -28,10 +29,6 @@ Monitors = Annotated[tuple[Monitor, ...], CommaSeparated]
 
 # Part of every derived libvirt secret UUID, which running guests refer to: never change it.
 _SECRET_NAMESPACE = uuid.UUID("0c0d5f0e-6a57-4a0b-8c4e-6e6f7661706f")
-
-
-def _lower(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
 
 
 class CephImages(Model):
@@ -63,8 +60,8 @@ class Encryption(Model):
 
 
 class Images(Model):
-    backend: Annotated[Literal["local", "qcow2", "raw", "ceph", "lvm"], BeforeValidator(_lower)] = (
-        Field("local", description="Where ephemeral disks live. `local` means `qcow2`.")
+    backend: Annotated[Literal["local", "qcow2", "raw", "ceph", "lvm"], AnyCase] = Field(
+        "local", description="Where ephemeral disks live. `local` means `qcow2`."
     )
     ceph: Annotated[CephImages, OrEmpty] = Field(default_factory=CephImages)
     lvm: Annotated[Lvm, OrEmpty] = Field(default_factory=Lvm)
@@ -74,6 +71,13 @@ class Images(Model):
     def kind(self) -> Backend:
         """The backend, with `local` resolved."""
         return "qcow2" if self.backend == "local" else self.backend
+
+    @property
+    def identity(self) -> str:
+        """Where the disks are. Deployed pools and acknowledgements hold this text."""
+        if self.kind == "ceph":
+            return f"ceph:{self.ceph.fsid}/{self.ceph.pool}"
+        return f"lvm:{self.lvm.volume_group}" if self.kind == "lvm" else self.kind
 
     @model_validator(mode="after")
     def _encryption_needs_lvm(self) -> Self:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, get_args
 
@@ -9,12 +10,13 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from novapool.fleet.document import KeyPath
-from novapool.fleet.errors import FleetError, Location, Problem
+from novapool.fleet.errors import FleetError, Location, Problem, quotable
 from novapool.fleet.model import PATTERNS, Model
 
 T = TypeVar("T")
 
 MAX_PROBLEMS = 200
+MAX_ALIKE = 10
 
 _SECRET_KEY = re.compile(r"password|^key$|token|transport_url")
 _EXPECTED = {
@@ -26,6 +28,8 @@ _EXPECTED = {
     "int_parsing": "a whole number",
     "bool_type": "true or false",
     "bool_parsing": "true or false",
+    "date_type": "a date such as 2027-03-31",
+    "date_parsing": "a date such as 2027-03-31",
     "date_from_datetime_parsing": "a date such as 2027-03-31",
     "date_from_datetime_inexact": "a date such as 2027-03-31",
 }
@@ -37,27 +41,35 @@ def validate(kind: type[T], data: Any, locate: Callable[[KeyPath], Location]) ->
         return TypeAdapter(kind).validate_python(data)
     except ValidationError as error:
         details = error.errors(include_url=False)
-    problems = []
-    for detail in details[:MAX_PROBLEMS]:
+    problems: list[Problem] = []
+    alike: Counter[tuple[str | int, ...]] = Counter()
+    seen: set[tuple[Location, tuple[str | int, ...]]] = set()
+    for detail in details:
+        if detail["type"] == "too_short" and detail["input"]:
+            continue  # Its items were refused, and have problems of their own.
         path = [key for key in detail["loc"] if key != "[key]"]
-        dotted = ".".join(map(_printable, path))
-        message = _explain(detail, kind)
-        problems.append(Problem(locate(path), f"{dotted}: {message}" if dotted else message))
+        # One slip in a generated file or an anchor repeats for every host, and would hide the rest.
+        cause = (detail["type"], *(path[2:] if path[:1] == ["hosts"] else path))
+        alike[cause] += 1
+        if alike[cause] > MAX_ALIKE or len(problems) >= MAX_PROBLEMS:
+            continue
+        if (at := locate(path), cause) not in seen:
+            seen.add((at, cause))
+            dotted, message = ".".join(map(quotable, path)), _explain(detail, kind)
+            problems.append(Problem(at, f"{dotted}: {message}" if dotted else message))
     problems.sort(key=lambda problem: (problem.location.file, problem.location.line or 0))
-    if len(details) > MAX_PROBLEMS:
-        more = f"and {len(details) - MAX_PROBLEMS} more problems"
-        problems.append(Problem(Location(locate(()).file), more))
+    if more := alike.total() - len(problems):
+        problems.append(
+            Problem(Location(problems[-1].location.file), f"and {more} more like these")
+        )
     raise FleetError(problems)
 
 
 def suggestion(word: str, choices: list[str]) -> str:
     """`; did you mean X?` where one of the choices is near, else nothing."""
-    near = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f"; did you mean {near[0]!r}?" if near else ""
-
-
-def _printable(key: str | int) -> str:
-    return str(key) if str(key).isprintable() else repr(key)
+    spellings = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(word.lower(), spellings, n=1)
+    return f"; did you mean {spellings[near[0]]!r}?" if near else ""
 
 
 def _explain(detail: ErrorDetails, root: Any) -> str:
@@ -65,6 +77,8 @@ def _explain(detail: ErrorDetails, root: Any) -> str:
     if kind == "extra_forbidden":
         key = str(detail["loc"][-1])
         keys = _keys_at(root, detail["loc"][:-1])
+        if key.partition(":")[0] in keys:
+            return "needs a space after its colon"
         if _SECRET_KEY.search(key) and not difflib.get_close_matches(key, keys, cutoff=0.85):
             return "unknown key; a fleet file holds no secrets, only their names (`*_secret`)"
         return "unknown key" + (suggestion(key, keys) or f"; known here: {', '.join(keys)}")
@@ -72,9 +86,12 @@ def _explain(detail: ErrorDetails, root: Any) -> str:
         return "is required"
     if kind == "string_pattern_mismatch":
         return f"must be {PATTERNS[context['pattern']]}"
+    if kind == "literal_error" and detail["loc"] == ("version",):
+        return "must be 1; a later format needs a later novapool"
     if kind == "literal_error":
         choices = re.findall(r"'([^']*)'", context["expected"])
-        return f"must be {context['expected']}{suggestion(str(detail['input']), choices)}"
+        word = detail["input"][:100] if isinstance(detail["input"], str) else ""
+        return f"must be {context['expected']}{suggestion(word, choices)}"
     if kind == "too_short":
         return "must not be empty"
     if kind in _EXPECTED:
@@ -83,20 +100,20 @@ def _explain(detail: ErrorDetails, root: Any) -> str:
 
 
 def _keys_at(root: Any, path: KeyPath) -> list[str]:
-    model = next(_models_in(root))
+    model = next(models_in(root))
     skip = not (isinstance(root, type) and issubclass(root, Model))
     for key in path:
         if skip or not isinstance(key, str):
             skip = False
             continue
         annotation = model.model_fields[key].annotation
-        model = next(_models_in(annotation))
+        model = next(models_in(annotation))
         skip = getattr(annotation, "__origin__", None) is dict
     return list(model.model_fields)
 
 
-def _models_in(annotation: Any) -> Iterator[type[Model]]:
+def models_in(annotation: Any) -> Iterator[type[Model]]:
     if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, Model):
         yield annotation
     for argument in get_args(annotation):
-        yield from _models_in(argument)
+        yield from models_in(argument)
