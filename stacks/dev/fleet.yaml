@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schema/fleet.schema.json
 # Runs on the lab as it is: `make demo`. The hosts and their facts are generated examples.
 version: 1
 name: dev

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schema/fleet.schema.json
 # An example: four Intel generations and two of AMD, with one zone per room.
 # The hosts and their facts are generated examples.
 version: 1

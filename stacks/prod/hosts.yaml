@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schema/hosts.schema.json
 # Generated examples, not real hosts. Their CPU descriptions come from
 # scripts/generate_example_cpus.py.
 prd-01:

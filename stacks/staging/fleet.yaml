@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schema/fleet.schema.json
 # An example: one zone per kind of CPU. The hosts and their facts are generated examples.
 version: 1
 name: staging

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from novapool.cli import baseline, check, cpu, render
+from novapool.cli import baseline, check, cpu, explain, import_mosk, render, schema
 
 app = typer.Typer(
     name="novapool",
@@ -20,6 +20,9 @@ app.command("check")(check.check)
 app.command("render")(render.render)
 app.command("cpu")(cpu.cpu)
 app.command("baseline")(baseline.baseline)
+app.command("explain")(explain.explain)
+app.command("import-mosk")(import_mosk.import_mosk)
+app.command("schema")(schema.schema)
 
 
 def _show_version(asked: bool) -> None:
