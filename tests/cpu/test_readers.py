@@ -111,6 +111,11 @@ def test_a_flag_that_one_processor_lacks_does_not_count():
     assert "avx2" not in from_text(f"{CPUINFO}\n{CPUINFO.replace(' avx2', '')}").features
 
 
+def test_a_null_label_is_no_value():
+    labels = LABELS | {"feature.node.kubernetes.io/cpu-model.vendor_id": None}
+    assert parse_description(json.dumps(labels)).vendor is None
+
+
 def test_microcode_is_the_same_from_libvirt_and_the_kernel():
     assert from_text(text("broadwell", "capabilities")).microcode == "0xb000040"
     assert from_text(CPUINFO).microcode == "0xb000040"

@@ -63,6 +63,12 @@ def known_hazards(
     return tuple(found)
 
 
+def source_facts(source: HostCpu, guest: GuestCpu) -> tuple[object, ...]:
+    """All that `known_hazards` reads of a source and its guest, to tell which are alike."""
+    flags = guest_flags(guest, source.catalogues, source).sure
+    return source.is_x86, source.vendor, _has(source, _PKU), flags & (_PKU | _XSAVES)
+
+
 def _pkru(
     destination: HostCpu, source_kernel: tuple[int, ...] | None, to_kernel: tuple[int, ...] | None
 ) -> list[Hazard]:

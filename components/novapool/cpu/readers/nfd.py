@@ -82,7 +82,7 @@ def read_labels(labels: Mapping[str, object]) -> Description:
     cpu = {
         key.removeprefix(PREFIX): str(value).strip()
         for key, value in labels.items()
-        if key.startswith(PREFIX)
+        if key.startswith(PREFIX) and value is not None
     }
     found = {
         key.removeprefix("cpuid.").upper()
