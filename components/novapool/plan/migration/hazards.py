@@ -1,8 +1,10 @@
 """Known ways in which a migration that nothing blocks can still go wrong."""
 
 from collections.abc import Hashable, Iterator
+from functools import lru_cache
 
 from novapool.cpu import known_hazards
+from novapool.cpu.hazards import source_facts
 from novapool.plan.migration.aspect import aspect
 from novapool.plan.migration.kinds import HostKind
 from novapool.plan.migration.reasons import Reason, note
@@ -11,16 +13,19 @@ from novapool.plan.migration.versions import numbers
 KERNEL_SKEW = "kernel-skew"
 UNCONFIRMED = "The source's kernel is not given; `uname -r` shows it."
 
+_source_facts = lru_cache(maxsize=1 << 14)(source_facts)
 
-def _series(kind: HostKind) -> str:
+
+def kernel_series(kind: HostKind) -> str:
     return ".".join(map(str, numbers(kind.kernel)[:2]))
 
 
 def _exposure(kind: HostKind) -> Hashable:
-    return kind.cpu, kind.guests, kind.virt_type, _series(kind)
+    guests = kind.cpu and frozenset(_source_facts(kind.cpu, guest) for guest in kind.guests)
+    return guests, kind.virt_type, kernel_series(kind)
 
 
-@aspect(_exposure, lambda kind: (kind.cpu, _series(kind)))
+@aspect(_exposure, lambda kind: (kind.cpu, kernel_series(kind)))
 def known(source: HostKind, destination: HostKind) -> Iterator[Reason]:
     if not (source.cpu and destination.cpu and source.virt_type == "kvm"):
         return
@@ -36,9 +41,9 @@ def known(source: HostKind, destination: HostKind) -> Iterator[Reason]:
             yield note(hazard.id, f"{hazard.message}{caveat} (See {hazard.source}.)")
 
 
-@aspect(_series)
+@aspect(kernel_series)
 def kernel_skew(source: HostKind, destination: HostKind) -> Iterator[Reason]:
-    ours, theirs = _series(source), _series(destination)
+    ours, theirs = kernel_series(source), kernel_series(destination)
     if ours and theirs and ours != theirs:
         yield note(
             KERNEL_SKEW,

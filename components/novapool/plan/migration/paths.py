@@ -39,8 +39,10 @@ class Paths:
         """For each source, the destinations to which nothing is proven to block it."""
         self.causes: list[Cause] = []
         """Blockers and unknowns within zones. Of a pair's several blockers, the first at least."""
+        self._stages: list[list[int]] = []
         doubted = [0] * len(sources)
         for each in DECIDING:
+            self._stages.append(self.open.copy())
             for cause in list(self.reasons(each)):
                 if cause.reason.verdict is Verdict.blocked:
                     for index in cause.sources:
@@ -57,6 +59,11 @@ class Paths:
         if self.clear[source] >> destination & 1:
             return Verdict.clear
         return Verdict.unknown if self.open[source] >> destination & 1 else Verdict.blocked
+
+    def nearest_misses(self, source: int, among: int) -> int:
+        """Those of these destinations that passed the most aspects. Other zones pass none."""
+        stages = (stage[source] & among for stage in reversed([*self._stages, self.open]))
+        return next(filter(None, stages), 0)
 
     def reasons(self, aspect: Aspect) -> Iterator[Cause]:
         """What an aspect says about the classes between which some path is open."""

@@ -4,13 +4,34 @@ import datetime
 
 from novapool.plan.findings import Finding, Severity
 from novapool.plan.model import Plan
-from novapool.plan.rules import placement, settings, startup, zones
+from novapool.plan.rules import (
+    drain,
+    guest_cpu,
+    hazards,
+    one_way,
+    placement,
+    settings,
+    siblings,
+    startup,
+    traits,
+    zones,
+)
 from novapool.plan.rules.rule import Rule
 from novapool.plan.rules.waivers import apply_waivers
 
-RULES: dict[str, Rule] = {
-    each.id: each for module in (placement, zones, settings, startup) for each in module.RULES
-}
+_MODULES = (
+    placement,
+    zones,
+    settings,
+    startup,
+    guest_cpu,
+    traits,
+    siblings,
+    drain,
+    one_way,
+    hazards,
+)
+RULES: dict[str, Rule] = {each.id: each for module in _MODULES for each in module.RULES}
 
 
 def check(plan: Plan, today: datetime.date) -> list[Finding]:
