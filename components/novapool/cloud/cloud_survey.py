@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from novapool.cloud.nova import Nova
-from novapool.impact.membership import LiveAggregate, Schedule, is_ours, schedule, zone_changes
+from novapool.impact.guard import GuardedChange, guard, with_aggregate_changes
+from novapool.impact.membership import Schedule, ZoneChange, is_ours, schedule, zone_changes
 from novapool.plan import Finding, Plan, Severity
 from novapool.plan.findings import name_some
 
@@ -21,24 +22,32 @@ class CloudSurvey:
     nova: Nova
     schedule: Schedule
     registered: frozenset[str]
-    """Nova's names for the plan's hosts that can join an aggregate."""
+    """Nova's names for the hosts that can join an aggregate."""
+    staying: frozenset[str]
+    """Hosts that keep their zone for now: they have servers, and the change is acknowledged."""
     findings: tuple[Finding, ...]
 
 
-def survey_cloud(plan: Plan, nova: Nova, departed: Iterable[str] = ()) -> CloudSurvey:
-    """`departed` adds hosts that are known to leave the fleet, besides the aggregates' members."""
+def survey_cloud(plan: Plan, nova: Nova, changes: Sequence[GuardedChange] = ()) -> CloudSurvey:
+    """`changes` are those in the cluster, which need Nova to say which hosts have servers."""
     live, services = nova.aggregates(), nova.services()
     members = {member for each in live if is_ours(plan, each) for member in each.members}
     wanted = {host.service for host in plan.hosts.values() if host.runs_compute}
-    with_service = wanted & services.keys()
-    registered = (wanted & members).union(nova.providers(with_service - members))
-    steps = schedule(plan, live)
+    registered = members.union(nova.providers((wanted & services.keys()) - members))
+
+    zones = zone_changes(plan, live)
+    changes = with_aggregate_changes(plan, changes, zones, members)
+    occupied = nova.occupied({change.service for change in changes} & services.keys())
+    staying = frozenset(zone.member for zone in zones if zone.member in occupied)
+    steps = schedule(plan, live, staying)
+    leaving = {change.service for change in changes if change.kind == "remove-host"} - occupied
     findings = (
-        *_refused_zone_changes(plan, nova, live, services),
+        *guard(plan, changes, occupied),
+        *_zone_conflicts(plan, zones),
         *_deferrals(plan, steps),
-        *_departures(plan, members.union(departed), services),
+        *_departures(plan, leaving, services),
     )
-    return CloudSurvey(nova, steps, frozenset(registered), findings)
+    return CloudSurvey(nova, steps, frozenset(registered), staying, findings)
 
 
 def waiting_finding(plan: Plan, services: Iterable[str]) -> Finding:
@@ -62,35 +71,21 @@ def host_names(plan: Plan, services: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(names.get(service, service) for service in services))
 
 
-def _refused_zone_changes(
-    plan: Plan, nova: Nova, live: Sequence[LiveAggregate], services: Mapping[str, str]
-) -> Iterator[Finding]:
-    changes = [change for change in zone_changes(plan, live) if change.member in services]
-    occupied = nova.occupied([change.member for change in changes if not change.held_by])
+def _zone_conflicts(plan: Plan, changes: Iterable[ZoneChange]) -> Iterator[Finding]:
     causes = defaultdict(list)
     for change in changes:
-        if change.held_by or change.member in occupied:
-            causes[change.old, change.new, change.held_by].append(change.member)
-    for (old, new, held_by), members in causes.items():
+        if change.held_by:
+            causes[change.held_by, change.old, change.new].append(change.member)
+    for (aggregate, old, new), members in causes.items():
         hosts = host_names(plan, members)
-        move = f"from {_zone(old)} to {_zone(new)}"
-        if held_by:
-            rule = "zone-conflict"
-            message = f"hosts cannot move {move}: the aggregate {held_by!r} keeps them there"
-            remedy = "Take them out of that aggregate, or give them its zone."
-        else:
-            rule = "zone-occupied"
-            message = f"hosts have servers, so Nova refuses to move them {move}"
-            remedy = (
-                "Disable and empty them first (`openstack server list --all-projects --host "
-                "HOST`), or leave their zone as it is."
-            )
-        at = plan.fleet.locate("hosts", hosts[0])
-        yield Finding(rule, Severity.ERROR, message, hosts, remedy=remedy, location=at)
-
-
-def _zone(name: str | None) -> str:
-    return f"zone {name}" if name else "no zone"
+        yield Finding(
+            "zone-conflict",
+            Severity.ERROR,
+            f"hosts cannot join the zone {new}: the aggregate {aggregate!r} keeps them in {old}",
+            hosts,
+            remedy="Take them out of that aggregate, or give them its zone.",
+            location=plan.fleet.locate("hosts", hosts[0]),
+        )
 
 
 def _deferrals(plan: Plan, steps: Schedule) -> Iterator[Finding]:

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from novapool.cloud.cluster import Cluster, LiveNode, is_ready
+from novapool.cloud.cluster import Cluster, LiveNode, is_ready, selector
+from novapool.impact.deployed import Deployed, deployed_in
 from novapool.plan import Finding, Plan, Severity
-from novapool.render.labels import FLEET_LABEL, POOL_OBJECT_LABEL, SERVICE_ANNOTATION
+from novapool.render.labels import FLEET_LABEL, POOL_OBJECT_LABEL
 
 NO_NODE = "no Node"
 NOT_READY = "NotReady"
@@ -21,8 +22,7 @@ class ClusterSurvey:
     """Why `up` does not wait for a host, by the host's name."""
     stuck_pods: Mapping[str, int]
     """Per pool, the pods on excused hosts that a rolling update counts as unavailable."""
-    departed: tuple[str, ...]
-    """Nova's names for the hosts that carry the fleet's label but are no longer in it."""
+    deployed: Deployed
     findings: tuple[Finding, ...]
 
 
@@ -36,30 +36,35 @@ def survey_cluster(plan: Plan, cluster: Cluster) -> ClusterSurvey:
             excused[host.name] = NOT_READY
         elif host.facts.maintenance:
             excused[host.name] = MAINTENANCE
-    planned = {host.node for host in plan.hosts.values()}
-    departed = tuple(
-        node.annotations.get(SERVICE_ANNOTATION, node.name)
-        for node in nodes.values()
-        if node.labels.get(FLEET_LABEL) == plan.fleet.name and node.name not in planned
-    )
     findings = (*_excuses(plan, excused), *_claims(plan, nodes), *_namespace(plan, cluster))
-    stuck = _stuck_pods(plan, cluster, excused)
-    return ClusterSurvey(cluster, nodes, excused, stuck, departed, findings)
+    stuck = Counter(
+        plan.hosts[name].pool
+        for name, why in excused.items()
+        if _is_stuck(plan, cluster, name, why)
+    )
+    return ClusterSurvey(cluster, nodes, excused, stuck, _deployed(plan, cluster, nodes), findings)
 
 
-def _stuck_pods(plan: Plan, cluster: Cluster, excused: Mapping[str, str]) -> Counter[str]:
-    stuck: Counter[str] = Counter()
-    for name, reason in excused.items():
-        host = plan.hosts[name]
-        if reason == NO_NODE:
-            continue
-        labels = {FLEET_LABEL: plan.fleet.name, POOL_OBJECT_LABEL: host.pool}
-        pods = cluster.pods(
-            plan.fleet.namespace, labels, fieldSelector=f"spec.nodeName={host.node}"
-        )
-        if any(reason == NOT_READY or not is_ready(pod) for pod in pods):
-            stuck[host.pool] += 1
-    return stuck
+def _deployed(plan: Plan, cluster: Cluster, nodes: Mapping[str, LiveNode]) -> Deployed:
+    ours = selector({FLEET_LABEL: plan.fleet.name})
+    objects = [
+        {**each, "kind": "DaemonSet"}
+        for each in cluster.items("/apis/apps/v1/daemonsets", labelSelector=ours)
+    ]
+    for node in nodes.values():
+        metadata = {"name": node.name, "labels": node.labels, "annotations": node.annotations}
+        objects.append({"kind": "Node", "metadata": metadata})
+    return deployed_in(plan.fleet.name, objects)
+
+
+def _is_stuck(plan: Plan, cluster: Cluster, name: str, why: str) -> bool:
+    host = plan.hosts[name]
+    if why != MAINTENANCE or not host.runs_compute:
+        # The pods tolerate every taint, so a dead Node always has one or is about to.
+        return why == NOT_READY and host.runs_compute
+    labels = {FLEET_LABEL: plan.fleet.name, POOL_OBJECT_LABEL: plan.pools[host.pool].id}
+    pods = cluster.pods(plan.fleet.namespace, labels, fieldSelector=f"spec.nodeName={host.node}")
+    return any(not is_ready(pod) for pod in pods)
 
 
 def _excuses(plan: Plan, excused: Mapping[str, str]) -> Iterator[Finding]:

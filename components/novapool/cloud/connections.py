@@ -1,6 +1,7 @@
 """How to reach the cluster and the cloud: the same settings that the Pulumi providers take."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 
 
 class CloudError(Exception):
@@ -46,3 +47,27 @@ class OpenStackConnection:
                 "give OpenStack's `cloud` or explicit credentials, not both: "
                 "with a cloud the provider ignores the others"
             )
+
+
+def connections_from(
+    setting: Callable[[str], str | None],
+) -> tuple[KubernetesConnection, OpenStackConnection]:
+    """From the providers' own settings in a stack, such as `openstack:authUrl`."""
+
+    def openstack(name: str) -> str | None:
+        first, *rest = name.split("_")
+        return setting(f"openstack:{first}{''.join(word.title() for word in rest)}")
+
+    login = {each.name: openstack(each.name) for each in fields(OpenStackLogin)}
+    return (
+        KubernetesConnection(
+            kubeconfig=setting("kubernetes:kubeconfig"), context=setting("kubernetes:context")
+        ),
+        OpenStackConnection(
+            cloud=openstack("cloud"),
+            login=OpenStackLogin(**login) if any(login.values()) else None,
+            region=openstack("region"),
+            endpoint_type=openstack("endpoint_type"),
+            cacert_file=openstack("cacert_file"),
+        ),
+    )

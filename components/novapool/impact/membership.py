@@ -10,7 +10,7 @@ import dataclasses
 import graphlib
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -58,13 +58,19 @@ class ZoneChange:
     """Someone else's aggregate that keeps the host in its old zone, so Nova refuses the new one."""
 
 
-def schedule(plan: Plan, live: Sequence[LiveAggregate]) -> Schedule:
+def schedule(plan: Plan, live: Sequence[LiveAggregate], staying: Collection[str] = ()) -> Schedule:
+    """The hosts in `staying` keep the zone that they have, whatever the plan says."""
     ours = [aggregate for aggregate in live if is_ours(plan, aggregate)]
     held = {aggregate.name: aggregate.members for aggregate in ours}
     wanted = dict(plan.aggregates)
     for old in ours:
         if old.name not in wanted and old.members and (kind := _kind(plan, old)):
             wanted[old.name] = AggregatePlan(old.name, kind, old.zone, old.metadata, ())
+    for name, each in wanted.items():
+        if staying and each.zone:
+            kept = held.get(name, frozenset()).intersection(staying)
+            moving = set(each.members).difference(staying)
+            wanted[name] = dataclasses.replace(each, members=tuple(sorted(kept | moving)))
 
     order: list[str] = []
     deferred: dict[str, str] = {}
@@ -86,7 +92,8 @@ def schedule(plan: Plan, live: Sequence[LiveAggregate]) -> Schedule:
         touched = held.get(name, frozenset()).union(wanted[name].members)
         after = {latest[member] for member in touched if member in latest}
         latest |= dict.fromkeys(touched, name)
-        steps.append(Step(wanted[name], tuple(sorted(after)), name not in plan.aggregates))
+        retiring = name not in plan.aggregates and not wanted[name].members
+        steps.append(Step(wanted[name], tuple(sorted(after)), retiring))
     return Schedule(tuple(steps), dict(sorted(deferred.items())))
 
 

@@ -32,8 +32,8 @@ def plan_aggregates(
     found = [aggregate("cpu", name, each, {names.GROUP_KEY: name}) for name, each in groups.items()]
     for pool in pools.values():
         isolation = _requires(pool.trait) if pool.isolated else {}
-        metadata = {names.POOL_KEY: pool.name, **isolation}
-        found.append(aggregate("pool", pool.name, pool.hosts, metadata))
+        metadata = {names.POOL_KEY: pool.id, **isolation}
+        found.append(aggregate("pool", pool.id, pool.hosts, metadata))
     found += (aggregate("zone", name, each, {}) for name, each in zones.items())
     return {each.name: each for each in found}
 
@@ -46,10 +46,10 @@ def plan_flavors(fleet: Fleet, pools: Mapping[str, PoolPlan]) -> dict[str, Flavo
             specs[_SCOPE + names.GROUP_KEY] = flavor.group
             if flavor.require_traits:
                 specs |= _requires(names.group_trait(flavor.group))
-        if flavor.pool:
-            specs[_SCOPE + names.POOL_KEY] = flavor.pool
-            if flavor.require_traits or (flavor.pool in pools and pools[flavor.pool].isolated):
-                specs |= _requires(names.pool_trait(flavor.pool))
+        if pool := pools.get(flavor.pool or ""):
+            specs[_SCOPE + names.POOL_KEY] = pool.id
+            if flavor.require_traits or pool.isolated:
+                specs |= _requires(pool.trait)
         flavors[name] = FlavorPlan(
             name, flavor.vcpus, flavor.ram_mb, flavor.disk_gb, flavor.public, specs
         )

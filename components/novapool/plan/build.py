@@ -20,6 +20,7 @@ def build_plan(fleet: Fleet) -> Plan:
     """The plan for a fleet. It always succeeds; `check` says whether it may be deployed."""
     spec = fleet.spec
     pool_matcher = _Matcher({n: p.match for n, p in spec.pools.items() if n != DEFAULT_POOL})
+    ids = {DEFAULT_POOL: DEFAULT_POOL} | {n: p.deployed_as or n for n, p in spec.pools.items()}
     pins = _Pins(fleet)
     pool_overlaps: dict[tuple[str, ...], list[str]] = defaultdict(list)
     group_overlaps: dict[tuple[str, ...], list[str]] = defaultdict(list)
@@ -39,10 +40,10 @@ def build_plan(fleet: Fleet) -> Plan:
             group_overlaps[pinned].append(name)
         group = pinned[0] if pinned else hardware
 
-        zone = _zone(fleet, facts.labels, pool, group)
+        zone = _zone(fleet, facts.labels, ids[pool], group)
         runs_compute = zone is not None or spec.zones.by != "cpu"
         if runs_compute and (pool, group, zone) not in memberships:
-            memberships[pool, group, zone] = _memberships(fleet.name, pool, group, zone)
+            memberships[pool, group, zone] = _memberships(fleet.name, ids[pool], group, zone)
         hosts[name] = HostPlan(
             name=name,
             node=fleet.node_name(name),
@@ -56,7 +57,7 @@ def build_plan(fleet: Fleet) -> Plan:
             aggregates=memberships[pool, group, zone] if runs_compute else (),
         )
 
-    pools = _plan_pools(fleet, _hosts_by("pool", hosts.values()))
+    pools = _plan_pools(fleet, ids, _hosts_by("pool", hosts.values()))
     groups = dict.fromkeys(spec.groups, ()) | _hosts_by("group", hosts.values())
     groups = dict(sorted(groups.items()))
     zones = _hosts_by("zone", hosts.values())
@@ -142,20 +143,23 @@ def _memberships(fleet: str, pool: str, group: str | None, zone: str | None) -> 
     return tuple(sorted(found))
 
 
-def _plan_pools(fleet: Fleet, members: Mapping[str, tuple[str, ...]]) -> dict[str, PoolPlan]:
+def _plan_pools(
+    fleet: Fleet, ids: Mapping[str, str], members: Mapping[str, tuple[str, ...]]
+) -> dict[str, PoolPlan]:
     spec, pools = fleet.spec, {}
-    for name in sorted({DEFAULT_POOL, *spec.pools}):
+    for name in sorted(ids):
         declared = spec.pools.get(name)
         settings = effective_settings(spec.defaults, declared)
         if not (declared or name in members or settings.live_migration_interface):
             continue  # The defaults alone describe no pool, and no host needs them to.
         pools[name] = PoolPlan(
             name=name,
+            id=ids[name],
             settings=settings,
             guest=guest_cpu(settings, fleet.catalogues),
             earlier=tuple(guest_cpu(earlier, fleet.catalogues) for earlier in settings.earlier),
             isolated=bool(declared and declared.isolated),
-            trait=names.pool_trait(name),
+            trait=names.pool_trait(ids[name]),
             hosts=members.get(name, ()),
         )
     return pools

@@ -31,6 +31,8 @@ class HostPlan:
 @dataclass(frozen=True)
 class PoolPlan:
     name: str
+    id: str
+    """What the names of everything deployed are made from. It outlasts a rename."""
     settings: Settings
     """The effective settings."""
     guest: GuestCpu

@@ -15,6 +15,7 @@ __all__ = [
     "POOL_OBJECT_LABEL",
     "SECRET_LAYOUT_ANNOTATION",
     "SERVICE_ANNOTATION",
+    "STORAGE_ANNOTATION",
     "libvirt_name",
     "nova_compute_name",
     "pool_label",
@@ -28,6 +29,8 @@ NOVA_COMPUTE = "nova-compute"
 LIBVIRT = "libvirt"
 
 HOST_ANNOTATION = "novapool/host"
+# On a pool's DaemonSet: where its guests' disks are, for the guard against a change of backend.
+STORAGE_ANNOTATION = "novapool/storage"
 
 # On pod templates: digests of the ConfigMap, of the Secret without its values, and of those values.
 CONFIG_ANNOTATION = "novapool/config"

@@ -10,7 +10,7 @@ def render_node(plan: Plan, host: HostPlan) -> Manifest:
     fleet = plan.fleet.name
     placement = {labels.FLEET_LABEL: fleet}
     if host.runs_compute:
-        placement[labels.pool_label(fleet)] = host.pool
+        placement[labels.pool_label(fleet)] = plan.pools[host.pool].id
     annotations = {labels.HOST_ANNOTATION: host.name, labels.SERVICE_ANNOTATION: host.service}
     if host.facts.compute_id:
         annotations[labels.COMPUTE_ID_ANNOTATION] = host.facts.compute_id

@@ -26,11 +26,11 @@ _GENERATED = Mount("generated", layout.GENERATED, "emptyDir", {"medium": "Memory
 
 def render_pool(plan: Plan, pool_name: str) -> Workload:
     fleet, pool = plan.fleet, plan.pools[pool_name]
-    name = labels.pool_object_name(fleet.name, pool_name)
+    name = labels.pool_object_name(fleet.name, pool.id)
     own_labels = {
         labels.FLEET_LABEL: fleet.name,
         labels.COMPONENT_LABEL: labels.NOVA_COMPUTE,
-        labels.POOL_OBJECT_LABEL: pool_name,
+        labels.POOL_OBJECT_LABEL: pool.id,
     }
     parts = [feature(fleet, pool) for feature in FEATURES]
     secret = _secret(fleet, name, own_labels, parts)
@@ -38,7 +38,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
     if secret:
         source = {"secretName": name, "defaultMode": 0o400}
         mounts.append(Mount("secret", layout.SECRET, "secret", source, read_only=True))
-    return workload(
+    rendered = workload(
         fleet,
         name=name,
         labels=own_labels,
@@ -47,7 +47,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         prepare=Container("prepare", [*_RUN, "prepare"], [_GENERATED, _api_access()]),
         main=_nova_compute(mounts),
         pod_fields={
-            "nodeSelector": {labels.pool_label(fleet.name): pool_name},
+            "nodeSelector": {labels.pool_label(fleet.name): pool.id},
             "affinity": _one_per_node(),
             "serviceAccountName": labels.nova_compute_name(fleet.name),
             "terminationGracePeriodSeconds": _GRACE_SECONDS,
@@ -55,6 +55,9 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         daemon_set_fields={"updateStrategy": _update_strategy(pool.settings.rollout)},
         secret=secret,
     )
+    storage = {labels.STORAGE_ANNOTATION: pool.settings.images.identity}
+    rendered.daemon_set["metadata"]["annotations"] = storage
+    return rendered
 
 
 def _secret(

@@ -34,6 +34,7 @@ class HostAggregates(pulumi.ComponentResource):
     flavor_ids: pulumi.Output[dict[str, str]]
     waiting: pulumi.Output[list[str]]
     """The hosts that join an aggregate only on a later `up`."""
+    resources: list[pulumi.CustomResource]
     outcome: Outcome
 
     def __init__(
@@ -67,7 +68,9 @@ class HostAggregates(pulumi.ComponentResource):
 
         self.ids = resolved({key: each.id for key, each in aggregates.items()})
         self.members = resolved(members)
-        self.flavor_ids = resolved(self._flavors())
+        flavors = self._flavors()
+        self.flavor_ids = resolved({key: each.id for key, each in flavors.items()})
+        self.resources = [*aggregates.values(), *flavors.values()]
         self.waiting = registered.apply(self._waiting)
         if pulumi.runtime.is_dry_run():
             self.outcome = registered.apply(self._unregistered)
@@ -78,7 +81,7 @@ class HostAggregates(pulumi.ComponentResource):
             conclude(self.outcome)
         self.register_outputs({"waiting": self.waiting})
 
-    def _flavors(self) -> dict[str, pulumi.Output[str]]:
+    def _flavors(self) -> dict[str, openstack.compute.Flavor]:
         return {
             flavor.name: openstack.compute.Flavor(
                 flavor.name,
@@ -90,7 +93,7 @@ class HostAggregates(pulumi.ComponentResource):
                 extra_specs=dict(flavor.extra_specs),
                 # A new size is a new flavor, and Nova refuses two of one name.
                 opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
-            ).id
+            )
             for flavor in self._plan.flavors.values()
         }
 
@@ -110,7 +113,8 @@ class HostAggregates(pulumi.ComponentResource):
             stop(unreachable(error))
 
     def _waiting(self, registered: Collection[str]) -> list[str]:
-        waiting = self._wanted.difference(registered).union(self._survey.schedule.deferred)
+        later = self._survey.staying.union(self._survey.schedule.deferred)
+        waiting = self._wanted.difference(registered) | (self._wanted & later)
         return list(host_names(self._plan, waiting))
 
     def _unregistered(self, registered: Collection[str]) -> list[Finding]:

@@ -1,46 +1,31 @@
 """A fleet's arguments, from the stack's configuration."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping
 
 import pulumi
 from pulumi.runtime.config import is_config_secret
 
-from novapool.cloud.connections import KubernetesConnection, OpenStackConnection, OpenStackLogin
+from novapool.cloud.connections import connections_from
 from novapool.resources.fleet import ComputeFleetArgs
 from novapool.resources.reporting import stop
 
 
 def args_from_config(config: pulumi.Config) -> ComputeFleetArgs:
-    """Takes `fleet` and the secrets from `config`, and the connections from the providers' own
-    settings (`kubernetes:kubeconfig`, `openstack:cloud` and so on)."""
+    """Takes `fleet`, `protect` and the secrets from `config`, and the connections from the
+    providers' own settings (`kubernetes:kubeconfig`, `openstack:cloud` and so on)."""
     fleet = config.get("fleet")
     if not fleet:
         stop(["the stack names no fleet file: run `pulumi config set fleet PATH`"])
-    cluster, cloud = pulumi.Config("kubernetes"), pulumi.Config("openstack")
-    login = {
-        each.name: _secret(cloud, _camel(each.name))
-        if not each.repr
-        else cloud.get(_camel(each.name))
-        for each in dataclasses.fields(OpenStackLogin)
-    }
     try:
-        openstack = OpenStackConnection(
-            cloud=cloud.get("cloud"),
-            login=OpenStackLogin(**login) if any(login.values()) else None,
-            region=cloud.get("region"),
-            endpoint_type=cloud.get("endpointType"),
-            cacert_file=cloud.get("cacertFile"),
-        )
+        kubernetes, openstack = connections_from(_provider_setting)
     except ValueError as error:
         stop([error])
     return ComputeFleetArgs(
         fleet=fleet,
         secrets=_ConfigSecrets(config),
-        kubernetes=KubernetesConnection(
-            kubeconfig=cluster.get("kubeconfig"), context=cluster.get("context")
-        ),
+        kubernetes=kubernetes,
         openstack=openstack,
+        protect=config.get_bool("protect") is not False,
     )
 
 
@@ -74,6 +59,8 @@ def _secret(config: pulumi.Config, name: str) -> str | None:
     return value
 
 
-def _camel(name: str) -> str:
-    first, *rest = name.split("_")
-    return first + "".join(word.title() for word in rest)
+def _provider_setting(key: str) -> str | None:
+    provider, _, name = key.partition(":")
+    config = pulumi.Config(provider)
+    confidential = name in ("password", "applicationCredentialSecret")
+    return _secret(config, name) if confidential else config.get(name)

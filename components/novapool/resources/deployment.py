@@ -13,6 +13,8 @@ from novapool.cloud.cluster_survey import ClusterSurvey, survey_cluster
 from novapool.cloud.connections import CloudError, KubernetesConnection, OpenStackConnection
 from novapool.cloud.nova import Nova
 from novapool.fleet import Fleet, FleetError, load_fleet
+from novapool.impact.deployed import deployed_by
+from novapool.impact.guard import GuardedChange, guard, guarded_changes, replaced
 from novapool.plan import Finding, Plan, Severity, build_plan, check
 from novapool.plan.findings import errors_in
 from novapool.render import Workload, render_pool
@@ -28,6 +30,8 @@ class Deployment:
     plan: Plan
     pools: Mapping[str, Workload]
     secrets: Secrets = field(repr=False)
+    replaces_libvirt: bool
+    """The guard has let a replacement of libvirt's DaemonSet through."""
     _cluster: ClusterSurvey | None
     _cloud: CloudSurvey | None
 
@@ -55,15 +59,28 @@ class Deployment:
             findings += (*_control_plane(plan), *_secrets(plan, pools, secrets))
         _stop_on_errors(findings)
 
+        cluster = cloud = None
+        changes: list[GuardedChange] = []
+        replaces_libvirt = False
         try:
-            cluster, cloud = _survey(plan, kubernetes, openstack)
+            if kubernetes:
+                cluster = survey_cluster(plan, Cluster(kubernetes))
+                wanted = deployed_by(plan, pools.values())
+                changes = guarded_changes(cluster.deployed, wanted)
+                replaces_libvirt = replaced(cluster.deployed, wanted, None)
+                findings += cluster.findings
+            if openstack:
+                cloud = survey_cloud(plan, Nova(openstack), changes)
+                findings += cloud.findings
+            else:
+                # Without Nova to ask, any host may have servers.
+                findings += guard(plan, changes, {change.service for change in changes})
         except CloudError as error:
             hint = "Without a cluster or a cloud, use `novapool check` and `novapool impact`."
             stop([f"{error}\n{hint}"])
-        findings += (each for survey in (cluster, cloud) if survey for each in survey.findings)
         _stop_on_errors(findings)
         log_findings(findings)
-        return cls(plan, pools, secrets, cluster, cloud)
+        return cls(plan, pools, secrets, replaces_libvirt, cluster, cloud)
 
     @property
     def cluster(self) -> ClusterSurvey:
@@ -81,14 +98,6 @@ class Deployment:
         """Those of the hosts that `up` waits for."""
         excused = self._cluster.excused if self._cluster else {}
         return [name for name in hosts if name not in excused]
-
-
-def _survey(
-    plan: Plan, kubernetes: KubernetesConnection | None, openstack: OpenStackConnection | None
-) -> tuple[ClusterSurvey | None, CloudSurvey | None]:
-    cluster = survey_cluster(plan, Cluster(kubernetes)) if kubernetes else None
-    departed = cluster.departed if cluster else ()
-    return cluster, survey_cloud(plan, Nova(openstack), departed) if openstack else None
 
 
 def _stop_on_errors(findings: list[Finding]) -> None:

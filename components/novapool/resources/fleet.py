@@ -27,6 +27,8 @@ class ComputeFleetArgs:
     """The values of the secrets that the fleet file names."""
     kubernetes: KubernetesConnection = field(default_factory=KubernetesConnection)
     openstack: OpenStackConnection = field(default_factory=OpenStackConnection)
+    protect: bool = True
+    """Make `pulumi destroy`, which runs no program and so no guard, refuse."""
 
 
 class ComputeFleet(pulumi.ComponentResource):
@@ -68,11 +70,13 @@ class ComputeFleet(pulumi.ComponentResource):
 
         self.nodes = nodes = ComputeNodes(prefix, ComputeNodesArgs(deployment=deployment), child)
         self.libvirt = Libvirt(
-            prefix, LibvirtArgs(deployment=deployment, nodes=nodes, conclude=False), child
+            prefix,
+            LibvirtArgs(deployment=deployment, nodes=nodes, protect=args.protect, conclude=False),
+            child,
         )
         self.pools = {
             pool: ComputePool(
-                f"{prefix}-{pool}",
+                f"{prefix}-{plan.pools[pool].id}",
                 ComputePoolArgs(deployment=deployment, nodes=nodes, pool=pool, conclude=False),
                 child,
             )
@@ -82,6 +86,13 @@ class ComputeFleet(pulumi.ComponentResource):
         after = [each.daemon_set for each in workloads]
         self.aggregates = HostAggregates(
             prefix, HostAggregatesArgs(deployment=deployment, after=after, conclude=False), child
+        )
+        # Older engines meet a protection only when they come to delete that resource. They come to
+        # this one first, because it depends on all the others.
+        last = [*after, *self.aggregates.resources]
+        lock = pulumi.ResourceOptions(parent=self, depends_on=last, protect=args.protect)
+        pulumi.ComponentResource("novapool:index:DestroyLock", prefix, None, lock).register_outputs(
+            {}
         )
         # Together, so that one stalled pool neither hides another nor cuts the aggregates short.
         conclude(*(each.outcome for each in workloads), self.aggregates.outcome)

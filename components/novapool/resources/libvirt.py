@@ -15,6 +15,8 @@ from novapool.resources.reporting import Outcome, conclude
 class LibvirtArgs:
     deployment: Deployment
     nodes: ComputeNodes
+    protect: bool = True
+    """`pulumi destroy` runs no program and so no guard; this makes it refuse."""
     conclude: bool = True
     """False if the caller passes `outcome` to `conclude` itself, together with others."""
 
@@ -33,7 +35,8 @@ class Libvirt(pulumi.ComponentResource):
         object_name = workload.daemon_set["metadata"]["name"]
         config = register(workload.config_map, self, args.nodes.prerequisites())
         needs = [config, *args.nodes.prerequisites(plan.hosts)]
-        self.daemon_set = register(workload.daemon_set, self, needs)
+        protect = args.protect and not args.deployment.replaces_libvirt
+        self.daemon_set = register(workload.daemon_set, self, needs, protect)
         self.daemon_set_name = pulumi.Output.from_input(object_name)
         self.outcome = await_rollout(
             args.deployment, self.daemon_set, object_name, list(plan.hosts)

@@ -25,6 +25,7 @@ def register(
     manifest: Manifest,
     parent: pulumi.Resource,
     depends_on: Sequence[pulumi.Resource] = (),
+    protect: bool | None = None,
 ) -> pulumi.CustomResource:
     """The resource has the object's own name: renaming only one of the two deletes the object."""
     kind = manifest["kind"]
@@ -34,7 +35,13 @@ def register(
     resource: pulumi.CustomResource = getattr(group.v1, kind)(
         manifest["metadata"]["name"],
         **fields,
-        opts=pulumi.ResourceOptions(parent=parent, depends_on=list(depends_on)),
+        opts=pulumi.ResourceOptions(
+            parent=parent,
+            depends_on=list(depends_on),
+            protect=protect,
+            # The pods of a second DaemonSet would wait for those of the first to go.
+            delete_before_replace=True,
+        ),
     )
     return resource
 

@@ -53,8 +53,11 @@ class ComputePool(pulumi.ComponentResource):
         mounted = [register(workload.config_map, self, args.nodes.prerequisites())]
         spec = dict(workload.daemon_set["spec"])
         if workload.secret:
-            values = {key: deployment.secrets[key] for key in workload.secret.needs}
-            data = pulumi.Output.secret(resolved(values)).apply(workload.secret.fill)
+            values: dict[str, pulumi.Input[str]] = {
+                key: pulumi.Output.secret(deployment.secrets[key]) for key in workload.secret.needs
+            }
+            confidential: pulumi.Output[dict[str, str]] = resolved(values)
+            data = confidential.apply(workload.secret.fill)
             secret = {**workload.secret.manifest, "data": data.apply(_encoded)}
             mounted.append(register(secret, self, args.nodes.prerequisites()))
             digest = data.apply(lambda files: _digest(json.dumps(files), plan.fleet.name))

@@ -33,6 +33,17 @@ def pool_match(plan: Plan) -> Iterator[Finding]:
             yield error(f"pool {name} has no `match`, so no host can join it", at)
 
 
+@rule("pool-id", remedy="Give one of them another name or `deployed_as`.", waivable=False)
+def pool_id(plan: Plan) -> Iterator[Finding]:
+    """A renamed pool keeps its deployed name, which no other pool can then have."""
+    owners: dict[str, str] = {}
+    for pool in plan.pools.values():
+        if (other := owners.setdefault(pool.id, pool.name)) != pool.name:
+            renamed = other if pool.id == pool.name else pool.name
+            at = plan.fleet.locate("pools", renamed, "deployed_as")
+            yield error(f"pools {other} and {pool.name} would both be deployed as {pool.id}", at)
+
+
 @rule("pool-empty", remedy="Check its `match` against the hosts' labels.")
 def pool_empty(plan: Plan) -> Iterator[Finding]:
     """A misspelt label leaves a pool empty and its hosts with the default settings."""
@@ -133,6 +144,7 @@ def scheduler_settings(plan: Plan) -> Iterator[Finding]:
 RULES = (
     pool_overlap,
     pool_match,
+    pool_id,
     pool_empty,
     group_overlap,
     group_pin,
