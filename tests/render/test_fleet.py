@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from novapool.render import dump_yaml, render_base, render_fleet, render_node
@@ -64,20 +64,28 @@ def test_the_stream_reads_back_and_shows_files_as_blocks() -> None:
     assert not re.search(r"^  [\w.-]+\.(conf|py|sh|json): [^|]|&id0", text, re.MULTILINE)
 
 
-@given(
-    st.sampled_from(["no", "Y", "NULL", "1e3", "0o7", "010", "1_0", "2025-01-01", "-", ".inf", "~"])
-    | st.text("aeno01._-/:# \n", max_size=6)
+TEXT = (
+    st.sampled_from(["no", "NULL", "010", "1_0", "2025-01-01", "-", ".inf", "~", "a:", "<<"])
+    | st.text('aeno01._-/:#="\\ \n', max_size=6)
+    | st.lists(st.text("a #-\t", max_size=3).map("{}\n".format), max_size=4).map("".join)
     | st.text(max_size=6)
 )
-def test_any_name_stays_text(name: str) -> None:
-    objects = [{"kind": kind, "metadata": {"labels": {name: name}}} for kind in ("Node", "Pod")]
-    assert read("".join(dump_yaml(objects))) == objects
+VALUES = st.recursive(
+    TEXT | st.integers() | st.booleans(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=3),
+    max_leaves=8,
+)
 
 
-@pytest.mark.parametrize("kind", ["Node", "Pod"])
+@settings(max_examples=300, deadline=None)
+@given(st.dictionaries(TEXT, VALUES, min_size=1, max_size=3))
+def test_any_data_reads_back(data: dict[str, Any]) -> None:
+    assert read("".join(dump_yaml([data, data]))) == [data, data]
+
+
 @pytest.mark.parametrize("name", ["y", "1e3", "0o7"])
-def test_what_only_kubernetes_would_misread_is_quoted(kind: str, name: str) -> None:
-    assert f'name: "{name}"' in "".join(dump_yaml([{"kind": kind, "name": name}]))
+def test_what_only_kubernetes_would_misread_is_quoted(name: str) -> None:
+    assert list(dump_yaml([{"name": name}])) == [f'---\nname: "{name}"\n']
 
 
 def run_render(tmp_path: Path, data: dict[str, Any]) -> subprocess.CompletedProcess[str]:
