@@ -10,8 +10,9 @@ def ping(topic: str, arguments: list[str]) -> None:
     # Nova's own libraries, which every image that runs nova-compute has.
     cfg = importlib.import_module("oslo_config.cfg")
     messaging = importlib.import_module("oslo_messaging")
-    conf = cfg.ConfigOpts()
-    conf.register_opt(cfg.StrOpt("host"))
+    conf = cfg.CONF  # Older releases of oslo.messaging work with no other.
+    if "host" not in conf:
+        conf.register_opt(cfg.StrOpt("host"))
     conf(arguments)
     messaging.set_transport_defaults("nova")
     transport = messaging.get_rpc_transport(conf)

@@ -55,8 +55,8 @@ def _catalogue(keystone: Keystone) -> Options:
     return {
         **dict.fromkeys(("placement", "neutron", "glance"), choice),
         "cinder": {
-            # The official type also finds a service that is registered as volumev3.
-            "catalog_info": f"block-storage::{keystone.interface}URL",
+            # This alias also finds `block-storage`, a name that older releases refuse here.
+            "catalog_info": f"volumev3::{keystone.interface}URL",
             "os_region_name": keystone.region,
         },
         "key_manager": {"backend": "barbican"},

@@ -28,7 +28,7 @@ def part(fleet: Fleet, pool: PoolPlan) -> Part:
             }
         },
         secret_options=[url],
-        start=[step("system_ca")] if bus.tls and not own_ca else [],
+        start=[step("bus_account"), *([step("system_ca")] if bus.tls and not own_ca else [])],
     )
 
 
