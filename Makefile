@@ -1,10 +1,11 @@
 PYTHON ?= python3
+TIER ?= b c
 VENV := .venv/bin
 INSTALLED := .venv/.installed
 UV := $(PYTHON) -m lab.tools.uv
 LOCK := $(UV) pip compile --quiet --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo demo-stop test test-quick test-current-engine lint bench lock setup python .venv
+.PHONY: help demo demo-stop test test-quick test-current-engine test-nodes lint bench lock setup python .venv
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[.a-z-]+:.*## / { printf "make %-20s %s\n", $$1, $$2 }' Makefile
@@ -24,6 +25,10 @@ test-quick: $(INSTALLED) ## Run the tests that need no lab
 test-current-engine: $(INSTALLED) ## Repeat the engine tests on the current Pulumi engine
 	$(VENV)/python -m lab setup --engine current
 	LAB_ENGINE=current $(VENV)/python -m pytest -m engine
+
+test-nodes: $(INSTALLED) ## Run the pods and real guests on two nodes, as root (TIER=b or TIER=c: one tier)
+	$(foreach tier,$(TIER),$(VENV)/python -m lab.nodes setup --tier $(tier) &&) \
+	$(VENV)/python -m pytest -v $(addprefix tests/nodes/,$(TIER))
 
 lint: $(INSTALLED) ## Check style, types and import rules
 	$(VENV)/ruff check
@@ -48,6 +53,7 @@ $(INSTALLED): requirements-dev.txt pyproject.toml | python
 	@echo "Installing the Python packages into .venv"
 	@test -x $(VENV)/python || $(UV) venv --quiet --no-project --clear --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')" .venv
 	@$(UV) pip install --quiet --python $(VENV)/python --compile-bytecode -r requirements-dev.txt -e .
+	@$(VENV)/python -m compileall -q components
 	@touch $@
 
 python:

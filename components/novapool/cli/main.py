@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from novapool.cli import baseline, check, cpu, explain, import_mosk, render, schema
+from novapool.cli import (
+    baseline,
+    check,
+    cpu,
+    explain,
+    impact,
+    import_mosk,
+    preview,
+    recover,
+    render,
+    schema,
+)
 
 app = typer.Typer(
     name="novapool",
@@ -21,6 +32,9 @@ app.command("render")(render.render)
 app.command("cpu")(cpu.cpu)
 app.command("baseline")(baseline.baseline)
 app.command("explain")(explain.explain)
+app.command("impact")(impact.impact)
+app.command("preview")(preview.preview)
+app.command("recover")(recover.recover)
 app.command("import-mosk")(import_mosk.import_mosk)
 app.command("schema")(schema.schema)
 
@@ -54,3 +68,5 @@ def run() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    finally:
+        gc.freeze()  # Or the interpreter would search them all for cycles as it exits.

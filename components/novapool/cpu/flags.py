@@ -7,6 +7,7 @@ A negative mask is an open set: `~mask("avx")` is every flag but avx, met yet or
 
 import threading
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 EVERY_FLAG = -1
@@ -26,7 +27,11 @@ def mask(flags: str | Iterable[str]) -> int:
 
 def names(flags: int) -> tuple[str, ...]:
     """The sorted names in a set. Of an open set, those that have been met."""
-    flags &= (1 << len(_names)) - 1
+    return _sorted_names(flags & (1 << len(_names)) - 1)
+
+
+@lru_cache(maxsize=4096)
+def _sorted_names(flags: int) -> tuple[str, ...]:
     found = []
     while flags:
         lowest = flags & -flags

@@ -1,6 +1,7 @@
 """The CPU settings of nova.conf."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from novapool.cpu.flags import mask
 
@@ -19,18 +20,26 @@ class GuestCpu:
 
     @property
     def required(self) -> int:
-        return mask(flag_name(flag) for flag in self.extra_flags if not flag.startswith("-"))
+        return _signed(self.extra_flags)[0]
 
     @property
     def disabled(self) -> int:
-        return mask(flag_name(flag) for flag in self.extra_flags if flag.startswith("-"))
+        return _signed(self.extra_flags)[1]
 
     def readings(self) -> tuple[tuple[int, int], ...]:
         """Required and disabled flags. Given `+x` and `-x` Nova keeps either, so there are two."""
-        required, disabled = self.required, self.disabled
+        required, disabled = _signed(self.extra_flags)
         if required & disabled:
             return (required, disabled & ~required), (required & ~disabled, disabled)
         return ((required, disabled),)
+
+
+@lru_cache(maxsize=1024)
+def _signed(flags: tuple[str, ...]) -> tuple[int, int]:
+    return (
+        mask(flag_name(flag) for flag in flags if not flag.startswith("-")),
+        mask(flag_name(flag) for flag in flags if flag.startswith("-")),
+    )
 
 
 def flag_name(flag: str) -> str:

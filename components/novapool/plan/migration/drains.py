@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from novapool.cpu import GuestCpu, Verdict
 from novapool.plan.memo import per_plan
-from novapool.plan.migration.kinds import HostKind, host_kinds
-from novapool.plan.migration.paths import Paths, fleet_paths, positions
+from novapool.plan.migration.kinds import HostKind
+from novapool.plan.migration.paths import Paths, fleet_paths, hosts_in_service, positions
 from novapool.plan.migration.reasons import Migration
 from novapool.plan.migration.verdicts import judge
 from novapool.plan.model import Plan
@@ -35,10 +35,10 @@ def stuck_hosts(plan: Plan) -> tuple[Stuck, ...]:
 
 
 def _stuck(plan: Plan) -> Iterator[Stuck]:
-    paths, members = fleet_paths(plan), host_kinds(plan)
+    paths, members = fleet_paths(plan), hosts_in_service(plan)
     kinds = paths.sources
     # A host is no destination for itself, but another host of its kind is.
-    others = [-1 if len(members[kind]) > 1 else ~(1 << at) for at, kind in enumerate(kinds)]
+    others = [-1 if len(hosts) > 1 else ~(1 << at) for at, hosts in enumerate(members)]
     suspects = [at for at in range(len(kinds)) if not paths.clear[at] & others[at]]
     if not suspects:
         return
@@ -52,9 +52,11 @@ def _stuck(plan: Plan) -> Iterator[Stuck]:
     for row, (at, guest) in zip(rows, owners, strict=True):
         if paths.clear[row] & others[at] or (at in worst and worst[at].verdict is Verdict.blocked):
             continue
-        kind, hosts = kinds[at], members[kinds[at]]
+        kind, hosts = kinds[at], members[at]
         worst[at] = Stuck(kind, hosts, None, guest, None)
         if near := paths.nearest_misses(row, others[at]):
-            target = kind if near >> at & 1 else kinds[next(positions(near))]
-            worst[at] = Stuck(kind, hosts, members[target][-1], guest, judge(kind, target, [guest]))
+            target = at if near >> at & 1 else next(positions(near))
+            worst[at] = Stuck(
+                kind, hosts, members[target][-1], guest, judge(kind, kinds[target], [guest])
+            )
     yield from worst.values()

@@ -17,7 +17,12 @@ _source_facts = lru_cache(maxsize=1 << 14)(source_facts)
 
 
 def kernel_series(kind: HostKind) -> str:
-    return ".".join(map(str, numbers(kind.kernel)[:2]))
+    return _series(kind.kernel)
+
+
+@lru_cache(maxsize=1024)
+def _series(kernel: str | None) -> str:
+    return ".".join(map(str, numbers(kernel)[:2]))
 
 
 def _exposure(kind: HostKind) -> Hashable:

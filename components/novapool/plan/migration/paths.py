@@ -87,6 +87,11 @@ def fleet_paths(plan: Plan) -> Paths:
     return Paths(kinds, kinds)
 
 
+def hosts_in_service(plan: Plan) -> list[tuple[str, ...]]:
+    """The hosts at each position of `fleet_paths`."""
+    return [hosts for kind, hosts in host_kinds(plan).items() if kind.in_service]
+
+
 def as_set(positions: Iterable[int]) -> int:
     return union(1 << position for position in positions)
 

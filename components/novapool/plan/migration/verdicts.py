@@ -8,7 +8,7 @@ from novapool.plan.migration.kinds import HostKind, kind_of
 from novapool.plan.migration.reasons import Migration
 from novapool.plan.model import Plan
 
-# Cheapest first: `Paths` skips a pair once it is blocked.
+# `Paths` skips a pair once it is blocked, so cheap tests and root causes come first.
 DECIDING = (
     placement.service,
     placement.zone,
@@ -17,8 +17,8 @@ DECIDING = (
     versions.qemu,
     versions.machine_type,
     versions.accelerator,
-    versions.patch_level,
     processors.libvirt,
+    versions.patch_level,
     processors.precheck,
 )
 HAZARDS = (hazards.known, hazards.kernel_skew)

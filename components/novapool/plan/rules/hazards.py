@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from novapool.plan.findings import Finding, name_some
 from novapool.plan.migration import Reason, fleet_paths, hazards, host_kinds
 from novapool.plan.migration.aspect import Aspect
-from novapool.plan.migration.paths import positions
+from novapool.plan.migration.paths import hosts_in_service, positions
+from novapool.plan.migration.versions import numbers
 from novapool.plan.model import Plan
 from novapool.plan.rules.grouping import clause
 from novapool.plan.rules.rule import rule, warning
@@ -30,7 +31,7 @@ def kernel_skew(plan: Plan) -> Iterator[Finding]:
     skewed = _open_paths(plan, hazards.kernel_skew)
     if hosts := {host for _, sources, targets in skewed for host in (*sources, *targets)}:
         kinds = (kind for kind, members in host_kinds(plan).items() if members[0] in hosts)
-        series = sorted({hazards.kernel_series(kind) for kind in kinds})
+        series = sorted({hazards.kernel_series(kind) for kind in kinds}, key=numbers)
         message = f"guests can move between hosts on Linux {name_some(series, 6)}"
         yield warning(message, plan.fleet.locate("hosts", min(hosts), "versions"), hosts)
 
@@ -38,7 +39,7 @@ def kernel_skew(plan: Plan) -> Iterator[Finding]:
 def _open_paths(plan: Plan, aspect: Aspect) -> Iterator[tuple[Reason, list[str], list[str]]]:
     """Each reason, with the hosts at both ends of the open paths that it applies to."""
     paths = fleet_paths(plan)
-    hosts = [host_kinds(plan)[kind] for kind in paths.sources]
+    hosts = hosts_in_service(plan)
     open = [row if len(hosts[at]) > 1 else row & ~(1 << at) for at, row in enumerate(paths.open)]
     ends = defaultdict[Reason, tuple[int, int]](lambda: (0, 0))
     for reason, sources, destinations in paths.reasons(aspect):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from novapool.cpu import Verdict
 from novapool.plan.findings import Finding, name_some
-from novapool.plan.migration import Paths, Reason, fleet_paths, host_kinds
-from novapool.plan.migration.paths import positions, union
+from novapool.plan.migration import Paths, Reason, fleet_paths
+from novapool.plan.migration.paths import hosts_in_service, positions, union
 from novapool.plan.model import Plan
 from novapool.plan.rules.grouping import MOST_FINDINGS, clause
 from novapool.plan.rules.rule import rule, warning
@@ -34,7 +34,7 @@ def migration_one_way(plan: Plan) -> Iterator[Finding]:
     """Where guests can move in one direction only, every drain shifts them the same way, and the
     hosts at that end have ever fewer places to send their own."""
     paths = fleet_paths(plan)
-    hosts = [host_kinds(plan)[kind] for kind in paths.sources]
+    hosts = hosts_in_service(plan)
     by_kind = defaultdict[str, list[_Slope]](list)
     for slope in _slopes(paths):
         by_kind[slope.reason.kind].append(slope)

@@ -1,0 +1,1 @@
+"""Times `novapool check` and `novapool render` on generated fleets. Run with `make bench`."""
