@@ -51,18 +51,8 @@ class Lab:
         """Start an empty lab in a directory that is new, empty or a stopped lab's."""
         tools.kubernetes_bin()
         databases.template()
-        _claim(directory)
-        lab = cls(directory)
-        try:
-            with ThreadPoolExecutor() as pool:
-                for half in [pool.submit(lab._cluster.start), pool.submit(lab._cloud.start)]:
-                    half.result()
-            lab._check_processes()
-        except BaseException:
-            lab.stop()
-            raise
-        (lab.directory / _STARTED).touch()
-        return lab
+        claim(directory)
+        return cls(directory)._launch()
 
     @classmethod
     def attach(cls, directory: Path) -> Self:
@@ -148,6 +138,21 @@ class Lab:
     def resume(self, service: str) -> None:
         self._pausable(service).resume()
 
+    def _launch(self) -> Self:
+        try:
+            self._start_services()
+            self._check_processes()
+        except BaseException:
+            self.stop()
+            raise
+        (self.directory / _STARTED).touch()
+        return self
+
+    def _start_services(self) -> None:
+        with ThreadPoolExecutor() as pool:
+            for half in [pool.submit(self._cluster.start), pool.submit(self._cloud.start)]:
+                half.result()
+
     def _pausable(self, service: str) -> Cloud | ControlPlane:
         if service not in ("nova", "kube-apiserver"):
             raise LabError(f"Only nova and kube-apiserver can be paused, not {service!r}.")
@@ -167,7 +172,7 @@ def stop_lab(directory: Path) -> None:
         Processes(directory).stop_all()
 
 
-def _claim(directory: Path) -> None:
+def claim(directory: Path) -> None:
     """Empty the directory, provided that all it holds is a stopped lab, and choose ports."""
     if (directory / _PORTS).exists():
         processes = Processes(directory)

@@ -60,7 +60,7 @@ class Processes:
     def stop(self, name: str) -> None:
         # A graceful stop only costs time: etcd, the one process with data that is read again,
         # is never stopped while the lab lives.
-        if (pid := self._pid(name)) is not None:
+        if (pid := self.pid(name)) is not None:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
             wait_until(lambda: not self.running(name), f"{name} to exit", 30)
@@ -76,12 +76,12 @@ class Processes:
         return sorted(record.name for record in self._records.glob("*"))
 
     def running(self, name: str) -> bool:
-        return self._pid(name) is not None
+        return self.pid(name) is not None
 
     def log(self, name: str) -> Path:
         return self._logs / f"{name}.log"
 
-    def _pid(self, name: str) -> int | None:
+    def pid(self, name: str) -> int | None:
         """The recorded pid, if it still belongs to the process that was started."""
         try:
             pid, birth = (self._records / name).read_text().split()

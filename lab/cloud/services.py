@@ -36,10 +36,7 @@ class Cloud:
 
     def start(self) -> None:
         ports = self._ports
-        self._directory.mkdir()
-        config.write_service_files(self._directory, ports)
-        config.write_clouds_yaml(self.clouds_yaml, ports)
-        create_databases(self._directory, ports)
+        self._write_files()
         apis = {"keystone": ports.keystone, "placement": ports.placement, "glance": ports.glance}
         for name, port in apis.items():
             self._run(name, "api_process", name, port)
@@ -58,6 +55,15 @@ class Cloud:
 
     def resume(self) -> None:
         self._control("resume")
+
+    def _write_files(self) -> None:
+        self._directory.mkdir()
+        config.write_service_files(self._directory, self._ports)
+        config.write_clouds_yaml(self.clouds_yaml, self._ports)
+        create_databases(self._directory, self._ports)
+
+    def _image_data(self) -> bytes:
+        return bytes(1024)
 
     def _run(self, name: str, module: str, *arguments: str | int) -> None:
         python = str(tools.openstack_python())
@@ -90,6 +96,6 @@ class Cloud:
             cloud.session.post(images, json=image)
             cloud.session.put(
                 f"{images}/{IMAGE_ID}/file",
-                data=bytes(1024),
+                data=self._image_data(),
                 headers={"Content-Type": "application/octet-stream"},
             )

@@ -20,6 +20,9 @@ _CONTROLLERS = (
 
 
 class ControlPlane:
+    _api_server_options: tuple[str, ...] = ()
+    _controller_options: tuple[str, ...] = ()
+
     def __init__(self, directory: Path, ports: Ports, processes: Processes) -> None:
         self._directory = directory
         self._ports = ports
@@ -71,6 +74,7 @@ class ControlPlane:
             "--service-account-signing-key-file=key.pem",
             "--service-account-issuer=novapool-lab",
             "--service-cluster-ip-range=10.96.0.0/24",
+            *self._api_server_options,
         )
         self._processes.wait("kube-apiserver", lambda: api.answers("/readyz"))
         client = (
@@ -80,12 +84,16 @@ class ControlPlane:
             "--kube-api-qps=1000",
             "--kube-api-burst=2000",
         )
-        self._run("kube-controller-manager", *client, f"--controllers={','.join(_CONTROLLERS)}")
+        controllers = f"--controllers={','.join(_CONTROLLERS)}"
+        self._run("kube-controller-manager", *client, controllers, *self._controller_options)
         self._run("kube-scheduler", *client)
-        kubelet = [sys.executable, "-m", "lab.cluster.kubelet"]
-        self._processes.start("kubelet", kubelet, self._directory, environment.for_lab_module())
+        self._start_kubelet()
         account = "/api/v1/namespaces/default/serviceaccounts/default"
         self._processes.wait("kube-controller-manager", lambda: api.answers(account))
+
+    def _start_kubelet(self) -> None:
+        kubelet = [sys.executable, "-m", "lab.cluster.kubelet"]
+        self._processes.start("kubelet", kubelet, self._directory, environment.for_lab_module())
 
     def _run(self, program: str, *arguments: str) -> None:
         command = [str(tools.kubernetes_bin() / program), *arguments]

@@ -8,12 +8,18 @@ from lab.tools.cache import cached, require_linux, run
 
 KUBERNETES = "1.34.3"
 ETCD = "3.4.16"
+# From 4.3 on it refuses the transient queues that oslo.messaging declares by default.
+RABBITMQ = "4.2.5"
 
 
 def kubernetes_bin() -> Path:
     """The directory that holds etcd, kubectl and the Kubernetes control plane."""
     packages = [f"kubernetes-server={KUBERNETES}", f"kubernetes-client={KUBERNETES}"]
     return conda_bin(f"kubernetes-{KUBERNETES}-etcd-{ETCD}", [*packages, f"etcd={ETCD}"])
+
+
+def rabbitmq_bin() -> Path:
+    return conda_bin(f"rabbitmq-{RABBITMQ}", [f"rabbitmq-server={RABBITMQ}"])
 
 
 def conda_bin(key: str, packages: list[str]) -> Path:

@@ -1,0 +1,23 @@
+#!/bin/sh
+# Starts a tier C node. Its disks: the root, the images, the seed, and one for a volume group.
+set -eu
+export PATH=/usr/sbin:/usr/bin LANG=C.UTF-8
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
+mountpoint -q /dev || mount -t devtmpfs devtmpfs /dev
+mkdir -p /dev/pts /dev/shm
+mount -t devpts -o ptmxmode=666,mode=620,gid=5 devpts /dev/pts
+mount -t tmpfs tmpfs /dev/shm
+mount -t tmpfs -o mode=755 tmpfs /run
+
+# Not KVM: loading that is the libvirt pod's job, and no udev rule does it here.
+modprobe -a virtio_pci virtio_net tun overlay dm_mod
+/lib/systemd/systemd-udevd --daemon
+until [ -b /dev/nvme0n4 ]; do
+    sleep 0.2
+done
+mount /dev/nvme0n2 /var/lib/containerd
+tar -C / -xf /dev/nvme0n3 --no-overwrite-dir
+vgcreate nova-vol /dev/nvme0n4
+exec sh /etc/lab/node.sh

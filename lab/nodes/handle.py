@@ -1,0 +1,113 @@
+"""`NodeLab`: a lab whose two nodes are real."""
+
+import os
+import platform
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from lab import tools
+from lab.cloud import databases
+from lab.cluster.api import is_ready
+from lab.errors import LabError
+from lab.handle import Lab, claim, stop_lab
+from lab.nodes import authority, cgroups, message_bus, project, tier_b, tier_c
+from lab.nodes.addresses import NODES
+from lab.nodes.ceph import Ceph
+from lab.nodes.cloud import FLAVOR, CloudForNodes
+from lab.nodes.cluster import ControlPlaneForNodes
+from lab.nodes.guest import guest_disk
+from lab.nodes.hub import Hub
+from lab.nodes.seed import write_seed
+from lab.tools.conda import rabbitmq_bin
+from lab.tools.pulumi import default_engine
+
+TIERS = {"b": tier_b, "c": tier_c}
+_TIER = "tier"
+
+
+class NodeLab(Lab):
+    nodes = NODES
+    flavor_id = FLAVOR
+
+    def __init__(self, directory: Path) -> None:
+        super().__init__(directory)
+        here, ports, processes = self.directory, self._ports, self._processes
+        self.tier = (here / _TIER).read_text()
+        self.hub = Hub(here, ports, processes)
+        self.ceph = Ceph(here / "ceph", self.hub, processes)
+        self.project = here / "project"
+        self._cluster = ControlPlaneForNodes(here / "kubernetes", ports, processes)
+        self._cloud = CloudForNodes(here / "openstack", ports, processes, self.hub)
+
+    @classmethod
+    def start(cls, directory: Path, tier: str = "b") -> Self:
+        """Start a lab whose nodes are Ready and run no pods."""
+        setup(tier)
+        claim(directory)
+        (directory / _TIER).write_text(tier)
+        return cls(directory)._launch()
+
+    @classmethod
+    def attach(cls, directory: Path) -> Self:
+        if not (directory / _TIER).exists():
+            raise LabError(
+                f"No lab with nodes is running in {directory}. "
+                f"Start one with `python -m lab.nodes up --dir {directory}`."
+            )
+        return super().attach(directory)
+
+    def stop(self) -> None:
+        stop_node_lab(self.directory)
+
+    def fleet(self) -> dict[str, Any]:
+        """The content of a fleet file that deploys to the nodes."""
+        return project.fleet(self._ports.keystone, TIERS[self.tier].VIRT_TYPE)
+
+    def _start_services(self) -> None:
+        self.hub.start()
+        with ThreadPoolExecutor() as pool:
+            for half in [pool.submit(self._start_cloud), pool.submit(self._start_cluster)]:
+                half.result()
+
+    def _start_cloud(self) -> None:
+        message_bus.start(self.directory / "rabbitmq", self.hub, self._processes)
+        self._cloud.start()
+
+    def _start_cluster(self) -> None:
+        self._cluster.start()
+        authority.create(self.directory / "ca")
+        for node in NODES:
+            folder = self.directory / "nodes" / node
+            write_seed(folder / "seed", node, self.kubeconfig, self.directory / "ca")
+            TIERS[self.tier].start_node(folder, self.hub, self._processes)
+        project.create(self.project, self.fleet(), self.pulumi_environment())
+        for node in NODES:
+            self._processes.wait(node, partial(self._is_ready, node))
+
+    def _is_ready(self, node: str) -> bool:
+        return is_ready(self._cluster.api().call("GET", f"/api/v1/nodes/{node}", tolerate=[404]))
+
+
+def setup(tier: str) -> None:
+    """Check that this machine can run the tier, and fill the cache for it."""
+    if os.geteuid() != 0 or platform.machine() != "x86_64":
+        raise LabError("The lab's nodes need root on an x86-64 Linux machine.")
+    if missing := [name for name in ("ip", "nsenter", "unshare") if not shutil.which(name)]:
+        raise LabError(f"The lab's nodes need {', '.join(missing)} (iproute2 and util-linux).")
+    TIERS[tier].prepare()
+    guest_disk()
+    rabbitmq_bin()
+    tools.kubernetes_bin()
+    databases.template()
+    tools.pulumi_bin(default_engine())
+    tools.pulumi_plugins()
+
+
+def stop_node_lab(directory: Path) -> None:
+    """Namespaces and mounts end with their processes; cgroups must be removed."""
+    stop_lab(directory)
+    for node in NODES:
+        cgroups.remove(directory / "nodes" / node)

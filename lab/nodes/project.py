@@ -1,0 +1,57 @@
+"""A Pulumi project in the lab's directory: the checkout's program, with a stack for the nodes."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lab.environment import CHECKOUT
+from lab.errors import LabError
+from lab.nodes import image, message_bus
+from lab.nodes.addresses import HUB, NODES
+from lab.nodes.cloud import SERVICE_PASSWORD
+
+STACK = "nodes"
+FLEET_FILE = "fleet.yaml"
+SECRETS = {"message_bus_password": message_bus.PASSWORD, "keystone_password": SERVICE_PASSWORD}
+
+
+def fleet(keystone_port: int, virt_type: str) -> dict[str, Any]:
+    """All that the nodes need a fleet file to say."""
+    images = {"nova_compute": image.NOVA_COMPUTE, "libvirt": image.LIBVIRT, "pull_policy": "Never"}
+    return {
+        "version": 1,
+        "name": STACK,
+        "openstack_release": "2026.2",
+        "defaults": {"live_migration_interface": "eth1", "virt_type": virt_type},
+        "kubernetes": {"images": images},
+        "libvirt": {"certificates": {"host_path": "/etc/novapool/pki"}},
+        "control_plane": {
+            "message_bus": {"hosts": [HUB]},
+            "keystone": {"auth_url": f"http://{HUB}:{keystone_port}/v3"},
+        },
+        "hosts": {node: {} for node in NODES},
+    }
+
+
+def create(folder: Path, data: Mapping[str, Any], environment: Mapping[str, str]) -> None:
+    (folder / "stacks").mkdir(parents=True)
+    for name in ("Pulumi.yaml", "__main__.py"):
+        shutil.copy(CHECKOUT / name, folder)
+    (folder / ".venv").symlink_to(sys.prefix)
+    (folder / FLEET_FILE).write_text(yaml.dump(data, sort_keys=False))
+    secrets = [f"--secret={name}={value}" for name, value in SECRETS.items()]
+    for step in (
+        ["stack", "init", STACK],
+        ["config", "set-all", f"--plaintext=fleet={FLEET_FILE}", *secrets],
+    ):
+        command = ["pulumi", "--non-interactive", *step]
+        result = subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, text=True
+        )
+        if result.returncode:
+            raise LabError(f"`pulumi {step[0]} {step[1]}` failed: {result.stderr}")

@@ -1,0 +1,42 @@
+"""Tier B: a node is a set of namespaces on this machine's kernel, with cgroup v1 and no KVM."""
+
+import shlex
+from pathlib import Path
+
+from lab import tools
+from lab.nodes import cgroups
+from lab.nodes.hub import Hub
+from lab.nodes.image import copy_store, image_store
+from lab.nodes.sandbox import ENVIRONMENT, sandboxed, script
+from lab.processes import Processes
+
+VIRT_TYPE = "qemu"
+
+# containerd cannot stack its overlays on the root's, and QEMU opens disks with O_DIRECT.
+_REAL_FOLDERS = ("/var/lib/containerd", "/var/lib/kubelet", "/var/lib/nova", "/var/log")
+
+
+def prepare() -> None:
+    cgroups.require_version_1()
+    image_store()
+
+
+def start_node(directory: Path, hub: Hub, processes: Processes) -> None:
+    """`directory` is named after the node, and holds its seed."""
+    name = directory.name
+    binds = {folder: directory / Path(folder).name for folder in _REAL_FOLDERS}
+    binds |= {"/seed": directory / "seed", "/opt/kubernetes": tools.kubernetes_bin()}
+    copy_store(binds["/var/lib/containerd"])
+
+    joins = (
+        f"echo $$ >{shlex.quote(f'{each}/cgroup.procs')}" for each in cgroups.create(directory)
+    )
+    node = script("namespace_node.sh", *cgroups.hierarchies())
+    sandbox = sandboxed(directory / "root", binds, node, ["--net", "--uts", "--ipc", "--cgroup"])
+    command = ["sh", "-ec", "; ".join([*joins, 'exec "$@"']), "join", *sandbox]
+    processes.start(name, command, directory, ENVIRONMENT)
+
+    pid = processes.pid(name) or 0
+    outside = Path("/proc/self/ns/net").readlink()
+    processes.wait(name, lambda: Path(f"/proc/{pid}/ns/net").readlink() != outside)
+    hub.add_veths(name, pid)

@@ -1,0 +1,60 @@
+"""Guests outlive their pods, on cgroup v1."""
+
+import pytest
+
+from tests.nodes.checks import cgroups_of_qemu, migrate_over
+
+
+@pytest.mark.parametrize("options", [(), ("--force", "--grace-period=0")], ids=["gently", "forced"])
+def test_a_guest_outlives_its_libvirt_pod_and_still_migrates(site, options):
+    site.deploy()
+
+    with site.guest("node-1") as guest:
+        cgroups = cgroups_of_qemu(site, guest)
+        assert any(":pids:" in line for line in cgroups), "this node is not on cgroup v1"
+        assert [line for line in cgroups if "kubepods" in line] == []
+
+        site.replace_pod("node-1", "libvirt", *options)
+
+        guest.assert_never_restarted()
+        site.wait_until_enabled("node-1")
+        migrate_over(site, guest, "node-2", "eth1")
+        migrate_over(site, guest, "node-1", "eth1")
+
+
+def test_a_guest_outlives_a_change_to_nova_conf(site):
+    site.deploy()
+
+    with site.guest("node-1") as guest:
+        before = site.live.pods()
+
+        site.deploy(defaults={"machine_type": "q35"})
+
+        for node, pods in site.live.pods().items():
+            assert pods["libvirt"] == before[node]["libvirt"]
+            assert pods["nova-compute-default"] != before[node]["nova-compute-default"]
+        guest.assert_never_restarted()
+        guest.live_migrate("node-2")
+        with site.guest("node-1") as newer:
+            assert "pc-q35" in site.run("node-1", "libvirt", "virsh", "dumpxml", newer.domain)
+
+
+def test_a_guest_outlives_its_hosts_move_to_a_pool_with_another_interface(site):
+    pools = {"fast": {"match": {"network": "fast"}, "live_migration_interface": "eth2"}}
+    site.deploy(pools=pools)
+
+    with site.guest("node-1") as guest:
+        before = site.live.pods()
+
+        site.deploy(pools=pools, hosts={"node-1": {"labels": {"network": "fast"}}})
+
+        after = site.live.pods()
+        assert sorted(after["node-1"]) == ["libvirt", "nova-compute-fast"]
+        assert after["node-1"]["libvirt"] == before["node-1"]["libvirt"]
+        assert after["node-2"] == before["node-2"]
+        aggregates = site.live.aggregates()
+        assert (aggregates["pool-fast"], aggregates["pool-default"]) == (["node-1"], ["node-2"])
+        guest.assert_never_restarted()
+        # The destination's interface carries a migration.
+        migrate_over(site, guest, "node-2", "eth1")
+        migrate_over(site, guest, "node-1", "eth2")
