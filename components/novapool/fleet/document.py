@@ -33,6 +33,7 @@ KeyPath = Sequence[str | int]
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 # Long text counts as several values, or aliases of it would be a bomb of their own.
 _CHARACTERS_PER_VALUE = 64
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _NO_KEY: Any = object()
 _MERGE: Any = object()
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -123,6 +124,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> FleetError:
     # The exception's own text quotes the line, which may hold a secret.
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         number = error.problem_mark.line
+        if "nesting depth" in (error.problem or ""):  # The parser looks ahead, and has a limit too.
+            return FleetError.at(file, number + 1, _TOO_DEEP)
         line = "".join(text.split("\n")[number : number + 1])
         hint = _hint(line, error)
         return FleetError.at(file, number + 1, f"not valid YAML: {error.problem}{hint}")
@@ -176,7 +179,7 @@ class _Builder:
                     self._check_tag(event)
             elif kind is MappingStartEvent or kind is SequenceStartEvent:
                 if len(stack) >= MAX_DEPTH:
-                    raise self._error(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+                    raise self._error(event, _TOO_DEEP)
                 if event.tag:
                     self._check_tag(event)
                 stack.append((node, key, merges, event, values))

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from novapool.fleet.document import Document
 
+_KINDS = {kind.lower(): kind for kind in ("Node", "OpenStackDeployment")}
+
 
 def objects_in(documents: Iterable[Document]) -> list[Document]:
     found: list[Document] = []
@@ -18,4 +20,4 @@ def objects_in(documents: Iterable[Document]) -> list[Document]:
 
 def kind_of(document: Document) -> str | None:
     kind = document.data.get("kind") if isinstance(document.data, dict) else None
-    return kind if isinstance(kind, str) else None
+    return _KINDS.get(kind.strip().lower(), kind) if isinstance(kind, str) else None
