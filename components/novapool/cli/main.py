@@ -1,6 +1,7 @@
 """The `novapool` command. Each subcommand has a module; heavy imports wait inside its function."""
 
 import gc
+import io
 import os
 import sys
 from typing import Annotated
@@ -62,6 +63,8 @@ def _root(
 def run() -> None:
     # A fleet is many small objects that all live until exit; collecting them only costs time.
     gc.set_threshold(200_000, 50, 100)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
         sys.stdout.flush()

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Literal
 
 import keystoneauth1.exceptions
 import openstack.config
@@ -83,7 +83,7 @@ class Nova:
             elif len(alike) == 1 and ("." not in host or "." not in alike[0]):
                 found[host] = alike[0]
         if len(found) < len(hosts):
-            for hypervisor in self._hypervisors():
+            for hypervisor in self._listed("/os-hypervisors/detail", "hypervisors"):
                 host, name = hypervisor["service"]["host"], hypervisor["hypervisor_hostname"]
                 if host in hosts and name in roots:
                     found[host] = name
@@ -113,14 +113,22 @@ class Nova:
             answers = pool.map(has_server, hosts)
             return {host for host, busy in zip(hosts, answers, strict=True) if busy}
 
-    def _hypervisors(self) -> Iterator[dict[str, Any]]:
-        query: dict[str, str] = {}
+    def id_of(self, kind: Literal["aggregates", "flavors"], name: str) -> str | None:
+        path, query = {
+            "aggregates": ("/os-aggregates", {}),
+            "flavors": ("/flavors", {"is_public": "none"}),
+        }[kind]
+        found = (each for each in self._listed(path, kind, **query) if each["name"] == name)
+        return next((str(each["id"]) for each in found), None)
+
+    def _listed(self, path: str, key: str, **query: str) -> Iterator[dict[str, Any]]:
+        """Every item of one of Nova's collections, over all its pages."""
         while True:
-            page = self._get("compute", "/os-hypervisors/detail", **query)
-            yield from page["hypervisors"]
-            if not (page.get("hypervisors_links") and page["hypervisors"]):
+            page = self._get("compute", path, **query)
+            yield from page[key]
+            if not (page.get(f"{key}_links") and page[key]):
                 return
-            query["marker"] = page["hypervisors"][-1]["id"]
+            query["marker"] = page[key][-1]["id"]
 
     def _get(self, service: str, path: str, **query: str) -> Any:
         headers = {"OpenStack-API-Version": f"{service} {_MICROVERSIONS[service]}"}

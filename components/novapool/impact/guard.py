@@ -192,7 +192,10 @@ def _findings(
         yield finding(Severity.WARNING, f"acknowledged: {what}; {wording.harm}", allowed, "")
     if first.kind == "rename" and not refused:
         message = f"{what}, which nova-compute refuses while it has its old identity"
-        yield finding(Severity.WARNING, message, [first.host], _RENAME_STEPS)
+        at = plan.fleet.locate("hosts", first.host, "service")
+        yield Finding(
+            "host-renamed", Severity.WARNING, message, (first.host,), (), _RENAME_STEPS, at
+        )
 
 
 def _identity(daemon_set: DeployedDaemonSet) -> tuple[object, ...]:

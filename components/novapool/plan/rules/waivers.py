@@ -41,6 +41,15 @@ def apply_waivers(
     return result
 
 
+def waive(findings: Iterable[Finding], plan: Plan, today: datetime.date) -> list[Finding]:
+    """For findings that `check` does not make; it is `check` that reports faulty waivers."""
+    result = list(findings)
+    for waiver in plan.fleet.spec.waivers:
+        if waiver.expires >= today:
+            result = [part for finding in result for part in _split(finding, waiver)]
+    return result
+
+
 def _split(finding: Finding, waiver: Waiver) -> list[Finding]:
     if finding.rule != waiver.rule or finding.waived:
         return [finding]

@@ -1,0 +1,95 @@
+"""`novapool preview`: Pulumi's preview, the policies and the impact, as one comment."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from novapool.cli import output
+
+if TYPE_CHECKING:
+    from novapool.cli.blocks import Report
+    from novapool.cloud.project import ProjectStack
+
+StackArgument = Annotated[str, typer.Argument(help="A stack of the project in this folder.")]
+
+
+def preview(
+    stack: StackArgument,
+    base: Annotated[str, typer.Option(help="The git ref or fleet file to compare with.")] = "HEAD",
+    impact_only: Annotated[
+        bool, typer.Option("--impact-only", help="Do not run Pulumi; needs no credentials.")
+    ] = False,
+    expect_no_changes: Annotated[
+        bool, typer.Option("--expect-no-changes", help="Fail if `up` would change anything.")
+    ] = False,
+    policy_pack: Annotated[
+        Path, typer.Option(help="The pack; its STACK.json, if there is one, configures it.")
+    ] = Path("policy"),
+    no_policy: Annotated[bool, typer.Option("--no-policy", help="Run without a pack.")] = False,
+    file: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the comment to this file.")
+    ] = None,
+) -> None:
+    """Run `pulumi preview` with the policy pack, and write one comment, also on failure."""
+    from novapool.cli.blocks import Report, to_markdown
+    from novapool.cloud.project import ProjectStack
+
+    project = ProjectStack(stack)
+    impact, code = _impact(project, base)
+    if impact_only:
+        live = Report("", ["Pulumi was not run, so this says nothing of what is deployed."], [])
+    else:
+        live, live_code = _pulumi(project, None if no_policy else policy_pack, expect_no_changes)
+        code = max(code, live_code)
+    # What stopped the preview comes first, and the resources last.
+    sections = [*live.sections[:-1], *impact.sections, *live.sections[-1:]]
+    report = Report(f"novapool: {stack}", [*live.summary, *impact.summary], sections)
+    comment = f"<!-- novapool:{stack} -->\n{to_markdown(report)}"
+    if file:
+        try:
+            file.write_text(comment, encoding="utf-8")
+        except OSError as error:
+            print(comment, end="")
+            output.refuse_input([f"{file}: cannot be written: {error.strerror}"])
+        print("\n".join(report.summary))
+    else:
+        print(comment, end="")
+    raise typer.Exit(code)
+
+
+def _impact(project: "ProjectStack", base: str) -> tuple["Report", int]:
+    from novapool.cli.impact import load_impact
+    from novapool.cli.impact_report import impact_report
+    from novapool.fleet import FleetError
+    from novapool.plan.findings import errors_in
+
+    try:
+        impact = load_impact(base, project.fleet_file())
+    except FleetError as error:
+        return _failure("The impact could not be worked out.", error.problems), output.EXIT_INPUT
+    return impact_report(impact, ""), output.EXIT_FINDINGS if errors_in(impact.findings) else 0
+
+
+def _pulumi(project: "ProjectStack", pack: Path | None, settled: bool) -> tuple["Report", int]:
+    from novapool.cli.preview_report import preview_report
+    from novapool.cloud.connections import CloudError
+    from novapool.cloud.preview import run_preview
+
+    try:
+        if pack and not (pack / "PulumiPolicy.yaml").exists():
+            raise CloudError(f"{pack} holds no policy pack; give --policy-pack or --no-policy")
+        config = pack / f"{project.short_name}.json" if pack else None
+        result = run_preview(project, pack, config if config and config.exists() else None)
+    except CloudError as error:
+        return _failure("The preview could not run.", [error]), output.EXIT_INPUT
+    failed = not result.succeeded or (settled and bool(result.steps))
+    return preview_report(result, settled), output.EXIT_FINDINGS if failed else 0
+
+
+def _failure(summary: str, problems: Iterable[object]) -> "Report":
+    from novapool.cli.blocks import Item, Report, Section
+
+    items = [Item(str(each), tag="error") for each in problems]
+    return Report("", [summary], [Section("Errors", items), Section("", [])])

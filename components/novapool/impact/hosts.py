@@ -1,0 +1,156 @@
+"""What a change does to each host's pods, pool, zone and aggregates."""
+
+import configparser
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from novapool.plan import HostPlan, Plan
+from novapool.render import Workload, render_libvirt, render_pool
+from novapool.render.labels import LIBVIRT, NOVA_COMPUTE
+from novapool.render.objects import Manifest
+
+PodAction = Literal["starts", "stops", "restarts", "outdated"]
+
+
+class Move(NamedTuple):
+    what: str
+    old: str | None
+    new: str | None
+
+
+class Effect(NamedTuple):
+    """What happens to a host. Hosts with equal effects are shown together."""
+
+    status: Literal["added", "removed", "changed"]
+    pool: str
+    moves: tuple[Move, ...]
+    joins: tuple[str, ...]
+    leaves: tuple[str, ...]
+    nova_compute: PodAction | None
+    libvirt: PodAction | None
+    nova_conf: tuple[str, ...]
+    """The lines that change, each starting with `-` or `+`."""
+
+
+@dataclass(frozen=True)
+class Rendered:
+    plan: Plan
+    libvirt: Workload
+    pools: Mapping[str, Workload]
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Rendered":
+        return cls(
+            plan, render_libvirt(plan), {name: render_pool(plan, name) for name in plan.pools}
+        )
+
+
+def host_pairs(old: Plan, new: Plan) -> Iterator[tuple[HostPlan | None, HostPlan | None]]:
+    """Each host before and after. The Node makes it the same host, whatever the file calls it."""
+    before = {host.node: host for host in old.hosts.values()}
+    for host in new.hosts.values():
+        yield before.pop(host.node, None), host
+    yield from ((host, None) for host in before.values())
+
+
+def host_effects(old: Rendered, new: Rendered) -> dict[Effect, tuple[str, ...]]:
+    """The hosts to which anything happens, by what happens."""
+    libvirt = _action(old.libvirt.daemon_set, new.libvirt.daemon_set)
+    by_pools: dict[tuple[str, str], tuple[PodAction | None, tuple[str, ...]]] = {}
+    found: dict[Effect, list[str]] = defaultdict(list)
+    for before, after in host_pairs(old.plan, new.plan):
+        if before and after:
+            if (pools := (before.pool, after.pool)) not in by_pools:
+                was, becomes = old.pools[before.pool], new.pools[after.pool]
+                by_pools[pools] = (
+                    _action(was.daemon_set, becomes.daemon_set),
+                    _conf_lines(was, becomes),
+                )
+            effect = _changed(before, after, *by_pools[pools], libvirt)
+            if any(effect[2:]):
+                found[effect].append(after.name)
+        elif after:
+            moves = _moves(("CPU group", None, after.group), ("zone", None, after.zone))
+            starts: PodAction | None = "starts" if after.runs_compute else None
+            effect = Effect("added", after.pool, moves, after.aggregates, (), starts, "starts", ())
+            found[effect].append(after.name)
+        elif before:
+            stops: PodAction | None = "stops" if before.runs_compute else None
+            effect = Effect("removed", before.pool, (), (), before.aggregates, stops, "stops", ())
+            found[effect].append(before.name)
+    return {effect: tuple(hosts) for effect, hosts in found.items()}
+
+
+def restarts(effects: Mapping[Effect, tuple[str, ...]]) -> dict[str, list[str]]:
+    """The hosts whose pod is replaced or, under `OnDelete`, becomes outdated."""
+    found: dict[str, list[str]] = {NOVA_COMPUTE: [], LIBVIRT: []}
+    for effect, hosts in effects.items():
+        for pod, action in ((NOVA_COMPUTE, effect.nova_compute), (LIBVIRT, effect.libvirt)):
+            if action in ("restarts", "outdated"):
+                found[pod] += hosts
+    return {pod: sorted(hosts) for pod, hosts in found.items()}
+
+
+def _changed(
+    before: HostPlan,
+    after: HostPlan,
+    action: PodAction | None,
+    conf: tuple[str, ...],
+    libvirt: PodAction | None,
+) -> Effect:
+    if not (before.runs_compute and after.runs_compute):
+        action = "starts" if after.runs_compute else "stops" if before.runs_compute else None
+        conf = ()
+    moves = _moves(
+        ("pool", before.pool, after.pool),
+        ("CPU group", before.group, after.group),
+        ("zone", before.zone, after.zone),
+        ("Nova service", before.service, after.service),
+    )
+    if before.facts.versions != after.facts.versions:
+        now = dict(after.facts.versions)
+        moves += _moves(*((key, value, now[key]) for key, value in before.facts.versions))
+    if before.cpu != after.cpu and before.cpu and after.cpu:
+        lost, gained = (
+            before.cpu.features - after.cpu.features,
+            after.cpu.features - before.cpu.features,
+        )
+        moves += _moves(
+            ("CPU flags", " ".join(sorted(lost)) or None, " ".join(sorted(gained)) or None)
+        )
+    joins = tuple(name for name in after.aggregates if name not in before.aggregates)
+    leaves = tuple(name for name in before.aggregates if name not in after.aggregates)
+    return Effect("changed", after.pool, moves, joins, leaves, action, libvirt, conf)
+
+
+def _moves(*values: tuple[str, str | None, str | None]) -> tuple[Move, ...]:
+    return tuple(Move(*each) for each in values if each[1] != each[2])
+
+
+def _action(old: Manifest, new: Manifest) -> PodAction | None:
+    if any(old["metadata"][key] != new["metadata"][key] for key in ("name", "namespace")):
+        return "restarts"
+    if old["spec"]["template"] == new["spec"]["template"]:
+        return None
+    return "outdated" if new["spec"]["updateStrategy"]["type"] == "OnDelete" else "restarts"
+
+
+def _conf_lines(old: Workload, new: Workload) -> tuple[str, ...]:
+    if old.config_map["data"]["nova.conf"] == new.config_map["data"]["nova.conf"]:
+        return ()
+    before, after = _options(old), _options(new)
+    return tuple(
+        f"{sign} [{key[0]}] {key[1]} = {options[key]}"
+        for key in sorted(before.keys() | after.keys())
+        if before.get(key) != after.get(key)
+        for sign, options in (("-", before), ("+", after))
+        if key in options
+    )
+
+
+def _options(workload: Workload) -> dict[tuple[str, str], str]:
+    parser = configparser.RawConfigParser(default_section="", strict=False)
+    parser.read_string(workload.config_map["data"]["nova.conf"])
+    return {(name, key): value for name in parser.sections() for key, value in parser.items(name)}
