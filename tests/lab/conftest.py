@@ -1,12 +1,13 @@
 """The `lab` fixture, and the `lab` mark on every test in this directory."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 
 from lab import Lab
+from tests.lab.stack import Stack
 
 if os.environ.get("CI"):
     os.environ.setdefault("LAB_PLUGINS", "build")
@@ -28,3 +29,9 @@ def lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
     started = Lab.start(tmp_path_factory.mktemp("lab"))
     yield started
     started.stop()
+
+
+@pytest.fixture(scope="module")
+def new_stack(lab: Lab, tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Stack]:
+    """Makes a stack. Its name is also its fleet's, and should start its hosts' names."""
+    return lambda name: Stack(lab, tmp_path_factory.mktemp(name), name)
