@@ -141,14 +141,6 @@ def test_the_bus_is_verified_with_the_images_ca_bundle(box: Sandbox) -> None:
     assert box.read(layout.SYSTEM_CA) == "bundle"
 
 
-@pytest.mark.usefixtures("libvirt")
-def test_a_bus_password_that_nova_would_print_is_refused(box: Sandbox) -> None:
-    install(box, "default", key="hush/hush")
-    reason = box.refusal(box.phase("start"))
-    assert "holds a slash" in reason
-    assert "hush" not in reason
-
-
 @needs_root
 @pytest.mark.usefixtures("libvirt")
 def test_nova_runs_as_the_images_user_and_guests_files_keep_their_owner(box: Sandbox) -> None:

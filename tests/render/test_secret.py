@@ -48,3 +48,11 @@ def test_a_value_that_cannot_be_written_is_named_not_shown(
 def test_a_missing_value_is_named(secret: SecretTemplate) -> None:
     with pytest.raises(ValueError, match="cinder_ceph_key is not set"):
         secret.fill({})
+
+
+def test_a_bus_password_that_nova_would_print_is_refused(secret: SecretTemplate) -> None:
+    values = dict.fromkeys(secret.needs, "hush/hush")
+    with pytest.raises(ValueError, match="message_bus_password holds a slash") as error:
+        secret.fill(values)
+    assert "hush" not in repr(error.value)
+    assert "hush/hush" in secret.fill(values | {"message_bus_password": "x"})["credentials.conf"]

@@ -13,6 +13,7 @@ from novapool.fleet.model import (
     SecretName,
     Text,
     Url,
+    matching,
 )
 
 
@@ -20,7 +21,9 @@ class MessageBus(Model):
     hosts: Annotated[tuple[Endpoint, ...], CommaSeparated] = Field(
         min_length=1, description="The cell's RabbitMQ nodes, as HOST or HOST:PORT."
     )
-    user: Text = Field("nova", description="The RabbitMQ user.")
+    user: Annotated[str, matching(r"[^/\x00-\x1f]+", "one line without a slash")] = Field(
+        "nova", description="The RabbitMQ user."
+    )
     virtual_host: Text = Field("/", description="The RabbitMQ virtual host.")
     password_secret: SecretName = Field(
         "message_bus_password", description="The secret that holds the user's password."

@@ -28,11 +28,17 @@ def part(fleet: Fleet, pool: PoolPlan) -> Part:
             }
         },
         secret_options=[url],
-        start=[step("bus_account"), *([step("system_ca")] if bus.tls and not own_ca else [])],
+        start=[step("system_ca")] if bus.tls and not own_ca else [],
     )
 
 
 def _url(bus: MessageBus, password: str) -> str:
+    if "/" in password:
+        # oslo.messaging hands it to kombu unescaped, and the traceback shows how it starts.
+        raise ValueError(
+            f"the secret {bus.password_secret} holds a slash, with which Nova's RabbitMQ driver "
+            "cannot connect"
+        )
     account = f"{quote(bus.user, safe='')}:{quote(password, safe='')}"
     port = 5671 if bus.tls else 5672
     hosts = (host if ":" in host.rpartition("]")[2] else f"{host}:{port}" for host in bus.hosts)
