@@ -1,6 +1,7 @@
 """An emitted flavor keeps its servers in their CPU group."""
 
 from tests.fleets import host
+from tests.lab.stack import reported
 
 
 def test_a_server_lands_and_stays_in_its_flavors_group(new_stack):
@@ -20,8 +21,15 @@ def test_a_server_lands_and_stays_in_its_flavors_group(new_stack):
         assert live.live_migrate(server) == ("completed", first)
         assert live.live_migrate(server, "flv-3") == ("error", first)
 
+    # The group's trait, on a member and on a host that has left it.
+    trait, placement = "CUSTOM_NOVAPOOL_GROUP_AMD_23_49_0", live.cloud.placement
+    placement.put(f"/traits/{trait}", microversion="1.6")
+    for name in ("flv-1", "flv-3"):
+        path = f"/resource_providers/{next(placement.resource_providers(name=name)).id}/traits"
+        held = placement.get(path, microversion="1.6").json()
+        placement.put(path, json=held | {"traits": [*held["traits"], trait]}, microversion="1.6")
     with stack.edit() as fleet:
-        fleet["flavors"]["flv.rome"]["ram_mb"] = 256
-    stack.up()
+        fleet["flavors"]["flv.rome"] |= {"ram_mb": 256, "require_traits": True}
+    assert reported(stack.up(), "trait-stale") == {"flv-3"}
     assert live.cloud.compute.find_flavor("flv.rome").ram == 256
     stack.destroy()

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from novapool.cloud.cloud_survey import host_names
 from novapool.cloud.nova import Nova
 from novapool.plan import Finding, Plan, Severity
+from novapool.plan.names import group_trait
 
 
 async def await_registration(
@@ -26,11 +27,32 @@ async def await_registration(
 
 def disagreements(plan: Plan, nova: Nova, wanted: Mapping[str, Collection[str]]) -> list[Finding]:
     """Where Nova or Placement does not hold the wanted members of these aggregates."""
-    return list(_disagreements(plan, nova, wanted))
+    providers = nova.providers({member for members in wanted.values() for member in members})
+    return [*_memberships(plan, nova, wanted, providers), *_stale_traits(plan, nova, providers)]
 
 
-def _disagreements(
-    plan: Plan, nova: Nova, wanted: Mapping[str, Collection[str]]
+def _stale_traits(plan: Plan, nova: Nova, providers: Mapping[str, str]) -> Iterator[Finding]:
+    """Nova's provider config adds traits and never removes one."""
+    owners = {pool.trait: pool.hosts for pool in plan.pools.values()}
+    owners |= {group_trait(group): hosts for group, hosts in plan.groups.items()}
+    required = {key for flavor in plan.flavors.values() for key in flavor.extra_specs}
+    for trait in (each for each in owners if f"trait:{each}" in required):
+        holders = nova.providers_with(trait)
+        marked = host_names(plan, (host for host, name in providers.items() if name in holders))
+        if stale := tuple(sorted(set(marked).difference(owners[trait]))):
+            yield Finding(
+                "trait-stale",
+                Severity.WARNING,
+                f"hosts keep the trait {trait} of a pool or group that they have left, so "
+                "flavors that rely on it alone can still land there",
+                stale,
+                remedy="Replace their nova-compute pods, then set their other traits again "
+                "with `openstack resource provider trait set`.",
+            )
+
+
+def _memberships(
+    plan: Plan, nova: Nova, wanted: Mapping[str, Collection[str]], providers: Mapping[str, str]
 ) -> Iterator[Finding]:
     def fault(message: str, members: Collection[str], remedy: str) -> Finding:
         hosts = host_names(plan, members)
@@ -38,7 +60,6 @@ def _disagreements(
 
     refresh = "The stack's state is out of step with Nova: run `pulumi up --refresh`."
     live = {aggregate.name: aggregate for aggregate in nova.aggregates()}
-    providers = nova.providers({member for members in wanted.values() for member in members})
     for name, members in wanted.items():
         if name not in live:
             yield fault(f"Nova has no aggregate {name}", members, refresh)

@@ -14,7 +14,7 @@ from keystoneauth1.adapter import Adapter
 from novapool.cloud.connections import CloudError, OpenStackConnection, OpenStackLogin
 from novapool.impact.membership import LiveAggregate
 
-_MICROVERSIONS = {"compute": "2.87", "placement": "1.14"}
+_MICROVERSIONS = {"compute": "2.87", "placement": "1.18"}
 _NAMES = {"compute": "Nova", "placement": "Placement"}
 _ERRORS = (keystoneauth1.exceptions.ClientException, openstack.exceptions.SDKException)
 # openstacksdk's names, where the Pulumi provider has others.
@@ -95,6 +95,12 @@ class Nova:
 
     def providers_in(self, aggregate: LiveAggregate) -> set[str]:
         listed = self._get("placement", "/resource_providers", member_of=aggregate.uuid)
+        return {each["name"] for each in listed["resource_providers"]}
+
+    def providers_with(self, trait: str) -> set[str]:
+        if not self._get("placement", "/traits", name=f"in:{trait}")["traits"]:
+            return set()
+        listed = self._get("placement", "/resource_providers", required=trait)
         return {each["name"] for each in listed["resource_providers"]}
 
     def occupied(self, hosts: Collection[str]) -> set[str]:
