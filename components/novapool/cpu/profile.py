@@ -61,12 +61,16 @@ def guest_profile(guest: GuestCpu, catalogues: Catalogues, host: HostCpu | None 
         names(flags.sure),
         level if level == x86_level(flags.possible) else None,
         names(flags.sure & families.MITIGATIONS),
-        tuple(
-            attack
-            for attack, defences in _DEFENCES.items()
-            if not flags.possible & defences
-            and (attack not in _INTEL_ONLY or vendor in (None, "Intel"))
-        ),
+        exposures(flags.possible, vendor),
+    )
+
+
+def exposures(flags: int, vendor: str | None) -> tuple[str, ...]:
+    """The attacks on this vendor's CPUs against which these flags hold no defence."""
+    return tuple(
+        attack
+        for attack, defences in _DEFENCES.items()
+        if not flags & defences and (attack not in _INTEL_ONLY or vendor in (None, "Intel"))
     )
 
 

@@ -4,38 +4,46 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from novapool.fleet import Location
 from novapool.plan.findings import Finding, Severity
 from novapool.plan.model import Plan
 
-Check = Callable[[Plan], Iterable[Finding]]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Rule:
+class RuleOn(Generic[T]):
+    """A rule on a Plan or, in the policy pack, on a stack's objects."""
+
     id: str
     reason: str
     remedy: str
     waivable: bool
-    check: Check
+    check: Callable[[T], Iterable[Finding]]
 
-    def __call__(self, plan: Plan) -> list[Finding]:
+    def __call__(self, subject: T) -> list[Finding]:
         return [
             dataclasses.replace(found, rule=self.id, remedy=found.remedy or self.remedy)
-            for found in self.check(plan)
+            for found in self.check(subject)
         ]
 
 
-def rule(id: str, *, remedy: str, waivable: bool = True) -> Callable[[Check], Rule]:
+Rule = RuleOn[Plan]
+
+
+def rule(
+    id: str, *, remedy: str, waivable: bool = True
+) -> Callable[[Callable[[T], Iterable[Finding]]], RuleOn[T]]:
     """Makes a function a rule. Its docstring is the rule's reason, in the manual too.
 
     A rule is not waivable where nothing coherent could be deployed despite it.
     """
 
-    def wrap(check: Check) -> Rule:
+    def wrap(check: Callable[[T], Iterable[Finding]]) -> RuleOn[T]:
         reason = " ".join((inspect.getdoc(check) or "").split())
-        return Rule(id, reason, remedy, waivable, check)
+        return RuleOn(id, reason, remedy, waivable, check)
 
     return wrap
 

@@ -12,6 +12,24 @@ from novapool.plan.rules.rule import Rule
 
 WAIVER_RULE = "waiver"
 
+# The waivable rules of the policy pack and of `impact`, which this package cannot import.
+JUDGED_ELSEWHERE = (
+    "configmap-credential",
+    "cpu-flag-lost",
+    "cpu-floor",
+    "cpu-host-mode",
+    "facts",
+    "image-unpinned",
+    "libvirt-update-strategy",
+    "lvm-preview",
+    "migration-insecure",
+    "not-judged",
+    "nova-state",
+    "storage-identity",
+    "unreadable",
+    "zone-conflict",
+)
+
 
 def apply_waivers(
     findings: Iterable[Finding], plan: Plan, rules: Mapping[str, Rule], today: datetime.date
@@ -19,9 +37,9 @@ def apply_waivers(
     """A waived finding stays visible, as `info`, for exactly the hosts that its waiver names."""
     result = list(findings)
     for index, waiver in enumerate(plan.fleet.spec.waivers):
-        if waiver.rule not in rules:
-            fault = "names no rule" + suggestion(waiver.rule, list(rules))
-        elif not rules[waiver.rule].waivable:
+        if waiver.rule not in rules and waiver.rule not in JUDGED_ELSEWHERE:
+            fault = "names no rule" + suggestion(waiver.rule, [*rules, *JUDGED_ELSEWHERE])
+        elif waiver.rule in rules and not rules[waiver.rule].waivable:
             fault = "has no effect: that rule cannot be waived"
         elif waiver.expires < today:
             fault = f"expired on {waiver.expires}"
