@@ -18,7 +18,9 @@ from novapool.cli import (
     preview,
     recover,
     render,
+    report,
     schema,
+    why,
 )
 
 app = typer.Typer(
@@ -32,6 +34,8 @@ app.command("check")(check.check)
 app.command("render")(render.render)
 app.command("cpu")(cpu.cpu)
 app.command("baseline")(baseline.baseline)
+app.command("why")(why.why)
+app.command("report")(report.report)
 app.command("explain")(explain.explain)
 app.command("impact")(impact.impact)
 app.command("preview")(preview.preview)

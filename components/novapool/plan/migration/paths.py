@@ -35,7 +35,9 @@ class Paths:
         zones: dict[str | None, int] = defaultdict(int)
         for index, kind in enumerate(destinations):
             zones[kind.zone] |= 1 << index
-        self.open = [zones[kind.zone] for kind in sources]
+        self.neighbours = [zones[kind.zone] for kind in sources]
+        """For each source, the destinations in its zone."""
+        self.open = self.neighbours.copy()
         """For each source, the destinations to which nothing is proven to block it."""
         self.causes: list[Cause] = []
         """Blockers and unknowns within zones. Of a pair's several blockers, the first at least."""
@@ -65,18 +67,22 @@ class Paths:
         stages = (stage[source] & among for stage in reversed([*self._stages, self.open]))
         return next(filter(None, stages), 0)
 
-    def reasons(self, aspect: Aspect) -> Iterator[Cause]:
-        """What an aspect says about the classes between which some path is open."""
+    def reasons(self, aspect: Aspect, among: Sequence[int] | None = None) -> Iterator[Cause]:
+        """What an aspect says about the open paths, or else about those in `among`.
+
+        A cause covers whole classes, and so can hold other paths as well.
+        """
+        among = self.open if among is None else among
         targets = [
             (self.destinations[members[0]], as_set(members))
             for members in _classes(self.destinations, aspect.of_destination)
         ]
         for members in _classes(self.sources, aspect.of_source):
             source = self.sources[members[0]]
-            wanted = union(self.open[index] for index in members)
+            wanted = union(among[index] for index in members)
             for destination, alike in targets:
                 if alike & wanted:
-                    for reason in aspect.test(source, destination):
+                    for reason in dict.fromkeys(aspect.test(source, destination)):
                         yield Cause(reason, members, alike)
 
 

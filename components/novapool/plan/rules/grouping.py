@@ -29,7 +29,7 @@ class CpuSetting:
 
     @property
     def label(self) -> str:
-        return f"pool{'s' * (len(self.pools) > 1)} {name_some(self.pools, 4)}"
+        return pools_label(self.pools)
 
     @property
     def hosts(self) -> list[str]:
@@ -52,6 +52,11 @@ def cpu_settings(plan: Plan) -> tuple[CpuSetting, ...]:
         unread = cpus.get(None, ())
         found.append(CpuSetting(guest, virt_type, tuple(pools), models_at, flags_at, read, unread))
     return tuple(found)
+
+
+def pools_label(pools: Iterable[str]) -> str:
+    names = sorted(set(pools))
+    return f"pool{'s' * (len(names) > 1)} {name_some(names, 4)}"
 
 
 def hosts_by_cpu(plan: Plan, hosts: Iterable[str]) -> dict[HostCpu | None, list[str]]:

@@ -22,7 +22,7 @@ from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE
 from novapool.plan.findings import Finding, name_some
 from novapool.plan.memo import per_plan
 from novapool.plan.model import Plan
-from novapool.plan.rules.grouping import CpuSetting, cpu_settings
+from novapool.plan.rules.grouping import CpuSetting, cpu_settings, pools_label
 from novapool.plan.rules.rule import error, info, rule, warning
 from novapool.plan.rules.startup import as_yaml, startup_of
 
@@ -124,17 +124,24 @@ def cpu_model_order(plan: Plan) -> Iterator[Finding]:
 def cpu_model_vendor(plan: Plan) -> Iterator[Finding]:
     """Nova's check ignores the vendor, so another vendor's model can pass it. Guests then lack
     the mitigations that their real CPU needs."""
+    causes = defaultdict[str | None, list[tuple[CpuSetting, tuple[str, ...], list[str]]]](list)
     for setting in cpu_settings(plan):
         if not setting.guest.models or setting.virt_type != "kvm":
             continue
-        vendors = defaultdict[str | None, list[HostCpu]](list)
-        for cpu in setting.cpus:
-            vendors[cpu.vendor].append(cpu)
-        for vendor, cpus in vendors.items():
+        vendors = defaultdict[str | None, list[str]](list)
+        for cpu, hosts in setting.cpus.items():
+            vendors[cpu.vendor] += hosts
+        for vendor, members in vendors.items():
             if models := foreign_models(setting.guest, vendor, plan.fleet.catalogues):
-                message = f"{', '.join(models)} is another vendor's model on these {vendor} hosts"
-                hosts = (host for cpu in cpus for host in setting.cpus[cpu])
-                yield warning(f"{setting.label}: {message}", setting.models_at, hosts)
+                causes[vendor].append((setting, models, members))
+    for vendor, found in causes.items():
+        label = pools_label(pool for setting, _, _ in found for pool in setting.pools)
+        foreign = name_some(dict.fromkeys(model for _, models, _ in found for model in models), 4)
+        yield warning(
+            f"{label}: {vendor} hosts are set to another vendor's {foreign}",
+            found[0][0].models_at,
+            (host for _, _, members in found for host in members),
+        )
 
 
 @rule("cpu-level", remedy="Choose a richer model: `novapool baseline`.")
@@ -164,11 +171,10 @@ def cpu_mitigations(plan: Plan) -> Iterator[Finding]:
                 causes[cause].append(setting)
                 exposed[cause] += hosts
     for (attacks, flags), settings in causes.items():
-        pools = list(dict.fromkeys(pool for setting in settings for pool in setting.pools))
+        label = pools_label(pool for setting in settings for pool in setting.pools)
         report = warning if "Spectre v2" in attacks else info
         yield report(
-            f"pool{'s' * (len(pools) > 1)} {name_some(pools, 4)}: guests have no CPU flag against "
-            + ", ".join(attacks),
+            f"{label}: guests have no CPU flag against {', '.join(attacks)}",
             settings[0].models_at,
             exposed[attacks, flags],
             remedy=f"Add {', '.join(flags)} to `cpu_extra_flags`." if flags else "",

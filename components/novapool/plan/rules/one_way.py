@@ -55,7 +55,7 @@ def migration_one_way(plan: Plan) -> Iterator[Finding]:
             others = _named(hosts, union(each.refused | each.refusing for each in rest))
             yield warning(
                 f"paths are one-way for {len(rest)} more causes of the kind `{kind}`; "
-                "`novapool report` shows them all",
+                "`novapool why` lists those of one host",
                 plan.fleet.locate("hosts", others[0]),
                 others,
                 remedy=_REMEDIES.get(kind, ""),

@@ -1,0 +1,100 @@
+"""`novapool why`: where a host's guests can live-migrate, and what stands in the way."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from novapool.cli import output
+
+if TYPE_CHECKING:
+    from novapool.plan import Plan
+    from novapool.plan.migration import Migration
+
+_COLOURS = {"clear": "green", "unknown": "yellow", "blocked": "red"}
+_MOST_CAUSES = 20
+
+
+def why(
+    fleet: output.FleetArgument,
+    source: Annotated[str, typer.Argument(metavar="SRC", help="The host that has the guests.")],
+    destination: Annotated[
+        str | None, typer.Argument(metavar="[DST]", help="One destination; by default all.")
+    ] = None,
+    as_json: output.JsonOption = False,
+) -> None:
+    """Say whether guests can live-migrate from one host to another, or to which hosts.
+
+    Exits with 1 unless the path is clear, or without DST unless at least one is.
+    """
+    plan = output.load_plan(fleet)
+    source = _find(plan, fleet, source)
+    if destination is None:
+        verdict = _to_all(plan, source, as_json)
+    else:
+        verdict = _to_one(plan, source, _find(plan, fleet, destination), as_json)
+    if verdict != "clear":
+        raise typer.Exit(output.EXIT_FINDINGS)
+
+
+def _find(plan: "Plan", fleet: Path, name: str) -> str:
+    from novapool.fleet.validation import suggestion
+    from novapool.plan.explain import find_host
+    from novapool.plan.findings import name_some
+
+    if (host := find_host(plan, name)) is None:
+        hint = suggestion(name, list(plan.hosts)) or f"; it has: {name_some(plan.hosts) or 'none'}"
+        output.refuse_input([f"{fleet} has no host {name!r}{hint}"])
+    return host.name
+
+
+def _to_one(plan: "Plan", source: str, destination: str, as_json: bool) -> str:
+    from novapool.plan.migration import migration
+
+    found = migration(plan, source, destination)
+    if as_json:
+        output.print_json({"source": source, "destination": destination, **found.to_json()})
+    else:
+        meaning = " (no known blocker)" if found.verdict == "clear" else ""
+        typer.echo(f"{source} -> {destination}: {_coloured(found.verdict)}{meaning}")
+        _print_reasons(found)
+    return found.verdict
+
+
+def _to_all(plan: "Plan", source: str, as_json: bool) -> str:
+    from novapool.plan.findings import name_some
+    from novapool.plan.migration.destinations import destinations
+
+    found = destinations(plan, source)
+    verdict = found[0].migration.verdict.value if found else "blocked"
+    if as_json:
+        causes = [{"hosts": hosts, **cause.to_json()} for cause, hosts in found]
+        output.print_json({"source": source, "verdict": verdict, "destinations": causes})
+        return verdict
+    counts = dict.fromkeys(_COLOURS, 0)
+    for cause, hosts in found:
+        counts[cause.verdict] += len(hosts)
+    tally = ", ".join(f"{number} {name}" for name, number in counts.items())
+    print(f"{source} -> {output.count(len(plan.hosts) - 1, 'other host')}: {tally}")
+    for cause, hosts in found[:_MOST_CAUSES]:
+        typer.echo(f"\n{_coloured(cause.verdict)}: {name_some(hosts, 8)}")
+        _print_reasons(cause)
+    if len(found) > _MOST_CAUSES:
+        print(f"\n--json also lists {output.count(len(found) - _MOST_CAUSES, 'more cause')}.")
+    return verdict
+
+
+def _print_reasons(found: "Migration") -> None:
+    for label, reasons in (
+        ("blocker", found.blockers),
+        ("unknown", found.unknowns),
+        ("note", found.notes),
+    ):
+        for reason in reasons:
+            text = output.printable(f"  {label} [{reason.kind}] {reason.message}")
+            print(textwrap.fill(text, 100, subsequent_indent="    ", break_on_hyphens=False))
+
+
+def _coloured(verdict: str) -> str:
+    return typer.style(verdict, fg=_COLOURS[verdict], bold=True)
