@@ -2,11 +2,14 @@
 
 Pulumi notes each creation before it starts it, but not whether it happened. One that did would fail
 the next `up`, since the name is taken; so each is looked up, and then adopted or forgotten.
+`pulumi refresh --import-pending-creates` cannot do that: it only forgets them.
 """
 
 import json
+import tempfile
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from novapool.cloud.cluster import Cluster
@@ -18,21 +21,32 @@ from novapool.cloud.project import ProjectStack
 def recover(stack: ProjectStack, say: Callable[[str], None]) -> None:
     # It fails where there is no lock to remove, and a lock that stays fails the refresh below.
     stack.run("cancel", "--yes")
-    state = json.loads(stack.output("stack", "export"))["deployment"]
-    finder = _Finder(*stack.connections())
-    options = []
-    for operation in state.get("pending_operations") or ():
-        resource = operation["resource"]
-        name = resource["urn"].rpartition("::")[2]
-        if operation["type"] != "creating":
-            continue
-        if found := finder.find(resource):
-            say(f"{name} was created: adopting it")
-            options += [f"--import-pending-creates={each}" for each in (resource["urn"], found)]
-        else:
-            say(f"{name} is left to the next `up`")
+    exported = json.loads(stack.output("stack", "export"))
+    state = exported["deployment"]
+    if pending := state.pop("pending_operations", None):
+        finder = _Finder(*stack.connections())
+        for resource in (each["resource"] for each in pending if each["type"] == "creating"):
+            name = resource["urn"].rpartition("::")[2]
+            if found := finder.find(resource):
+                say(f"{name} was created: adopting it")
+                _adopt(state["resources"], resource, found)
+            else:
+                say(f"{name} is left to the next `up`")
+        with tempfile.TemporaryDirectory(prefix="novapool-") as folder:
+            Path(folder, "state.json").write_text(json.dumps(exported))
+            stack.output("stack", "import", f"--file={folder}/state.json")
     say("reading everything back")
-    stack.output("refresh", "--yes", "--skip-preview", "--clear-pending-creates", *options)
+    stack.output("refresh", "--yes", "--skip-preview")
+
+
+def _adopt(resources: list[dict[str, Any]], resource: Mapping[str, Any], id: str) -> None:
+    created = {"id": id, "inputs": resource["inputs"], "outputs": resource["inputs"]}
+    for each in resources:
+        if each["urn"] == resource["urn"]:
+            # The second half of a replacement. It keeps its place before what depends on it.
+            each.update(created, pendingReplacement=False)
+            return
+    resources.append({**resource, **created})
 
 
 class _Finder:

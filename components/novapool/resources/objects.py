@@ -14,8 +14,13 @@ from novapool.resources.reporting import Outcome, unreachable
 
 Manifest = Mapping[str, Any]
 
-# We own the fields that we write, so a hand edit is drift to repair and not a conflict.
-_FORCE = {"pulumi.com/patchForce": "true"}
+_OWNED = {
+    # We own the fields that we write, so a hand edit is drift to repair and not a conflict.
+    "pulumi.com/patchForce": "true",
+    # The provider's random name for itself is lost with an update that is killed, and fields
+    # under a lost name can never be removed.
+    "pulumi.com/patchFieldManager": "novapool",
+}
 # `await_rollout` stands in for the provider's wait. Without that wait, a foreground deletion
 # would leave the DaemonSet in place, to swallow a pool that comes back under the same name.
 _NO_WAIT = {"pulumi.com/skipAwait": "true", "pulumi.com/deletionPropagationPolicy": "background"}
@@ -30,7 +35,7 @@ def register(
     """The resource has the object's own name: renaming only one of the two deletes the object."""
     kind = manifest["kind"]
     group = {"v1": k8s.core, "apps/v1": k8s.apps}.get(manifest["apiVersion"], k8s.rbac)
-    annotations = _FORCE | (_NO_WAIT if kind == "DaemonSet" else {})
+    annotations = _OWNED | (_NO_WAIT if kind == "DaemonSet" else {})
     fields = {_snake(key): value for key, value in annotated(manifest, annotations).items()}
     resource: pulumi.CustomResource = getattr(group.v1, kind)(
         manifest["metadata"]["name"],
@@ -47,11 +52,11 @@ def register(
 
 
 def patch_node(manifest: Manifest, fleet: str, parent: pulumi.Resource) -> pulumi.CustomResource:
-    # A fixed manager takes its labels back after an update that was killed before it was saved.
+    # Two fleets under one manager would remove each other's labels.
     manager = {"pulumi.com/patchFieldManager": f"novapool-{fleet}"}
     return k8s.core.v1.NodePatch(
         f"{fleet}-node-{manifest['metadata']['name']}",
-        metadata=annotated(manifest, _FORCE | manager)["metadata"],
+        metadata=annotated(manifest, _OWNED | manager)["metadata"],
         opts=pulumi.ResourceOptions(parent=parent, delete_before_replace=True),
     )
 

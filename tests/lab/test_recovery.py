@@ -1,0 +1,117 @@
+"""Killed updates, APIs that are down, and edits made by hand."""
+
+import json
+import os
+import signal
+
+import pytest
+from kubernetes import client
+
+from lab.waiting import wait_until
+from tests.fleets import host
+
+HOSTS = [f"rec-{n}" for n in range(1, 9)]
+AGGREGATES = dict.fromkeys(("cpu-intel-6-106-6", "pool-default", "zone-default"), HOSTS)
+
+
+@pytest.fixture(scope="module")
+def stack(new_stack):
+    stack = new_stack("rec").declare(dict.fromkeys(HOSTS, host()), zones={"by": "pool"})
+    yield stack.init().provide_hosts()
+    stack.destroy()
+    assert stack.live.aggregates() == {}
+    assert stack.live.namespace not in stack.live.named("namespaces")
+
+
+def assert_converges(stack):
+    stack.up()
+    assert stack.live.aggregates() == AGGREGATES
+    assert stack.live.running() == {name: ["libvirt", "nova-compute-default"] for name in HOSTS}
+
+
+def kill_when(stack, condition):
+    running = stack.start("up", "--yes", "--skip-preview")
+    try:
+        wait_until(condition, "the moment to kill the update", 180)
+    finally:
+        os.killpg(running.pid, signal.SIGKILL)
+        running.communicate()
+
+
+def preview(stack, *options, succeeds=True):
+    arguments = ("preview", "rec", "--no-policy", "--base", stack.fleet_file, *options)
+    return stack.novapool(*arguments, succeeds=succeeds)
+
+
+def test_a_killed_up_is_recovered_with_nothing_lost_or_doubled(stack):
+    # First among the Kubernetes objects, then among an aggregate's members.
+    api = client.CoreV1Api(stack.lab.kubernetes())
+    kill_when(stack, lambda: api.list_namespaced_secret(stack.live.namespace).items)
+    stack.novapool("recover", "rec", "--yes")
+    kill_when(stack, stack.live.raw_aggregates)
+    half_made = stack.live.raw_aggregates()
+    pods = stack.live.daemon_sets()
+    assert "locked" in stack.up(succeeds=False)
+
+    assert "rec-zone-default was created: adopting it" in stack.novapool("recover", "rec", "--yes")
+    assert_converges(stack)
+    assert stack.live.raw_aggregates()["zone-default"]["uuid"] == half_made["zone-default"]["uuid"]
+    assert stack.live.daemon_sets() == pods
+    objects = stack.live.objects(
+        "configmaps,secrets,daemonsets", "--show-managed-fields", "-l", "novapool/fleet"
+    )
+    writers = {
+        f["manager"]
+        for o in objects
+        for f in o["metadata"]["managedFields"]
+        if f["operation"] == "Apply"
+    }
+    assert writers == {"novapool"}
+    assert not json.loads(stack.pulumi("stack", "export"))["deployment"].get("pending_operations")
+
+
+@pytest.mark.parametrize(
+    ("service", "words"), [("nova", "from Nova"), ("kube-apiserver", "reach the Kubernetes API")]
+)
+def test_an_up_with_an_api_down_changes_nothing_and_the_next_converges(stack, service, words):
+    interface = {"nova": "eth2", "kube-apiserver": "eth3"}[service]
+    with stack.edit() as fleet:
+        fleet["defaults"] |= {"live_migration_interface": interface}
+        fleet["defaults"]["rollout"] = {"max_unavailable": "100%"}
+    before = stack.live.pods()
+    with stack.lab.pause(service):
+        assert "connection refused" in stack.up(succeeds=False)
+        output = stack.up("--refresh=false", succeeds=False)
+        assert words in output
+        assert "novapool impact" in output
+        comment = preview(stack, succeeds=False)
+        assert "The preview failed." in comment
+        assert "connection refused" in comment
+    assert stack.live.pods() == before
+    assert_converges(stack)
+    assert stack.live.pods() != before
+
+
+def test_edits_by_hand_show_as_drift_and_are_repaired(stack):
+    live, name = stack.live, "rec-nova-compute-default"
+    assert_converges(stack)
+    assert "no resource changes" in preview(stack, "--expect-no-changes")
+    config, pods = live.named("configmaps")[name]["data"], live.pods()
+
+    live.kubectl("patch", "configmap", name, "-p", '{"data": {"nova.conf": "[DEFAULT]"}}')
+    live.cloud.compute.remove_host_from_aggregate(
+        live.raw_aggregates()["pool-default"]["id"], "rec-2"
+    )
+    live.cloud.compute.set_aggregate_metadata(
+        live.raw_aggregates()["cpu-intel-6-106-6"]["id"], {"novapool_group": "other"}
+    )
+    comment = preview(stack, "--expect-no-changes", succeeds=False)
+    assert "has drifted; `pulumi up` repairs it: 3 to update" in comment
+    assert f"1 ConfigMap: {name}" in comment
+    assert "rec-pool-default" in comment
+
+    assert_converges(stack)
+    assert live.named("configmaps")[name]["data"] == config
+    metadata = live.raw_aggregates()["cpu-intel-6-106-6"]["metadata"]
+    assert metadata["novapool_group"] == "intel-6-106-6"
+    assert live.pods() == pods
