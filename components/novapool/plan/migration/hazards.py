@@ -30,7 +30,7 @@ def _exposure(kind: HostKind) -> Hashable:
     return guests, kind.virt_type, kernel_series(kind)
 
 
-@aspect(_exposure, lambda kind: (kind.cpu, kernel_series(kind)))
+@aspect(_exposure, lambda kind: (kind.plain_cpu, kernel_series(kind)))
 def known(source: HostKind, destination: HostKind) -> Iterator[Reason]:
     if not (source.cpu and destination.cpu and source.virt_type == "kvm"):
         return

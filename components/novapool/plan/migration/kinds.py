@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from novapool.cpu import GuestCpu, HostCpu, Verdict, check_startup
@@ -52,6 +54,11 @@ class HostKind(NamedTuple):
     @property
     def in_service(self) -> bool:
         return self.runs_compute and self.starts
+
+    @property
+    def plain_cpu(self) -> HostCpu | None:
+        """The CPU without its microcode revision, which no comparison of flags reads."""
+        return self.cpu and _without_microcode(self.cpu)
 
 
 def host_kinds(plan: Plan) -> Mapping[HostKind, tuple[str, ...]]:
@@ -122,6 +129,18 @@ def _storage(settings: Settings) -> Storage:
     ceph = settings.images.ceph
     secret = ceph.libvirt_secret
     return Storage("ceph", ceph.fsid, ceph.pool, secret, secrets | {secret}, frozenset(volumes))
+
+
+@lru_cache(maxsize=1 << 14)
+def _without_microcode(cpu: HostCpu) -> HostCpu:
+    descriptions = tuple(replace(each, microcode=None) for each in cpu.descriptions)
+    return _first_equal(replace(cpu, microcode=None, descriptions=descriptions))
+
+
+@lru_cache(maxsize=1 << 14)
+def _first_equal(cpu: HostCpu) -> HostCpu:
+    """Equal CPUs become one object, which a mapping finds without comparing them."""
+    return cpu
 
 
 def _revision(microcode: str | None) -> int | None:

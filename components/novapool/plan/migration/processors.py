@@ -14,7 +14,7 @@ Compare = Callable[[HostCpu, HostCpu, GuestCpu], Fit]
 
 def _guests(kind: HostKind) -> Hashable:
     named = kind.cpu and all(guest.mode == "custom" for guest in kind.guests)
-    return _naming(kind.cpu) if named else kind.cpu, kind.guests, kind.virt_type
+    return _naming(kind.cpu) if named else kind.plain_cpu, kind.guests, kind.virt_type
 
 
 @lru_cache(maxsize=4096)
@@ -24,13 +24,14 @@ def _naming(cpu: HostCpu) -> Hashable:
     return cpu.arch, tuple((view.catalogue, view.offered.possible & dropped) for view in cpu.views)
 
 
-@aspect(_guests, lambda kind: kind.cpu)
+@aspect(_guests, lambda kind: kind.plain_cpu)
 def libvirt(source: HostKind, destination: HostKind) -> Iterator[Reason]:
     return _compare("cpu", source, destination, partial(guest_fits, virt_type=source.virt_type))
 
 
 @aspect(
-    _guests, lambda kind: kind.skip_cpu_compare_on_dest or (kind.cpu, kind.virt_type, kind.nova)
+    _guests,
+    lambda kind: kind.skip_cpu_compare_on_dest or (kind.plain_cpu, kind.virt_type, kind.nova),
 )
 def precheck(source: HostKind, destination: HostKind) -> Iterator[Reason]:
     if not destination.skip_cpu_compare_on_dest:

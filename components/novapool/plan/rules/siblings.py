@@ -56,7 +56,7 @@ def host_differs(plan: Plan) -> Iterator[Finding]:
             siblings[kind.cpu.arch, kind.cpu.vendor, kind.cpu.signature][kind] = hosts
     causes = defaultdict[tuple[str, tuple[str, ...]], list[str]](list)
     for members in siblings.values():
-        for cpu, usual, odd_hosts in _odd(members, lambda kind: kind.cpu):
+        for cpu, usual, odd_hosts in _odd(members, lambda kind: kind.plain_cpu):
             if difference := _flag_difference(cpu, usual):
                 causes[difference] += odd_hosts
     for members in groups.values():
