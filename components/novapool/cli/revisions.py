@@ -42,7 +42,13 @@ def load_earlier(old: str, new: Fleet, new_path: Path) -> Fleet:
 
 
 def _before_its_first_deployment(fleet: Fleet) -> Fleet:
-    nothing: dict[str, object] = {"hosts": {}, "pools": {}, "groups": {}, "flavors": {}, "waivers": ()}
+    nothing: dict[str, object] = {
+        "hosts": {},
+        "pools": {},
+        "groups": {},
+        "flavors": {},
+        "waivers": (),
+    }
     return dataclasses.replace(fleet, spec=fleet.spec.model_copy(update=nothing), cpus={})
 
 
