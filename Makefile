@@ -19,8 +19,8 @@ demo-stop: $(INSTALLED) ## Stop the demo's lab
 test: setup ## Run all tests
 	$(VENV)/python -m pytest
 
-test-quick: $(INSTALLED) ## Run the tests that need no lab
-	$(VENV)/python -m pytest -m "not lab"
+test-quick: $(INSTALLED) ## Run the tests that need no lab and no browser
+	$(VENV)/python -m pytest -m "not browser and not lab"
 
 test-current-engine: $(INSTALLED) ## Repeat the engine tests on the current Pulumi engine
 	$(VENV)/python -m lab setup --engine current
@@ -34,6 +34,7 @@ lint: $(INSTALLED) ## Check style, types and import rules
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
+	$(VENV)/mypy policy .github/scripts
 	$(VENV)/lint-imports
 
 bench: $(INSTALLED) ## Run the benchmarks

@@ -36,4 +36,18 @@ control_plane:
   message_bus: {hosts: [rabbitmq.staging.example.net], virtual_host: nova}
   keystone: {auth_url: "https://keystone.staging.example.net/v3", region: RegionOne}
 
+waivers:
+  - rule: lvm-preview
+    hosts: &scratch [stg-07, stg-08]
+    reason: The scratch pool is where encrypted LVM is tried out.
+    expires: &trial-ends 2027-12-31
+  - rule: host-undrainable
+    hosts: *scratch
+    reason: Scratch guests are disposable, and are deleted before maintenance.
+    expires: *trial-ends
+  - rule: storage-identity
+    hosts: *scratch
+    reason: Scratch guests never move, and other guests are migrated to a named host.
+    expires: *trial-ends
+
 hosts: hosts.yaml

@@ -1,0 +1,90 @@
+"""The pack's policies: each rule with its default level, its settings and when it is judged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from novapool.plan.rules import RULES
+from novapool.plan.rules.rule import RuleOn
+from novapool.policy.rules import coverage, objects, standards
+
+
+@dataclass(frozen=True)
+class Policy:
+    rule: RuleOn[Any]
+    subject: Literal["plan", "stack", "resource"]
+    """A rule on `resource` is given each one before it is applied, and at last the whole stack."""
+    mandatory: bool = True
+    """The level, unless the pack's configuration gives another."""
+    settings: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """The JSON Schema of each setting. They are the keyword arguments of the rule's function."""
+
+
+# Rules of `check` on how a fleet file is written, of which the resources hold no trace.
+FLEET_FILE_ONLY = (
+    "ceph-identity",
+    "flavor-target",
+    "flavor-traits",
+    "group-mixed",
+    "group-overlap",
+    "group-pin",
+    "host-identity",
+    "image-backend",
+    "migration-interface",
+    "pool-id",
+    "pool-match",
+    "scheduler-settings",
+    "zone-unstable",
+)
+# Rules of `check` for which the pack has one that reads more, or that takes settings.
+STRICTER_IN_PACK = {
+    "cpu-level": standards.cpu_floor.id,
+    "cpu-mitigations": standards.cpu_floor.id,
+    "libvirt-transport": objects.migration_insecure.id,
+}
+_MANDATORY = (
+    "cpu-flag-unknown",
+    "cpu-startup",
+    "cpu-startup-unknown",
+    "host-drain-unknown",
+    "host-facts",
+    "host-undrainable",
+    "pool-overlap",
+    "zone-missing",
+)
+
+FACTS = Policy(
+    coverage.facts,
+    "stack",
+    settings={
+        "file": {"type": "string"},
+        "openstack_release": {"type": "string"},
+        "waivers": {"type": "array", "items": {"type": "object"}},
+    },
+)
+_FLOOR: dict[str, dict[str, Any]] = {
+    "level": {"type": "integer", "minimum": 1, "maximum": 4},
+    "mitigations": {"type": "array", "items": {"enum": list(standards.ATTACKS)}},
+}
+_POLICIES = (
+    FACTS,
+    Policy(coverage.unreadable, "stack"),
+    Policy(coverage.not_judged, "stack", mandatory=False),
+    Policy(objects.configmap_credential, "resource"),
+    Policy(objects.image_unpinned, "resource", settings={"require_digest": {"type": "boolean"}}),
+    Policy(objects.libvirt_update_strategy, "resource"),
+    Policy(objects.nova_state, "resource"),
+    Policy(objects.migration_insecure, "resource"),
+    Policy(objects.zone_conflict, "stack"),
+    Policy(standards.cpu_host_mode, "plan"),
+    Policy(standards.storage_identity, "plan"),
+    Policy(standards.cpu_floor, "plan", settings=_FLOOR),
+    Policy(standards.lvm_preview, "plan", mandatory=False),
+    *(
+        Policy(each, "plan", each.id in _MANDATORY)
+        for each in RULES.values()
+        if each.id not in FLEET_FILE_ONLY and each.id not in STRICTER_IN_PACK
+    ),
+)
+POLICIES = {policy.rule.id: policy for policy in _POLICIES}
+"""`facts` comes first, because the others work from its settings."""

@@ -1,0 +1,34 @@
+"""Takes resources through the judge in the order in which Pulumi does."""
+
+import yaml
+
+from novapool.policy.catalogue import POLICIES
+from novapool.policy.judge import Judge
+from tests.fleets import TODAY
+
+
+def judge_all(resources, root, config):
+    """The violations at the resources, those at the end, and what `waiver` shows."""
+    judge = Judge(root, TODAY)
+    judge.configure(config.get("facts", {}))
+
+    def settings(id):
+        return given if isinstance(given := config.get(id), dict) else {}
+
+    early = [
+        finding
+        for resource in resources
+        for id, policy in POLICIES.items()
+        if policy.subject == "resource"
+        for finding in judge.on_resource(policy, resource, settings(id))
+    ]
+    judge.see_stack(resources)
+    late = [f for id, policy in POLICIES.items() for f in judge.on_stack(policy, settings(id))]
+    return early, late, judge.waivers()
+
+
+def judge_with_hosts(folder, resources, hosts, waivers=(), **config):
+    (folder / "hosts.yaml").write_text(yaml.dump(hosts))
+    config = {id.replace("_", "-"): settings for id, settings in config.items()}
+    facts = {"file": "hosts.yaml", "waivers": list(waivers)}
+    return judge_all(resources, folder, {"facts": facts, **config})
