@@ -27,7 +27,12 @@ def fleet(keystone_port: int, virt_type: str) -> dict[str, Any]:
         "version": 1,
         "name": STACK,
         "openstack_release": "2026.2",
-        "defaults": {"live_migration_interface": "eth1", "virt_type": virt_type},
+        "defaults": {
+            "live_migration_interface": "eth1",
+            "virt_type": virt_type,
+            # This release of Nova never stops early, and would add 3 minutes to every restart.
+            "rollout": {"grace_seconds": 5},
+        },
         "kubernetes": {"images": images},
         "libvirt": {"certificates": {"host_path": "/etc/novapool/pki"}},
         "control_plane": {

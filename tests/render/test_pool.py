@@ -118,3 +118,8 @@ def test_nova_gets_no_api_token_and_time_to_shut_down() -> None:
     assert spec["automountServiceAccountToken"] is False
     assert "api-access" not in {mount["name"] for mount in spec["containers"][0]["volumeMounts"]}
     assert spec["terminationGracePeriodSeconds"] > 180
+
+
+def test_a_pool_can_shorten_the_wait_for_a_stopping_nova() -> None:
+    plan = plan_of(SMALL, {"defaults/rollout/grace_seconds": 30})
+    assert pod_spec(render_pool(plan, "default"))["terminationGracePeriodSeconds"] == 30

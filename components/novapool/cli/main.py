@@ -12,6 +12,7 @@ from novapool.cli import (
     baseline,
     check,
     cpu,
+    discover,
     explain,
     impact,
     import_mosk,
@@ -40,6 +41,7 @@ app.command("explain")(explain.explain)
 app.command("impact")(impact.impact)
 app.command("preview")(preview.preview)
 app.command("recover")(recover.recover)
+app.command("discover")(discover.discover)
 app.command("import-mosk")(import_mosk.import_mosk)
 app.command("schema")(schema.schema)
 

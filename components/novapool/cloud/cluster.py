@@ -1,4 +1,4 @@
-"""Reads from the Kubernetes API."""
+"""The Kubernetes API."""
 
 import json
 import os
@@ -17,6 +17,11 @@ Json = dict[str, Any]
 
 _TIMEOUT = urllib3.Timeout(connect=10, read=60)
 _RETRIES = urllib3.Retry(3, backoff_factor=0.3, status_forcelist=(429, 502, 503, 504))
+_MANAGER = "novapool-cli"
+
+
+class Conflict(CloudError):
+    """The object exists already, or has changed since it was read."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class LiveNode:
     ready: bool
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
+    kernel: str | None = None
 
 
 class Cluster:
@@ -32,34 +38,48 @@ class Cluster:
     seconds to import and to fill for a thousand nodes."""
 
     def __init__(self, connection: KubernetesConnection) -> None:
-        self._configuration = _configuration(connection)
-        api: Any = client.ApiClient(self._configuration)
+        self.configuration = _configuration(connection)
+        api: Any = client.ApiClient(self.configuration)
         self._pool = api.rest_client.pool_manager
+
+    def credentials(self) -> dict[str, str]:
+        """The headers of a request. Asking renews a token that has expired."""
+        settings = self.configuration.auth_settings().values()
+        return {each["key"]: each["value"] for each in settings if each["value"]}
 
     def get(self, path: str, **query: str) -> Json | None:
         """The object at an API path, or None if there is none."""
-        host = self._configuration.host.rstrip("/")
-        headers = {
-            each["key"]: each["value"] for each in self._configuration.auth_settings().values()
-        }
+        return self._request("GET", path, {}, fields=query)
+
+    def send(self, method: str, path: str, body: Json) -> Json | None:
+        """Create, replace, merge into or delete an object. None if the path does not exist."""
+        kind = "merge-patch+json" if method == "PATCH" else "json"
+        headers = {"Content-Type": f"application/{kind}"}
+        return self._request(method, f"{path}?fieldManager={_MANAGER}", headers, json.dumps(body))
+
+    def _request(
+        self, method: str, path: str, headers: Json, body: str | None = None, **options: Any
+    ) -> Json | None:
+        host = self.configuration.host.rstrip("/")
         try:
             response = self._pool.request(
-                "GET",
+                method,
                 host + path,
-                fields=query,
-                headers={key: value for key, value in headers.items() if value},
+                body=body,
+                headers=headers | self.credentials(),
                 timeout=_TIMEOUT,
                 retries=_RETRIES,
+                **options,
             )
         except urllib3.exceptions.HTTPError as error:
             cause = getattr(error, "reason", None) or error
             raise CloudError(f"cannot reach the Kubernetes API at {host}: {cause}") from None
         if response.status == 404:
             return None
-        if response.status != 200:
-            raise CloudError(
+        if response.status >= 300:
+            raise (Conflict if response.status == 409 else CloudError)(
                 f"the Kubernetes API at {host} answered {response.status} {response.reason} "
-                f"to GET {path}"
+                f"to {method} {path.partition('?')[0]}"
             )
         found: Json = json.loads(response.data)
         return found
@@ -103,6 +123,7 @@ def _node(item: Json) -> LiveNode:
         is_ready(item),
         metadata.get("labels", {}),
         metadata.get("annotations", {}),
+        item.get("status", {}).get("nodeInfo", {}).get("kernelVersion") or None,
     )
 
 

@@ -83,11 +83,15 @@ class Nova:
             elif len(alike) == 1 and ("." not in host or "." not in alike[0]):
                 found[host] = alike[0]
         if len(found) < len(hosts):
-            for hypervisor in self._listed("/os-hypervisors/detail", "hypervisors"):
+            for hypervisor in self.hypervisors():
                 host, name = hypervisor["service"]["host"], hypervisor["hypervisor_hostname"]
                 if host in hosts and name in roots:
                     found[host] = name
         return found
+
+    def hypervisors(self) -> list[dict[str, Any]]:
+        """The compute nodes that are mapped to a cell, with their `cpu_info`."""
+        return list(self._listed("/os-hypervisors/detail", "hypervisors"))
 
     def registered(self, hosts: Collection[str]) -> set[str]:
         """Those of the hosts that can join an aggregate."""

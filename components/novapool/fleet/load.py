@@ -44,7 +44,7 @@ def read_named_hosts(
 
 
 def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
-    _refuse_other_files(document)
+    refuse_other_files(document)
     # Keys that start with `x-` are a place for YAML anchors.
     data = {key: value for key, value in document.data.items() if not str(key).startswith("x-")}
     hosts, hosts_folder = None, folder
@@ -68,7 +68,7 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
     return Fleet(spec, cpus, catalogues, sources)
 
 
-def _refuse_other_files(document: Document) -> None:
+def refuse_other_files(document: Document) -> None:
     data = document.data
     if not isinstance(data, dict):
         found = "is empty" if data is None else "is not a mapping"

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from novapool.fleet.acknowledgements import Acknowledgement, Reason
 from novapool.fleet.control_plane import ControlPlane
+from novapool.fleet.discovery import Discovery
 from novapool.fleet.hosts import Hosts
 from novapool.fleet.model import (
     HostName,
@@ -126,6 +127,7 @@ class FleetFile(Model):
         default_factory=dict, description="Flavors tied to a group or a pool."
     )
     hosts: Hosts = Field(description="The hosts, or the path of a file that holds this map.")
+    discovery: Annotated[Discovery, OrEmpty] = Field(default_factory=Discovery)
     cpu_map: Text | None = Field(
         None, description="A folder with libvirt's CPU map, used instead of the built-in ones."
     )

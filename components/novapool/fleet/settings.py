@@ -83,6 +83,14 @@ class Rollout(Model):
     max_unavailable: Annotated[
         str, matching(r"[1-9][0-9]{0,4}|([1-9][0-9]?|100)%", "a count from 1, or a percentage")
     ] = Field("1", description="How many of the pool's working hosts restart at once.")
+    # Nova's graceful_shutdown_timeout is 180 s from 2026.1, and 60 s before.
+    grace_seconds: int = Field(
+        210,
+        ge=1,
+        le=86_400,
+        description="How long a stopping nova-compute may finish builds and migrations before it "
+        "is killed. Nova 34.0.0 takes nearly 3 minutes even when idle.",
+    )
 
 
 class NetworkAgent(Model):

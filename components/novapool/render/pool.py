@@ -18,8 +18,6 @@ from novapool.render.programs import python_modules
 from novapool.render.secret import SecretTemplate
 from novapool.render.workload import Container, Workload, probe, workload
 
-# Nova's graceful_shutdown_timeout is 180 s from 2026.1, and 60 s before.
-_GRACE_SECONDS = 210
 _RUN = ("python3", "-B", "-m", layout.PACKAGE)
 _GENERATED = Mount("generated", layout.GENERATED, "emptyDir", {"medium": "Memory"})
 
@@ -50,7 +48,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
             "nodeSelector": {labels.pool_label(fleet.name): pool.id},
             "affinity": _one_per_node(),
             "serviceAccountName": labels.nova_compute_name(fleet.name),
-            "terminationGracePeriodSeconds": _GRACE_SECONDS,
+            "terminationGracePeriodSeconds": pool.settings.rollout.grace_seconds,
         },
         daemon_set_fields={"updateStrategy": _update_strategy(pool.settings.rollout)},
         secret=secret,

@@ -34,7 +34,7 @@ defaults:
     multipath: true
   network_agent: {wait_for: /run/openvswitch/db.sock}
   nova_compute_image: registry.example.net/nova:canary
-  rollout: {strategy: OnDelete, max_unavailable: 10%}
+  rollout: {strategy: OnDelete, max_unavailable: 10%, grace_seconds: 60}
 pools:
   scratch:
     match: {storage: nvme, fast: true}

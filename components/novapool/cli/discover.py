@@ -1,0 +1,117 @@
+"""`novapool discover`: the hosts' facts, read from the cluster and from Nova."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from novapool.cli import live, output
+
+if TYPE_CHECKING:
+    from novapool.cloud.discovery.scan import Scan
+    from novapool.cloud.discovery.store import Store
+    from novapool.cloud.libvirt_pods import LibvirtShell
+
+
+def discover(
+    fleet: live.FleetArgument = None,
+    stack: live.StackOption = None,
+    to: Annotated[
+        Path | None, typer.Option("--output", help="The hosts file, if not the fleet's own.")
+    ] = None,
+    cpu_map: Annotated[
+        bool, typer.Option("--cpu-map", help="Also copy each libvirt image's CPU models.")
+    ] = False,
+    thin_zones: Annotated[
+        bool,
+        typer.Option(
+            "--thin-zones", help="Under `zones: {by: cpu}`, accept facts that are not libvirt's."
+        ),
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write nothing.")] = False,
+    parallel: live.ParallelOption = 16,
+    timeout: live.TimeoutOption = 60,
+    as_json: output.JsonOption = False,
+) -> None:
+    """Write the hosts file from the Nodes, their libvirt pods and Nova. It changes none of them."""
+    from novapool.cloud.cluster import Cluster
+    from novapool.cloud.discovery.merge import differences
+    from novapool.cloud.discovery.scan import NovaHosts, scan
+    from novapool.cloud.discovery.store import Store
+    from novapool.cloud.libvirt_pods import LibvirtShell, Limits
+    from novapool.cloud.nova import Nova
+
+    with live.refusing():
+        store = Store.open(live.fleet_file(fleet, stack), to)
+        kubernetes, openstack = live.connections(stack)
+        cluster = Cluster(kubernetes)
+        nodes = cluster.nodes()
+        shell = LibvirtShell.find(cluster, store.fleet, nodes, Limits(parallel, timeout))
+        found = scan(
+            store.fleet,
+            nodes,
+            shell,
+            NovaHosts.read(lambda: Nova(openstack)),
+            store.folder.name,
+            thin_zones=thin_zones,
+            progress=live.progress("reading libvirt"),
+        )
+        if not dry_run:
+            store.save(found.hosts, found.files)
+        maps = _copy_cpu_maps(store, shell, found, dry_run) if cpu_map else {}
+
+    old = store.fleet.hosts
+    report: dict[str, Any] = {
+        "file": str(store.path),
+        "added": [name for name in found.hosts if name not in old],
+        "changed": {
+            name: differences(old[name], host)
+            for name, host in found.hosts.items()
+            if old.get(name, host) != host
+        },
+        "sources": found.sources,
+        "cpu_maps": maps,
+    }
+    if as_json:
+        output.print_json(report | {"findings": [each.to_json() for each in found.findings]})
+    else:
+        output.print_findings(found.findings)
+        _print(report, dry_run)
+    if any(each.severity == "error" for each in found.findings):
+        raise typer.Exit(output.EXIT_FINDINGS)
+
+
+def _copy_cpu_maps(
+    store: "Store", shell: "LibvirtShell", found: "Scan", dry_run: bool
+) -> dict[str, str]:
+    from novapool.cloud.discovery.cpu_maps import read_cpu_maps
+    from novapool.plan import Finding, Severity
+
+    maps, failures = read_cpu_maps(shell, found.read)
+    for image, why in (failures if found.read else {"any image": "no libvirt answered"}).items():
+        message = f"no cpu_map was copied from {image}: {why}"
+        found.findings.append(Finding("cpu-map-unread", Severity.ERROR, message))
+    return {
+        image: str(store.folder / each.name if dry_run else store.save_cpu_map(*each))
+        for image, each in sorted(maps.items())
+    }
+
+
+def _print(report: dict[str, Any], dry_run: bool) -> None:
+    from novapool.plan.findings import name_some
+
+    changes = defaultdict(list, {"added": report["added"]} if report["added"] else {})
+    for name, differences in report["changed"].items():
+        for difference in differences:
+            changes[difference].append(name)
+    for change, hosts in changes.items():
+        print(output.printable(f"{change}: {name_some(hosts)}"))
+    for image, folder in report["cpu_maps"].items():
+        print(output.printable(f"{folder} is the cpu_map of {image}"))
+    sources = Counter(report["sources"].values())
+    outcome = "is up to date" if not changes else "would change" if dry_run else "was written"
+    print(
+        f"{output.count(sources.total(), 'host')}, {sources['libvirt']} read from libvirt: "
+        f"{output.printable(report['file'])} {outcome}"
+    )

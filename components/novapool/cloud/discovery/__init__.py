@@ -1,0 +1,1 @@
+"""`novapool discover`: reads the hosts, and rewrites the file of their facts."""
