@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 UV := $(PYTHON) -m lab.tools.uv
 LOCK := $(UV) pip compile --quiet --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo demo-stop test test-quick test-current-engine test-nodes lint bench lock setup python .venv
+.PHONY: help demo demo-stop test test-quick test-current-engine test-nodes lint bench lock setup setup-nodes python .venv
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[.a-z-]+:.*## / { printf "make %-20s %s\n", $$1, $$2 }' Makefile
@@ -26,9 +26,8 @@ test-current-engine: $(INSTALLED) ## Repeat the engine tests on the current Pulu
 	$(VENV)/python -m lab setup --engine current
 	LAB_ENGINE=current $(VENV)/python -m pytest -m engine
 
-test-nodes: $(INSTALLED) ## Run the pods and real guests on two nodes, as root (TIER=b or TIER=c: one tier)
-	$(foreach tier,$(TIER),$(VENV)/python -m lab.nodes setup --tier $(tier) &&) \
-	$(VENV)/python -m pytest -v $(addprefix tests/nodes/,$(TIER))
+test-nodes: setup-nodes ## Run the pods and real guests on two nodes, as root (TIER=b or c: one tier; SLOW=no: fewer tests)
+	$(VENV)/python -m pytest -v $(if $(filter no,$(SLOW)),-m "not slow") $(addprefix tests/nodes/,$(TIER))
 
 lint: $(INSTALLED) ## Check style, types and import rules
 	$(VENV)/ruff check
@@ -47,6 +46,9 @@ lock: python ## Regenerate the pinned requirements
 
 setup: $(INSTALLED) ## Install the lab's tools into the cache
 	$(VENV)/python -m lab setup
+
+setup-nodes: $(INSTALLED) ## Build the nodes' image into the cache, as root. It can run beside `make setup`
+	$(foreach tier,$(TIER),$(VENV)/python -m lab.nodes setup --tier $(tier) &&) true
 
 .venv: $(INSTALLED) ## Create or update the virtual environment
 

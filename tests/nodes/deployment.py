@@ -92,14 +92,20 @@ class Site(Stack):
         pod = self.pod(node, component)
         return self.live.kubectl("exec", pod, "-c", component, "--", *command).decode()
 
+    def log(self, node, component, *options):
+        pod = self.pod(node, component)
+        return self.live.kubectl("logs", pod, "-c", component, *options).decode()
+
     def replace_pod(self, node, component, *options):
         """Delete the pod, and wait for a ready successor."""
-        old = self.pod(node, component)
-        self.live.kubectl("delete", "pod", old, *options)
+        (old,) = self.pods(node, component)
+        self.live.kubectl("delete", "pod", old["metadata"]["name"], *options)
+        self.wait_for_successor(node, component, old["metadata"]["uid"])
 
+    def wait_for_successor(self, node, component, uid):
         def replaced():
             pods = self.pods(node, component)
-            return len(pods) == 1 and pods[0]["metadata"]["name"] != old and is_ready(pods[0])
+            return len(pods) == 1 and pods[0]["metadata"]["uid"] != uid and is_ready(pods[0])
 
         eventually(replaced, f"a new {component} pod on {node}")
 

@@ -2,7 +2,11 @@
 
 from xml.etree import ElementTree
 
+import pytest
+
 from tests.nodes.checks import migrate_over
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_guest_boots_from_ceph_and_migrates_without_its_disk(site):
