@@ -19,7 +19,7 @@ from .pod import Failure, Pod, say
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("phase", choices=["prepare", "start", "ready", "alive"])
+    parser.add_argument("phase", help="prepare, start, ready, alive, or the name of a sidecar")
     parser.add_argument("--root", type=Path, default=Pod.root, help="prefix of every path")
     parser.add_argument("--user", default=Pod.user_name, help="the user that Nova runs as")
     parser.add_argument("--patience", type=float, default=Pod.patience, help="scales every wait")
@@ -32,7 +32,7 @@ def main() -> int:
             module.run(pod, **step)
     except (Failure, OSError) as failure:
         say(str(failure))
-        if options.phase in ("prepare", "start"):
+        if options.phase not in ("ready", "alive"):
             with contextlib.suppress(OSError):
                 pod.path(layout.TERMINATION_LOG).write_text(f"{failure}\n", encoding="utf-8")
         return 1

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from novapool.node import layout
 from novapool.render.objects import Manifest
 
 Propagation = Literal["HostToContainer", "Bidirectional"]
@@ -28,6 +29,18 @@ class Mount:
         if self.propagation:
             mount["mountPropagation"] = self.propagation
         return mount
+
+
+GENERATED = Mount("generated", layout.GENERATED, "emptyDir", {"medium": "Memory"})
+
+
+def api_access() -> Mount:
+    """A token for the containers that mount this, and for no other."""
+    sources = [
+        {"serviceAccountToken": {"path": "token", "expirationSeconds": 3600}},
+        {"configMap": {"name": "kube-root-ca.crt"}},
+    ]
+    return Mount("api-access", layout.API_ACCESS, "projected", {"sources": sources}, True)
 
 
 def from_node(

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from novapool.node import layout
 from novapool.render.ini import Options
 from novapool.render.mounts import Mount
 from novapool.render.secret import SecretOption
+from novapool.render.workload import Container
 
 Step = Mapping[str, Any]
 
@@ -14,6 +16,19 @@ Step = Mapping[str, Any]
 def step(module: str, **arguments: Any) -> Step:
     """A call of `run(pod, **arguments)` in this module of novapool.node."""
     return {"step": module, **arguments}
+
+
+def run_phase(name: str) -> list[str]:
+    """The command that runs one phase's steps."""
+    return ["python3", "-B", "-m", layout.PACKAGE, name]
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    """A container beside nova-compute. Its steps are the phase that has its name."""
+
+    container: Container
+    steps: Sequence[Step]
 
 
 @dataclass(frozen=True)
@@ -32,3 +47,4 @@ class Part:
     """Run as root before each start of nova-compute, with the host's lock held."""
     ready: Sequence[Step] = ()
     """Run by the readiness probe."""
+    sidecars: Sequence[Sidecar] = ()

@@ -11,15 +11,12 @@ from novapool.render import labels
 from novapool.render.container_images import nova_compute_image
 from novapool.render.features import FEATURES
 from novapool.render.ini import merge, to_ini
-from novapool.render.mounts import Mount
+from novapool.render.mounts import GENERATED, Mount, api_access
 from novapool.render.objects import Manifest, manifest
-from novapool.render.part import Part, step
+from novapool.render.part import Part, run_phase, step
 from novapool.render.programs import python_modules
 from novapool.render.secret import SecretTemplate
 from novapool.render.workload import Container, Workload, probe, workload
-
-_RUN = ("python3", "-B", "-m", layout.PACKAGE)
-_GENERATED = Mount("generated", layout.GENERATED, "emptyDir", {"medium": "Memory"})
 
 
 def render_pool(plan: Plan, pool_name: str) -> Workload:
@@ -32,7 +29,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
     }
     parts = [feature(fleet, pool) for feature in FEATURES]
     secret = _secret(fleet, name, own_labels, parts)
-    mounts = [_GENERATED, *(mount for part in parts for mount in part.mounts)]
+    mounts = [GENERATED, *(mount for part in parts for mount in part.mounts)]
     if secret:
         source = {"secretName": name, "defaultMode": 0o400}
         mounts.append(Mount("secret", layout.SECRET, "secret", source, read_only=True))
@@ -42,8 +39,9 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         labels=own_labels,
         image=nova_compute_image(fleet, pool.settings),
         files=_files(parts),
-        prepare=Container("prepare", [*_RUN, "prepare"], [_GENERATED, _api_access()]),
+        prepare=Container("prepare", run_phase("prepare"), [GENERATED, api_access()]),
         main=_nova_compute(mounts),
+        sidecars=[each.container for part in parts for each in part.sidecars],
         pod_fields={
             "nodeSelector": {labels.pool_label(fleet.name): pool.id},
             "affinity": _one_per_node(),
@@ -77,6 +75,7 @@ def _files(parts: Sequence[Part]) -> dict[str, str]:
         "start": [step("host_lock"), *start, *credentials, step("launch")],
         "ready": [*(each for part in parts for each in part.ready), step("health", probe="ready")],
         "alive": [step("health", probe="alive")],
+        **{each.container.name: list(each.steps) for part in parts for each in part.sidecars},
     }
     modules = {each["step"] for steps in phases.values() for each in steps}
     return {
@@ -91,19 +90,12 @@ def _nova_compute(mounts: Sequence[Mount]) -> Container:
     fields = {
         # No limit: image conversions run in this container, and an OOM kill would break them.
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
-        "readinessProbe": probe([*_RUN, "ready"], period=15, timeout=60, failures=3),
-        "livenessProbe": probe([*_RUN, "alive"], period=120, timeout=110, failures=5),
+        "readinessProbe": probe(run_phase("ready"), period=15, timeout=60, failures=3),
+        "livenessProbe": probe(run_phase("alive"), period=120, timeout=110, failures=5),
     }
-    return Container(labels.NOVA_COMPUTE, [*_RUN, "start"], mounts, privileged=True, fields=fields)
-
-
-def _api_access() -> Mount:
-    """A token for the init container alone."""
-    sources = [
-        {"serviceAccountToken": {"path": "token", "expirationSeconds": 3600}},
-        {"configMap": {"name": "kube-root-ca.crt"}},
-    ]
-    return Mount("api-access", layout.API_ACCESS, "projected", {"sources": sources}, True)
+    return Container(
+        labels.NOVA_COMPUTE, run_phase("start"), mounts, privileged=True, fields=fields
+    )
 
 
 def _one_per_node() -> Manifest:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 
-_SIBLING = re.compile(r"^from \.(?: import )?(\w+)", re.MULTILINE)
+_SIBLING = re.compile(r"^from \.(?: import )?([\w, ]+?)(?: import |$)", re.MULTILINE)
 
 
 @cache
@@ -24,4 +24,5 @@ def python_modules(modules: Iterable[str]) -> dict[str, str]:
 @cache
 def _with_imports(module: str) -> dict[str, str]:
     text = source(f"{module}.py")
-    return {f"{module}.py": text} | python_modules(_SIBLING.findall(text))
+    siblings = (name for names in _SIBLING.findall(text) for name in names.split(", "))
+    return {f"{module}.py": text} | python_modules(siblings)

@@ -30,6 +30,10 @@ class Container:
     privileged: bool = False
     fields: Manifest = field(default_factory=dict)
     """Further fields of the container, as Kubernetes spells them."""
+    image: str | None = None
+    """Instead of the workload's."""
+    pod_facts: Mapping[str, str] = field(default_factory=dict)
+    """Further environment variables, and the field of the pod that each holds."""
 
 
 def probe(command: Sequence[str], *, period: int, timeout: int, failures: int) -> Manifest:
@@ -50,6 +54,7 @@ def workload(
     files: Mapping[str, str],
     prepare: Container,
     main: Container,
+    sidecars: Sequence[Container] = (),
     pod_fields: Manifest,
     daemon_set_fields: Manifest,
     secret: SecretTemplate | None = None,
@@ -64,10 +69,10 @@ def workload(
     frozen = replace(_WORK, read_only=True)
     containers = [
         _freeze(name, revision),
-        *(replace(each, mounts=[frozen, *each.mounts]) for each in (prepare, main)),
+        *(replace(each, mounts=[frozen, *each.mounts]) for each in (prepare, main, *sidecars)),
     ]
     volumes = {mount.name: mount.volume() for each in containers for mount in each.mounts}
-    *first, last = (_container(fleet, image, each) for each in containers)
+    freeze, prepared, *lasting = (_container(fleet, image, each) for each in containers)
     pod = {
         **pod_fields,
         "automountServiceAccountToken": False,
@@ -79,8 +84,8 @@ def workload(
         # Neither a taint nor pressure on the node may take the hypervisor from its guests.
         "priorityClassName": "system-node-critical",
         "tolerations": [{"operator": "Exists"}],
-        "initContainers": first,
-        "containers": [last],
+        "initContainers": [freeze, prepared],
+        "containers": lasting,
         "volumes": list(volumes.values()),
     }
     spec = {
@@ -109,14 +114,15 @@ def _freeze(config_map: str, revision: str) -> Container:
 
 def _container(fleet: Fleet, image: str, container: Container) -> Manifest:
     rights = {"privileged": True} if container.privileged else {"allowPrivilegeEscalation": False}
+    facts = {"NODE_NAME": "spec.nodeName", **container.pod_facts}
     return {
         "name": container.name,
-        "image": image,
+        "image": container.image or image,
         "imagePullPolicy": fleet.spec.kubernetes.images.pull_policy,
         "command": list(container.command),
         "workingDir": layout.WORK,
         "env": [
-            {"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
+            *({"name": k, "valueFrom": {"fieldRef": {"fieldPath": v}}} for k, v in facts.items()),
             {"name": "LANG", "value": "C.UTF-8"},
         ],
         "securityContext": {"runAsUser": 0, "runAsGroup": 0, **rights},
