@@ -43,6 +43,8 @@ lock: python ## Regenerate the pinned requirements
 	$(LOCK) --universal pyproject.toml --extra policy -o requirements.txt
 	$(LOCK) --universal pyproject.toml --extra policy --group dev -c requirements.txt -o requirements-dev.txt
 	$(LOCK) --python-platform linux lab/hosted/requirements.in -o lab/hosted/requirements.txt
+	$(subst 3.11,3.9,$(LOCK)) --python-platform linux --exclude-newer 2022-10-06 --exclude-newer-package nova=false \
+		lab/tools/zed/requirements.in -o lab/tools/zed/requirements.txt
 
 setup: $(INSTALLED) ## Install the lab's tools into the cache
 	$(VENV)/python -m lab setup

@@ -13,6 +13,7 @@ from lab.tools.cache import say
 def setup(engine: str) -> None:
     tools.kubernetes_bin()
     databases.template()
+    tools.zed_python()
     tools.pulumi_bin(engine)
     tools.pulumi_plugins()
     say(f"the tools are in {tools.cache_directory()}")

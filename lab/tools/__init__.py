@@ -6,6 +6,13 @@ This package needs only the standard library: the Makefile uses it to create .ve
 from lab.tools.cache import cache_directory
 from lab.tools.conda import kubernetes_bin
 from lab.tools.pulumi import pulumi_bin, pulumi_plugins
-from lab.tools.python import openstack_python
+from lab.tools.python import openstack_python, zed_python
 
-__all__ = ["cache_directory", "kubernetes_bin", "openstack_python", "pulumi_bin", "pulumi_plugins"]
+__all__ = [
+    "cache_directory",
+    "kubernetes_bin",
+    "openstack_python",
+    "pulumi_bin",
+    "pulumi_plugins",
+    "zed_python",
+]

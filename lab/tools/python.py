@@ -1,16 +1,19 @@
-"""uv, and the virtual environment that holds the OpenStack services."""
+"""uv, and the virtual environments that hold the OpenStack services."""
 
 import importlib.util
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from lab.environment import CHECKOUT
 from lab.errors import LabError
 from lab.tools.cache import cached, digest, require_linux, run
+from lab.tools.conda import conda_bin
 
 UV = "0.13.15"
 _REQUIREMENTS = CHECKOUT / "lab/hosted/requirements.txt"
+_ZED_REQUIREMENTS = CHECKOUT / "lab/tools/zed/requirements.txt"
 
 
 def uv() -> Path:
@@ -33,17 +36,31 @@ def uv_environment() -> dict[str, str]:
 
 def openstack_python() -> Path:
     """The interpreter that has Nova, Keystone, Placement and Glance installed."""
+    key = f"openstack-py{sys.version_info.major}.{sys.version_info.minor}-{digest(_REQUIREMENTS)}"
+    packages = ["--compile-bytecode", "-r", str(_REQUIREMENTS)]
+    return environment(key, "Nova, Keystone, Placement and Glance", Path(sys.executable), packages)
+
+
+def zed_python() -> Path:
+    """The interpreter that has Zed's Nova installed, with the libraries of its day."""
+    packages = ["--compile-bytecode", "-r", str(_ZED_REQUIREMENTS)]
+    return environment(
+        f"nova-zed-{digest(_ZED_REQUIREMENTS)}", "Zed's Nova", old_python(), packages
+    )
+
+
+def old_python() -> Path:
+    """The last Python for which all of Zed's compiled dependencies have wheels."""
+    return conda_bin("python-3.9", ["python=3.9"]) / "python"
+
+
+def environment(key: str, holding: str, python: Path, packages: Sequence[str]) -> Path:
+    """The interpreter of a cached environment. `packages` are arguments of `uv pip install`."""
     require_linux()
 
     def install(entry: Path) -> None:
-        run(entry, [uv(), "venv", "--no-project", "--python", sys.executable, entry])
-        target = f"--python={entry}/bin/python"
-        run(
-            entry,
-            [uv(), "pip", "install", target, "--compile-bytecode", "-r", _REQUIREMENTS],
-            cwd=entry,
-            environment=uv_environment(),
-        )
+        run(entry, [uv(), "venv", "--no-project", "--python", python, entry])
+        command: list[str | Path] = [uv(), "pip", "install", f"--python={entry}/bin/python"]
+        run(entry, [*command, *packages], cwd=entry, environment=uv_environment())
 
-    key = f"openstack-py{sys.version_info.major}.{sys.version_info.minor}-{digest(_REQUIREMENTS)}"
-    return cached(key, "installing Nova, Keystone, Placement and Glance", install) / "bin/python"
+    return cached(key, f"installing {holding}", install) / "bin/python"

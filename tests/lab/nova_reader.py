@@ -4,6 +4,7 @@ The argument is `read` or `ping`. Standard input is a JSON list with each pod's 
 output a list with each pod's answer.
 """
 
+import importlib
 import json
 import logging
 import multiprocessing
@@ -13,6 +14,7 @@ import warnings
 from pathlib import Path
 
 import nova.conf
+import os_vif
 import oslo_messaging
 from castellan.key_manager import barbican_key_manager
 from keystoneauth1 import loading
@@ -20,7 +22,9 @@ from nova import baserpc, rpc
 from nova.compute import provider_config
 from oslo_concurrency import lockutils
 from oslo_config import cfg
+from oslo_log import log
 from oslo_messaging._drivers import impl_rabbit
+from oslo_messaging.notify import notifier
 
 CONF = nova.conf.CONF
 
@@ -30,7 +34,11 @@ def register_libraries():
     CONF.register_opts(lockutils._opts, "oslo_concurrency")
     CONF.register_opts(oslo_messaging.transport._transport_opts)
     CONF.register_opts(impl_rabbit.rabbit_opts, "oslo_messaging_rabbit")
+    CONF.register_opts(notifier._notifier_opts, "oslo_messaging_notifications")
     CONF.register_opts(barbican_key_manager._barbican_opts, "barbican")
+    log.register_options(CONF)
+    os_vif.initialize()
+    importlib.import_module("nova.privsep")
 
 
 def written(files):
@@ -44,7 +52,8 @@ def written(files):
 
 def read(pod):
     CONF(["--config-file", pod["file"], "--config-dir", pod["folder"]])
-    for section in ("placement", "neutron", "cinder", "service_user"):
+    nova.conf.devices.register_dynamic_opts(CONF)
+    for section in ("placement", "neutron", "cinder", "service_user", "vendordata_dynamic_auth"):
         if CONF[section].auth_type:
             loading.load_auth_from_conf_options(CONF, section)  # Registers the plugin's options.
 
@@ -53,7 +62,7 @@ def read(pod):
         key, group = f"{section}.{name}", None if section == "DEFAULT" else section
         try:
             option = CONF._get_opt_info(name, group)["opt"]
-            if key in values or times > 1:
+            if key in values or (times > 1 and not option.multi):
                 problems.append(f"{key}: set twice")
             if option.deprecated_for_removal:
                 problems.append(f"{key}: deprecated")
@@ -90,6 +99,9 @@ def ping(pod):
             return super().ping(context, arg)
 
     target = oslo_messaging.Target(topic="compute", server=CONF.host)
+    # Zed asks for eventlet's executor, which hangs in a process that eventlet has not patched.
+    serve = oslo_messaging.get_rpc_server
+    oslo_messaging.get_rpc_server = lambda *a, **k: serve(*a, **k | {"executor": "threading"})
     server = rpc.get_server(target, [Endpoint("compute", None)])
     server.start()
     try:

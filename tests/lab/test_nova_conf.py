@@ -1,5 +1,6 @@
 """Every rendered nova.conf, with the fragments that the pod adds, loads in Nova's own registry."""
 
+import dataclasses
 import json
 import os
 import random
@@ -11,8 +12,9 @@ from typing import Any
 
 import pytest
 
-from lab.tools import openstack_python
+from lab.tools import openstack_python, zed_python
 from novapool.fleet import load_fleet
+from novapool.fleet.releases import RELEASES
 from novapool.node import address, layout
 from novapool.node.pod import Pod
 from novapool.plan import Plan, build_plan
@@ -33,6 +35,9 @@ NASTY = [
     "@:,%41?&=+[]",
     "naïve\u2028\x85\u00a0",
 ]
+
+NOVAS = {"zed": zed_python, RELEASES[-1].name: openstack_python}
+NEWEST = RELEASES[-1].name
 
 Prepare = Callable[..., Sandbox]
 
@@ -65,7 +70,8 @@ def prepare(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Prepare
         yield prepare
 
 
-def ask_nova(action: str, boxes: list[Sandbox]) -> list[Any]:
+def ask_nova(action: str, boxes: list[Sandbox], release: str = NEWEST) -> list[Any]:
+    """Each pod's answer from the real Nova of one of the releases in NOVAS."""
     paths = {
         "file": layout.NOVA_CONF,
         "folder": layout.FRAGMENTS,
@@ -73,7 +79,7 @@ def ask_nova(action: str, boxes: list[Sandbox]) -> list[Any]:
         "work": layout.WORK,
     }
     result = subprocess.run(
-        [openstack_python(), "-I", Path(__file__).with_name("nova_reader.py"), action],
+        [NOVAS[release](), "-I", Path(__file__).with_name("nova_reader.py"), action],
         input=json.dumps([{key: str(box.path(p)) for key, p in paths.items()} for box in boxes]),
         env={"PATH": os.defpath, "LANG": "C.UTF-8"},
         capture_output=True,
@@ -85,12 +91,19 @@ def ask_nova(action: str, boxes: list[Sandbox]) -> list[Any]:
     return answers
 
 
-def test_every_pool_loads(prepare: Prepare) -> None:
+def on_release(plan: Plan, release: str) -> Plan:
+    spec = plan.fleet.spec.model_copy(update={"openstack_release": release})
+    return build_plan(dataclasses.replace(plan.fleet, spec=spec))
+
+
+@pytest.mark.parametrize("release", NOVAS)
+def test_every_pool_loads(prepare: Prepare, release: str) -> None:
     assert STACKS
     plans = [build_plan(load_fleet(path)) for path in STACKS]
     plans += [plan_of(EVERYTHING), plan_of(SMALL, {"libvirt/transport": "tcp-unauthenticated"})]
+    plans = [on_release(plan, release) for plan in plans]
     pools = [(plan, pool) for plan in plans for pool in plan.pools.values()]
-    answers = ask_nova("read", [prepare(plan, pool.name) for plan, pool in pools])
+    answers = ask_nova("read", [prepare(plan, pool.name) for plan, pool in pools], release)
     for (plan, pool), answer in zip(pools, answers, strict=True):
         assert answer["problems"] == [], (plan.fleet.name, pool.name)
         assert answer["values"]["libvirt.cpu_mode"] == pool.guest.mode
@@ -143,7 +156,13 @@ def test_the_check_can_fail(prepare: Prepare) -> None:
     assert found == [[problem] for problem in mistakes.values()]
 
 
-def test_nova_answers_the_probes_ping(prepare: Prepare) -> None:
+def test_zed_lacks_what_came_later(prepare: Prepare) -> None:
+    (answer,) = ask_nova("read", [prepare(plan_of(SMALL), "default")], "zed")
+    assert answer["problems"] == ["libvirt.migration_inbound_addr: NoSuchOptError"]
+
+
+@pytest.mark.parametrize("release", NOVAS)
+def test_nova_answers_the_probes_ping(prepare: Prepare, release: str) -> None:
     box = prepare(plan_of(SMALL), "default")
     box.write(f"{layout.FRAGMENTS}/bus.conf", "[DEFAULT]\ntransport_url = fake://\n")
-    assert ask_nova("ping", [box]) == [True]
+    assert ask_nova("ping", [box], release) == [True]
