@@ -89,3 +89,32 @@ def test_check_imports_no_pulumi_or_cloud_client():
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "pydantic" in imported
     assert not imported & {"pulumi", "openstack", "kubernetes", "jinja2"}
+
+
+def test_annotations_name_the_line_within_the_repository(tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(tmp_path))
+    folder = tmp_path / "a,b:c%"
+    folder.mkdir()
+    done = check(folder, FLEET.replace("[-xsaves]", "[avx512f]"), "--github")
+    (error,) = (line for line in done.stdout.splitlines() if line.startswith("::error"))
+    assert done.returncode == 1
+    assert error.startswith(
+        "::error file=a%2Cb%3Ac%25/fleet.yaml,line=8,title=novapool%3A cpu-startup::"
+    )
+    assert "%0A  hosts: cmp-001%0A  remedy: " in error
+
+
+def test_a_waivers_reason_cannot_start_a_workflow_command(tmp_path):
+    reason = json.dumps("100%0A\n::stop-commands::x\r::add-mask::y")
+    waiver = f"{{rule: cpu-startup, hosts: [cmp-001], reason: {reason}, expires: 2999-01-01}}"
+    text = FLEET.replace("[-xsaves]", "[avx512f]") + f"waivers: [{waiver}]\n"
+    lines = check(tmp_path, text, "--github").stdout.splitlines()
+    (line,) = (each for each in lines if "stop-commands" in each or "add-mask" in each)
+    assert line.startswith("::notice ")
+    assert r"100%250A%0A::stop-commands::x\r::add-mask::y" in line
+
+
+def test_invalid_input_is_annotated_too(tmp_path):
+    done = check(tmp_path, FLEET.replace("vcpu_type", "vcpu_typ"), "--github")
+    assert done.returncode == 2
+    assert "fleet.yaml,line=8,title=novapool%3A invalid input::" in done.stdout

@@ -1,7 +1,7 @@
 """`novapool check`: the plan of a fleet file and its findings."""
 
 import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,18 +11,27 @@ if TYPE_CHECKING:
     from novapool.plan import Finding, Plan
 
 
-def check(fleet: output.FleetArgument, as_json: output.JsonOption = False) -> None:
+def check(
+    fleet: output.FleetArgument,
+    as_json: output.JsonOption = False,
+    github: Annotated[
+        bool, typer.Option("--github", help="Print the findings as GitHub annotations.")
+    ] = False,
+) -> None:
     """Say where each host goes and what is wrong, without a cluster or credentials."""
     from novapool import plan as planning
+    from novapool.cli import annotations
     from novapool.plan.findings import errors_in
 
-    plan = output.load_plan(fleet)
+    if as_json and github:
+        output.refuse_input(["give --json or --github, not both"])
+    plan = annotations.load_plan(fleet) if github else output.load_plan(fleet)
     findings = planning.check(plan, datetime.date.today())
     if as_json:
         output.print_json(_to_json(plan, findings))
     else:
         _print_summary(plan)
-        output.print_findings(findings)
+        (annotations if github else output).print_findings(findings)
         print(f"{output.count(len(plan.hosts), 'host')}: {output.tally(findings)}")
     if errors_in(findings):
         raise typer.Exit(output.EXIT_FINDINGS)

@@ -1,0 +1,99 @@
+# Runs a pull request's code, and so has no token that writes. comment.yml posts the result.
+name: Preview
+
+on: pull_request
+
+permissions: {}
+
+concurrency:
+  group: preview-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: |
+          failed=0
+          for fleet in stacks/*/fleet.yaml; do
+            .venv/bin/novapool check "$fleet" --github || failed=1
+          done
+          exit "$failed"
+
+  # A fork gets no secrets, no environment and none of your own runners.
+  impact:
+    if: github.event.pull_request.head.repo.full_name != github.repository
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: ${{ fromJSON(vars.NOVAPOOL_STACKS || '["dev", "staging", "prod"]') }}
+    env:
+      STACK: ${{ matrix.stack }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          # The merge commit, and its first parent: the branch that it would be merged into.
+          fetch-depth: 2
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: .venv/bin/novapool preview "$STACK" --base HEAD^ --output "$STACK.md" --impact-only
+      - if: ${{ !cancelled() }}
+        run: cat "$STACK.md" >> "$GITHUB_STEP_SUMMARY"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: comment-${{ matrix.stack }}
+          path: ${{ matrix.stack }}.md
+          overwrite: true
+          retention-days: 1
+
+  preview:
+    if: github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: ${{ vars.NOVAPOOL_RUNNER || 'ubuntu-latest' }}
+    timeout-minutes: 30
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: ${{ fromJSON(vars.NOVAPOOL_STACKS || '["dev", "staging", "prod"]') }}
+    environment: ${{ matrix.stack }}-preview
+    env:
+      STACK: ${{ matrix.stack }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 2
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+        with:
+          kubeconfig: ${{ secrets.KUBECONFIG }}
+          clouds-yaml: ${{ secrets.CLOUDS_YAML }}
+      - name: Preview, or give the impact alone for a stack without credentials
+        env:
+          OS_CLOUD: ${{ env.STACK }}
+          PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
+          PULUMI_BACKEND_URL: ${{ secrets.PULUMI_BACKEND_URL }}
+          PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
+          IMPACT_ONLY: ${{ secrets.KUBECONFIG == '' && 'yes' || '' }}
+        run: .venv/bin/novapool preview "$STACK" --base HEAD^ --output "$STACK.md" ${IMPACT_ONLY:+--impact-only}
+      - if: ${{ !cancelled() }}
+        run: cat "$STACK.md" >> "$GITHUB_STEP_SUMMARY"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: comment-${{ matrix.stack }}
+          path: ${{ matrix.stack }}.md
+          overwrite: true
+          retention-days: 1

@@ -1,0 +1,12 @@
+repos:
+  - repo: local
+    hooks:
+      - id: novapool-check
+        name: novapool check
+        language: system
+        entry: >-
+          sh -c 'failed=0; for fleet in stacks/*/fleet.yaml;
+          do .venv/bin/novapool check "$fleet" || failed=1; done; exit $failed'
+        # Any file may be one that a fleet names, and a deleted one is never listed.
+        always_run: true
+        pass_filenames: false
