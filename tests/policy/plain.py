@@ -9,7 +9,7 @@ FSID = "6f1c0c3e-8f0a-4b57-9d55-0d6c1f2a7b11"
 PASSWORD = "Tr0ub4dor-horse"
 
 
-def resource(type, title, **props):
+def resource(type, title, /, **props):
     return Resource(type, f"urn:pulumi:test::plain::{type}::{title}", props)
 
 

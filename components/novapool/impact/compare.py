@@ -57,13 +57,15 @@ def compare(old: Plan, new: Plan, today: datetime.date) -> Impact:
     lost, gained = paths.lost_and_gained()
     old_guests = paths.old_guests()
     then, now = check(old, today), check(new, today)
+    change = hazards.Change(old, new, members, old_guests)
     findings = [
-        *waive(hazards.lost_flags(new, members), new, today),
+        *(
+            found
+            for each in hazards.RULES
+            for found in (waive(each(change), new, today) if each.waivable else each(change))
+        ),
         *(each for each in now if each.severity is Severity.ERROR),
         *_guarded(before, after),
-        *hazards.unlisted_guests(new, old_guests),
-        *hazards.tied_guests(old, new),
-        *hazards.libvirt_changes(old, new),
         *_only_in((each for each in now if each.severity is not Severity.ERROR), then),
     ]
     findings.sort(key=lambda each: list(Severity).index(each.severity))

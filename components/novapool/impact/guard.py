@@ -34,7 +34,7 @@ class _Wording:
     remedy: str
 
 
-_WORDING: Mapping[ChangeKind, _Wording] = {
+WORDING: Mapping[ChangeKind, _Wording] = {
     "backend": _Wording(
         "the image backend changes from {old} to {new}",
         "Nova converts no disk, so a guest's next hard reboot would start it from a new, empty one",
@@ -165,7 +165,7 @@ def _findings(
     occupied: Collection[str] | None,
 ) -> Iterator[Finding]:
     first = changes[0]
-    wording = _WORDING[first.kind]
+    wording = WORDING[first.kind]
     what, remedy = (
         text.format(old=first.old or "none", new=first.new or "none")
         for text in (wording.what, wording.remedy)

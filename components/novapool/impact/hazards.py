@@ -1,25 +1,46 @@
-"""Findings that need both plans: what the step from one to the other does to running guests."""
+"""Rules that need both plans: what the step from one to the other does to running guests."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from novapool.cpu import GuestCpu, guest_fits
 from novapool.impact.hosts import host_pairs
 from novapool.impact.paths import Cohort, OldGuests
-from novapool.plan import Finding, Plan, Severity
+from novapool.plan import Finding, Plan
+from novapool.plan.rules.rule import error, rule, warning
 from novapool.render.container_images import libvirt_image
 
-FLAG_LOST = "cpu-flag-lost"
+_SAFE_ORDER = (
+    "In this order: 1. set {masks} in `cpu_extra_flags`, list the present setting under "
+    "`earlier`, and deploy that alone; 2. hard-reboot the guests and remove the `earlier` entry; "
+    "3. patch the hosts and update their facts."
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    old: Plan
+    new: Plan
+    cohorts: Sequence[Cohort]
+    old_guests: Sequence[OldGuests]
+
+    @property
+    def staying(self) -> list[str]:
+        return [now.name for was, now in host_pairs(self.old, self.new) if was and now]
 
 
 def describe_guest(guest: GuestCpu) -> str:
     return " ".join([",".join(guest.models) or guest.mode, *guest.extra_flags])
 
 
-def lost_flags(new: Plan, members: Sequence[Cohort]) -> Iterator[Finding]:
-    """A patch that takes a flag from a host whose running guests may have it."""
+@rule("cpu-flag-lost", remedy=_SAFE_ORDER.format(masks="`-FLAG`"))
+def lost_flags(change: Change) -> Iterator[Finding]:
+    """A kernel or microcode patch can take a flag from a host. A running guest that has the flag
+    cannot migrate to a patched host."""
+    new = change.new
     causes: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for cohort in members:
+    for cohort in change.cohorts:
         was, becomes = cohort.old, cohort.new
         if not (was and was.in_service and was.cpu and becomes.cpu) or was.cpu == becomes.cpu:
             continue
@@ -32,43 +53,46 @@ def lost_flags(new: Plan, members: Sequence[Cohort]) -> Iterator[Finding]:
             if missing := tuple(sorted({flag for fit in fits for flag in fit.missing})):
                 causes[missing].append(host)
     for missing, hosts in causes.items():
-        masks = ", ".join(f"-{flag}" for flag in missing)
-        yield Finding(
-            FLAG_LOST,
-            Severity.ERROR,
+        yield error(
             f"hosts lose {', '.join(missing)}, which running guests may use; such a guest cannot "
             "migrate to a patched host",
-            tuple(sorted(hosts)),
-            missing,
-            f"In this order: 1. set {masks} in `cpu_extra_flags`, list the present setting "
-            "under `earlier`, and deploy that alone; 2. hard-reboot the guests and remove the "
-            "`earlier` entry; 3. patch the hosts and update their facts.",
             new.fleet.locate("hosts", min(hosts), "cpu"),
+            hosts,
+            missing=missing,
+            remedy=_SAFE_ORDER.format(masks=", ".join(f"-{flag}" for flag in missing)),
         )
 
 
-def unlisted_guests(new: Plan, old_guests: Iterable[OldGuests]) -> Iterator[Finding]:
+@rule(
+    "guests-keep-cpu",
+    remedy="List the old setting under the pool's `earlier` until its guests are hard-rebooted.",
+    waivable=False,
+)
+def unlisted_guests(change: Change) -> Iterator[Finding]:
+    """A guest keeps the CPU that it was started with until a hard reboot, and verdicts cover only
+    the settings that the fleet file lists."""
     causes: dict[GuestCpu, list[str]] = defaultdict(list)
-    for each in old_guests:
+    for each in change.old_guests:
         if not each.listed:
             causes[each.old] += each.hosts
     for guest, hosts in causes.items():
         entry = f"vcpu_type: [{', '.join(guest.models) or guest.mode}]"
         if guest.extra_flags:
             entry += f", cpu_extra_flags: [{', '.join(guest.extra_flags)}]"
-        yield Finding(
-            "guests-keep-cpu",
-            Severity.WARNING,
+        yield warning(
             f"running guests keep {describe_guest(guest)} until a hard reboot",
-            tuple(sorted(hosts)),
+            change.new.locate_setting(change.new.hosts[min(hosts)].pool, "vcpu_type"),
+            hosts,
             remedy=f"Until then, add `earlier: [{{{entry}}}]` to the pool, so that verdicts "
             "cover them.",
-            location=new.locate_setting(new.hosts[min(hosts)].pool, "vcpu_type"),
         )
 
 
-def tied_guests(old: Plan, new: Plan) -> Iterator[Finding]:
-    """A guest keeps the extra specs of the flavor that it was booted with."""
+@rule("guests-tied", remedy="Move or resize those guests first.", waivable=False)
+def tied_guests(change: Change) -> Iterator[Finding]:
+    """A guest keeps the extra specs of the flavor that it was booted with, also when its host
+    leaves the pool or group that they name."""
+    old, new = change.old, change.new
     flavors = old.fleet.spec.flavors.values()
     groups, pools = {each.group for each in flavors}, {each.pool for each in flavors}
     causes: dict[str, list[str]] = defaultdict(list)
@@ -79,36 +103,47 @@ def tied_guests(old: Plan, new: Plan) -> Iterator[Finding]:
             if before.pool in pools and old.pools[before.pool].id != new.pools[after.pool].id:
                 causes[f"pool {before.pool}"].append(after.name)
     for left, hosts in causes.items():
-        yield Finding(
-            "guests-tied",
-            Severity.WARNING,
+        yield warning(
             f"hosts leave {left}, and guests whose flavor is tied to it can move only to hosts "
             "that stay in it",
-            tuple(hosts),
-            remedy="Move or resize those guests first.",
-            location=new.fleet.locate("hosts", hosts[0]),
+            new.fleet.locate("hosts", hosts[0]),
+            hosts,
         )
 
 
-def libvirt_changes(old: Plan, new: Plan) -> Iterator[Finding]:
-    hosts = tuple(after.name for before, after in host_pairs(old, new) if before and after)
-    if hosts and libvirt_image(old.fleet) != libvirt_image(new.fleet):
-        yield Finding(
-            "libvirt-image",
-            Severity.WARNING,
+@rule(
+    "libvirt-image",
+    remedy="Replace one host's pod first, read its facts again, and migrate a guest to it.",
+    waivable=False,
+)
+def new_libvirt_image(change: Change) -> Iterator[Finding]:
+    """What a host can give its guests depends on its QEMU, and a migration to a newer QEMU is
+    one-way."""
+    old, new = change.old.fleet, change.new.fleet
+    if libvirt_image(old) != libvirt_image(new) and (hosts := change.staying):
+        yield warning(
             "a new libvirt image brings another QEMU: the hosts' facts go stale, and guests "
             "cannot migrate back to an older QEMU",
+            new.locate("kubernetes", "images", "libvirt"),
             hosts,
-            remedy="Replace one host's pod first, read its facts again, and migrate a guest to it.",
-            location=new.fleet.locate("kubernetes", "images", "libvirt"),
         )
-    if hosts and old.fleet.spec.libvirt.transport != new.fleet.spec.libvirt.transport:
-        yield Finding(
-            "libvirt-transport-change",
-            Severity.WARNING,
+
+
+@rule(
+    "libvirt-transport-change",
+    remedy="Replace the libvirt pods right after `up`, without draining.",
+    waivable=False,
+)
+def new_transport(change: Change) -> Iterator[Finding]:
+    """Both ends of a migration must use one transport, and `up` replaces no libvirt pod."""
+    old, new = change.old.fleet, change.new.fleet
+    if old.spec.libvirt.transport != new.spec.libvirt.transport and (hosts := change.staying):
+        yield warning(
             "nova-compute uses the new transport at once, but libvirt only when its pod is "
             "replaced; until then no guest can migrate to a host",
+            new.locate("libvirt", "transport"),
             hosts,
-            remedy="Replace the libvirt pods right after `up`, without draining.",
-            location=new.fleet.locate("libvirt", "transport"),
         )
+
+
+RULES = (lost_flags, unlisted_guests, tied_guests, new_libvirt_image, new_transport)

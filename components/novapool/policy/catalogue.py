@@ -20,28 +20,8 @@ class Policy:
     """The JSON Schema of each setting. They are the keyword arguments of the rule's function."""
 
 
-# Rules of `check` on how a fleet file is written, of which the resources hold no trace.
-FLEET_FILE_ONLY = (
-    "ceph-identity",
-    "flavor-target",
-    "flavor-traits",
-    "group-mixed",
-    "group-overlap",
-    "group-pin",
-    "host-identity",
-    "image-backend",
-    "migration-interface",
-    "pool-id",
-    "pool-match",
-    "scheduler-settings",
-    "zone-unstable",
-)
-# Rules of `check` for which the pack has one that reads more, or that takes settings.
-STRICTER_IN_PACK = {
-    "cpu-level": standards.cpu_floor.id,
-    "cpu-mitigations": standards.cpu_floor.id,
-    "libvirt-transport": objects.migration_insecure.id,
-}
+# The rules of `check` that a Plan rebuilt from resources can answer. The others are about how a
+# fleet file is written, or the pack has one that reads more.
 _MANDATORY = (
     "cpu-flag-unknown",
     "cpu-startup",
@@ -51,6 +31,19 @@ _MANDATORY = (
     "host-undrainable",
     "pool-overlap",
     "zone-missing",
+)
+_ADVISORY = (
+    "cpu-flag-conflict",
+    "cpu-flag-unavailable",
+    "cpu-flag-unmigratable",
+    "cpu-model-order",
+    "cpu-model-vendor",
+    "host-differs",
+    "kernel-skew",
+    "migration-hazard",
+    "migration-one-way",
+    "pool-empty",
+    "zone-name",
 )
 
 FACTS = Policy(
@@ -80,11 +73,7 @@ _POLICIES = (
     Policy(standards.storage_identity, "plan"),
     Policy(standards.cpu_floor, "plan", settings=_FLOOR),
     Policy(standards.lvm_preview, "plan", mandatory=False),
-    *(
-        Policy(each, "plan", each.id in _MANDATORY)
-        for each in RULES.values()
-        if each.id not in FLEET_FILE_ONLY and each.id not in STRICTER_IN_PACK
-    ),
+    *(Policy(RULES[id], "plan", id in _MANDATORY) for id in (*_MANDATORY, *_ADVISORY)),
 )
 POLICIES = {policy.rule.id: policy for policy in _POLICIES}
 """`facts` comes first, because the others work from its settings."""

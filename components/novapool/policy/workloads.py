@@ -28,6 +28,10 @@ _WORDS = {
     NOVA_COMPUTE: re.compile(r"nova[-_]compute|nova\.cmd\.compute"),
     LIBVIRT: re.compile(r"libvirt|virtqemud"),
 }
+_PROGRAMS = {
+    NOVA_COMPUTE: re.compile(r"(nova[-_]compute|nova\.cmd\.compute)(\.sh)?"),
+    LIBVIRT: re.compile(r"(libvirtd?|virtqemud)(\.sh)?"),
+}
 _COMPUTE_OPTIONS = re.compile(r"^(\[libvirt\]|compute_driver\s*=)", re.MULTILINE)
 
 
@@ -64,6 +68,15 @@ class Workload:
             for each in listed(dig(self.pod, "containers"))
             if not _OTHER.search(str(dig(each, "name")))
         ]
+        for clue in (_name, _command):
+            for container in containers:
+                words = [word.rpartition("/")[2] for word in clue(container).split()]
+                for name, program in _PROGRAMS.items():
+                    if any(map(program.fullmatch, words)):
+                        found.setdefault(name, container)
+            containers = [each for each in containers if each not in found.values()]
+        if found:  # The others are sidecars, whatever they share with these.
+            return found
         for clue in (_name, _command, _image, self._configuration):
             for container in list(containers):
                 text = clue(container)

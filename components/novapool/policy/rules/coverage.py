@@ -59,7 +59,7 @@ def unreadable(stack: Stack) -> Iterator[Finding]:
             yield error(message, each.location, everywhere)
     for each in filter(_hides_compute, stack.resources):
         yield error(f"{each} makes objects that Pulumi does not see", each.location, everywhere)
-    if not any(NOVA_COMPUTE in each.roles for each in stack.workloads):
+    if everywhere and not any(NOVA_COMPUTE in each.roles for each in stack.workloads):
         yield error("the stack has no pod that is recognised as nova-compute", None, everywhere)
 
 

@@ -1,0 +1,43 @@
+import json
+import runpy
+
+import jsonschema
+import pytest
+
+from novapool.impact import hazards
+from novapool.plan.rules import RULES
+from novapool.policy.catalogue import POLICIES
+from tests.fleets import ROOT, findings_of, host, plan_of
+
+EVERY_RULE = [*RULES.values(), *(each.rule for each in POLICIES.values()), *hazards.RULES]
+
+
+def test_the_manuals_list_of_rules_is_current():
+    generator = runpy.run_path(ROOT / "scripts" / "generate_rules.py")
+    is_current = generator["PAGE"].read_text() == generator["page"]()
+    assert is_current, "docs/rules.md is stale: run `.venv/bin/python scripts/generate_rules.py`"
+
+
+def test_every_rule_has_a_reason_and_a_remedy():
+    assert [each.id for each in EVERY_RULE if not (each.reason and each.remedy)] == []
+
+
+def test_check_accepts_a_waiver_of_exactly_the_waivable_rules():
+    waivers = [
+        {"rule": id, "hosts": ["a"], "reason": "a test", "expires": "2999-01-01"}
+        for id in sorted({each.id for each in EVERY_RULE})
+    ]
+    faults = findings_of(plan_of({"a": host()}, waivers=waivers), "waiver")
+    refused = {each.message.split()[3] for each in faults}
+    assert refused == {each.id for each in EVERY_RULE if not each.waivable}
+
+
+@pytest.mark.parametrize("stack", ["dev", "staging", "prod"])
+def test_an_environment_configures_policies_that_exist_for_its_own_fleet(stack):
+    config = json.loads((ROOT / "policy" / f"{stack}.json").read_text())
+    assert config["facts"]["file"] == f"stacks/{stack}/fleet.yaml"
+    level = {"enum": ["mandatory", "advisory", "disabled"]}
+    for id, given in config.items():
+        properties = {"enforcementLevel": level, **POLICIES[id].settings}
+        settings = {"type": "object", "properties": properties, "additionalProperties": False}
+        jsonschema.validate(given, {"anyOf": [level, settings]})
