@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from lab.tools.python import uv, uv_environment
 from tests.fleets import ROOT, host
 
 PROGRAM = """\
@@ -34,7 +35,7 @@ def wheel(folder):
 
 @pytest.fixture(scope="module")
 def venv(tmp_path_factory):
-    """One environment for both routes: the dependencies take a minute to install."""
+    """One environment for both routes."""
     folder = tmp_path_factory.mktemp("installed") / "venv"
     run(sys.executable, "-m", "venv", folder)
     return folder
@@ -45,7 +46,11 @@ def test_an_installed_package_checks_and_deploys(new_stack, venv, tmp_path, rout
     source = wheel(tmp_path) if route == "wheel" else f"git+{ROOT.as_uri()}"
     pip = (venv / "bin/python", "-m", "pip")
     run(*pip, "uninstall", "--yes", "novapool")
-    run(*pip, "install", "--no-compile", "--constraint", ROOT / "requirements.txt", source)
+    pinned = ("--constraint", ROOT / "requirements.txt", source)
+    if route == "wheel":  # It brings the dependencies, for which pip would take a minute.
+        run(uv(), "pip", "install", "--python", venv / "bin/python", *pinned, env=uv_environment())
+    else:
+        run(*pip, "install", *pinned)
     where = run(venv / "bin/python", "-c", "import novapool; print(novapool.__file__)", cwd="/")
     assert where.startswith(str(venv))
 
