@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from novapool.cli import (
+    adopt,
     baseline,
     check,
     cpu,
@@ -42,6 +43,7 @@ app.command("impact")(impact.impact)
 app.command("preview")(preview.preview)
 app.command("recover")(recover.recover)
 app.command("discover")(discover.discover)
+app.command("adopt")(adopt.adopt)
 app.command("import-mosk")(import_mosk.import_mosk)
 app.command("schema")(schema.schema)
 

@@ -6,8 +6,15 @@ from dataclasses import dataclass
 
 from novapool.cloud.nova import Nova
 from novapool.impact.guard import GuardedChange, guard, with_aggregate_changes
-from novapool.impact.membership import Schedule, ZoneChange, is_ours, schedule, zone_changes
-from novapool.plan import Finding, Plan, Severity
+from novapool.impact.membership import (
+    LiveAggregate,
+    Schedule,
+    ZoneChange,
+    is_ours,
+    schedule,
+    zone_changes,
+)
+from novapool.plan import Finding, Plan, Severity, names
 from novapool.plan.findings import name_some
 
 KEEP_EMPTY = (
@@ -26,14 +33,19 @@ class CloudSurvey:
     staying: frozenset[str]
     """Hosts that keep their zone for now: they have servers, and the change is acknowledged."""
     findings: tuple[Finding, ...]
+    existing: Mapping[str, str]
+    """The ids of those of the fleet file's own aggregates that Nova has."""
 
 
 def survey_cloud(plan: Plan, nova: Nova, changes: Sequence[GuardedChange] = ()) -> CloudSurvey:
     """`changes` are those in the cluster, which need Nova to say which hosts have servers."""
     live, services = nova.aggregates(), nova.services()
-    members = {member for each in live if is_ours(plan, each) for member in each.members}
+    ours = [each for each in live if is_ours(plan, each)]
+    named = {each.name: each for each in ours if each.name in plan.fleet.spec.aggregates}
+    members = {member for each in ours if each.name not in named for member in each.members}
     wanted = {host.service for host in plan.hosts.values() if host.runs_compute}
-    registered = members.union(nova.providers((wanted & services.keys()) - members))
+    registered = members.union(*(each.members for each in named.values()))
+    registered.update(nova.providers((wanted & services.keys()) - registered))
 
     zones = zone_changes(plan, live)
     changes = with_aggregate_changes(plan, changes, zones, members)
@@ -44,10 +56,21 @@ def survey_cloud(plan: Plan, nova: Nova, changes: Sequence[GuardedChange] = ()) 
     findings = (
         *guard(plan, changes, occupied),
         *_zone_conflicts(plan, zones),
+        *_named_conflicts(plan, live),
         *_deferrals(plan, steps),
         *_departures(plan, leaving, services),
     )
-    return CloudSurvey(nova, steps, frozenset(registered), staying, findings)
+    existing = {name: each.id for name, each in named.items()}
+    return CloudSurvey(nova, steps, frozenset(registered), staying, findings, existing)
+
+
+def is_aggregates_only(plan: Plan, nova: Nova) -> bool:
+    """Whether the fleet wants no pods and, by the marks on its pools' aggregates, has none."""
+    return not plan.fleet.manages_pods and all(
+        names.PODS_KEY in each.metadata
+        for each in nova.aggregates()
+        if is_ours(plan, each) and names.POOL_KEY in each.metadata and each.members
+    )
 
 
 def waiting_finding(plan: Plan, services: Iterable[str]) -> Finding:
@@ -67,8 +90,8 @@ def waiting_finding(plan: Plan, services: Iterable[str]) -> Finding:
 
 def host_names(plan: Plan, services: Iterable[str]) -> tuple[str, ...]:
     """The fleet file's names for these hosts; Nova's own for those that it lacks."""
-    names = {host.service: host.name for host in plan.hosts.values()}
-    return tuple(sorted(names.get(service, service) for service in services))
+    known = {host.service: host.name for host in plan.hosts.values()}
+    return tuple(sorted(known.get(service, service) for service in services))
 
 
 def _zone_conflicts(plan: Plan, changes: Iterable[ZoneChange]) -> Iterator[Finding]:
@@ -88,6 +111,22 @@ def _zone_conflicts(plan: Plan, changes: Iterable[ZoneChange]) -> Iterator[Findi
         )
 
 
+def _named_conflicts(plan: Plan, live: Iterable[LiveAggregate]) -> Iterator[Finding]:
+    for each in live:
+        if (wanted := plan.fleet.spec.aggregates.get(each.name)) is None:
+            continue
+        if owner := each.metadata.get(names.FLEET_KEY):
+            message = f"the aggregate {each.name!r} belongs to the fleet {owner!r}"
+            remedy = "Remove it from `aggregates`."
+        elif wanted.zone != each.zone:
+            message = f"Nova has the aggregate {each.name!r} in the zone {each.zone or 'none'}"
+            remedy = "Give it that zone. To change hosts' zone, move them to another aggregate."
+        else:
+            continue
+        at = plan.fleet.locate("aggregates", each.name)
+        yield Finding("aggregate-conflict", Severity.ERROR, message, remedy=remedy, location=at)
+
+
 def _deferrals(plan: Plan, steps: Schedule) -> Iterator[Finding]:
     for zone in sorted(set(steps.deferred.values())):
         hosts = host_names(plan, (m for m, target in steps.deferred.items() if target == zone))
@@ -100,6 +139,9 @@ def _deferrals(plan: Plan, steps: Schedule) -> Iterator[Finding]:
             remedy=f"Run `up` again. {KEEP_EMPTY}",
             location=plan.fleet.locate("hosts", hosts[0]),
         )
+    if steps.lingering:
+        message = "hosts join another aggregate of their zone now, and leave the old one next `up`"
+        yield Finding("zone-overlap", Severity.INFO, message, host_names(plan, steps.lingering))
     if retiring := [step.aggregate.name for step in steps.steps if step.retiring]:
         message = f"this `up` empties {name_some(retiring)}; the next one deletes it"
         yield Finding("aggregate-retiring", Severity.INFO, message)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from novapool.cloud.cluster import Cluster, LiveNode, is_ready, selector
+from novapool.cloud.foreign_pods import foreign_pods
 from novapool.impact.deployed import Deployed, deployed_in
 from novapool.plan import Finding, Plan, Severity
 from novapool.render.labels import FLEET_LABEL, POOL_OBJECT_LABEL
@@ -29,14 +30,25 @@ class ClusterSurvey:
 def survey_cluster(plan: Plan, cluster: Cluster) -> ClusterSurvey:
     nodes = cluster.nodes()
     excused = {}
-    for host in plan.hosts.values():
+    managed = [host for host in plan.hosts.values() if host.managed]
+    for host in managed:
         if host.node not in nodes:
             excused[host.name] = NO_NODE
         elif not nodes[host.node].ready:
             excused[host.name] = NOT_READY
         elif host.facts.maintenance:
             excused[host.name] = MAINTENANCE
-    findings = (*_excuses(plan, excused), *_claims(plan, nodes), *_namespace(plan, cluster))
+    new = {
+        host.node: host.name
+        for host in managed
+        if host.node in nodes and FLEET_LABEL not in nodes[host.node].labels
+    }
+    findings = (
+        *_excuses(plan, excused),
+        *_claims(plan, nodes),
+        *_namespace(plan, cluster),
+        *_occupants(plan, cluster, new),
+    )
     stuck = Counter(
         plan.hosts[name].pool
         for name, why in excused.items()
@@ -97,7 +109,7 @@ def _claims(plan: Plan, nodes: Mapping[str, LiveNode]) -> Iterator[Finding]:
     claimed = defaultdict(list)
     for host in plan.hosts.values():
         owner = nodes[host.node].labels.get(FLEET_LABEL) if host.node in nodes else None
-        if owner not in (None, plan.fleet.name):
+        if host.managed and owner not in (None, plan.fleet.name):
             claimed[owner].append(host.name)
     for owner, hosts in claimed.items():
         yield Finding(
@@ -107,6 +119,23 @@ def _claims(plan: Plan, nodes: Mapping[str, LiveNode]) -> Iterator[Finding]:
             tuple(hosts),
             remedy="Remove them from that fleet first. If this is that fleet, restore its `name`.",
             location=plan.fleet.locate("hosts", hosts[0]),
+        )
+
+
+def _occupants(plan: Plan, cluster: Cluster, new: Mapping[str, str]) -> Iterator[Finding]:
+    """`new` holds the hosts that get our pods for the first time, by Node."""
+    hosts: dict[str, set[str]] = defaultdict(set)
+    for pod in foreign_pods(cluster, new):
+        hosts[pod.owner].add(new[pod.node])
+    for owner, names in sorted(hosts.items()):
+        yield Finding(
+            "foreign-pods",
+            Severity.ERROR,
+            f"hosts still run the pods of {owner}, and a host can have only one libvirt and one "
+            "nova-compute",
+            tuple(sorted(names)),
+            remedy="Take those pods off them first, or leave the hosts out of `manage_pods`.",
+            location=plan.fleet.locate("manage_pods"),
         )
 
 

@@ -29,7 +29,7 @@ class Limits:
 
 @dataclass
 class LibvirtShell:
-    cluster: Cluster
+    cluster: Cluster | None
     limits: Limits
     containers: dict[str, Container] = field(default_factory=dict)
     """By Node, for the Nodes that are ready and run one."""
@@ -58,7 +58,7 @@ class LibvirtShell:
         return shell
 
     def run(self, node: str, script: str) -> str:
-        if node not in self.containers:
+        if self.cluster is None or node not in self.containers:
             raise CloudError(self.obstacles.get(node, "the Node does not exist"))
         # The pod's own limit ends a virsh that hangs; closing the connection would leave it.
         limit = ("timeout", f"{self.limits.seconds + 5:g}")

@@ -27,7 +27,8 @@ async def await_registration(
 
 def disagreements(plan: Plan, nova: Nova, wanted: Mapping[str, Collection[str]]) -> list[Finding]:
     """Where Nova or Placement does not hold the wanted members of these aggregates."""
-    providers = nova.providers({member for members in wanted.values() for member in members})
+    known = {host.service for host in plan.hosts.values()}
+    providers = nova.providers(known.intersection(set().union(*wanted.values())))
     return [*_memberships(plan, nova, wanted, providers), *_stale_traits(plan, nova, providers)]
 
 

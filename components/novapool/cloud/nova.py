@@ -52,6 +52,7 @@ class Nova:
                 zone=each["availability_zone"],
                 metadata={k: v for k, v in each["metadata"].items() if k != "availability_zone"},
                 members=frozenset(each["hosts"]),
+                id=str(each["id"]),
             )
             for each in self._get("compute", "/os-aggregates")["aggregates"]
         ]

@@ -32,6 +32,8 @@ class RolloutWait:
     name: str
     hosts: Mapping[str, str]
     """The hosts that must get a ready pod, by their Nodes' names."""
+    alone: bool = False
+    """No other Node has or had one of its pods, so the DaemonSet's counts can tell the end."""
 
     async def finish(self, patience: float, report: Callable[[str], None]) -> list[Finding]:
         """Wait until all are done, or until none has finished for `patience` seconds."""
@@ -55,6 +57,10 @@ class RolloutWait:
         spec, metadata = daemon_set["spec"], daemon_set["metadata"]
         if daemon_set["status"].get("observedGeneration", 0) < metadata["generation"]:
             return Progress(dict.fromkeys(self.hosts, "the DaemonSet controller has not acted"))
+
+        counts = ("desiredNumberScheduled", "updatedNumberScheduled", "numberReady")
+        if self.alone and {daemon_set["status"].get(key, 0) for key in counts} == {len(self.hosts)}:
+            return Progress({})
 
         def owned(item: Json) -> bool:
             owners = item["metadata"].get("ownerReferences", ())

@@ -56,7 +56,7 @@ def guest_profile(guest: GuestCpu, catalogues: Catalogues, host: HostCpu | None 
     flags = guest_flags(guest, catalogues, host)
     level = x86_level(flags.sure)
     first = catalogues.definition(guest.models[0]) if guest.models else None
-    vendor = host.vendor if host else first and first.vendor
+    vendor = host.vendor if host else first.vendor if first else None
     return Profile(
         names(flags.sure),
         level if level == x86_level(flags.possible) else None,

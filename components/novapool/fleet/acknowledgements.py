@@ -6,7 +6,9 @@ from pydantic import Field
 
 from novapool.fleet.model import HostName, Model, OneOrMore, Unquoted, matching
 
-ChangeKind = Literal["backend", "zone", "rename", "remove-host", "remove-pool", "replace"]
+ChangeKind = Literal[
+    "backend", "zone", "rename", "remove-host", "remove-pool", "replace", "hand-back"
+]
 Reason = Annotated[str, matching(r"\s*\S[\s\S]*", "a reason")]
 
 

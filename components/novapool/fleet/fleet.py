@@ -49,6 +49,11 @@ class Fleet:
         default = DEFAULT_NAME if self.name == DEFAULT_NAME else f"{DEFAULT_NAME}-{self.name}"
         return self.spec.kubernetes.namespace or default
 
+    @property
+    def manages_pods(self) -> bool:
+        """False where the fleet is aggregates only."""
+        return self.spec.manage_pods != ("none",)
+
     def node_name(self, host: str) -> str:
         """The host's Kubernetes Node. A kubelet registers its host name in lower case."""
         return self.spec.hosts[host].node or host.lower()

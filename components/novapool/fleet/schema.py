@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from novapool.fleet.acknowledgements import Acknowledgement, Reason
+from novapool.fleet.aggregates import AggregateName, NamedAggregate
 from novapool.fleet.control_plane import ControlPlane
 from novapool.fleet.discovery import Discovery
 from novapool.fleet.hosts import Hosts
@@ -105,6 +106,12 @@ FlavorName = Annotated[
 ]
 
 
+def _all_or_some(hosts: tuple[str, ...]) -> tuple[str, ...]:
+    if len(hosts) > 1 and (words := {"all", "none"}.intersection(hosts)):
+        raise ValueError(f"`{min(words)}` stands alone; it cannot be a member of a list of hosts")
+    return hosts or ("none",)
+
+
 class FleetFile(Model):
     version: Annotated[Literal[1], Numeric] = Field(description="The format's version.")
     name: Annotated[str, dns_label(30)] = Field(
@@ -123,6 +130,16 @@ class FleetFile(Model):
         default_factory=dict, description="Pinned names for CPU groups."
     )
     zones: Annotated[Zones, OrEmpty] = Field(default_factory=Zones)
+    aggregates: Annotated[dict[AggregateName, Annotated[NamedAggregate, OrEmpty]], OrEmpty] = Field(
+        default_factory=dict,
+        description="Aggregates under your own names. One that exists is imported, and none is "
+        "ever deleted.",
+    )
+    manage_pods: Annotated[tuple[HostName, ...], OneOrMore, AfterValidator(_all_or_some)] = Field(
+        ("all",),
+        description="The hosts on which novapool runs libvirt and nova-compute: `all`, `none` or "
+        "their names. Something else runs them on the others.",
+    )
     flavors: Annotated[dict[FlavorName, Flavor], OrEmpty] = Field(
         default_factory=dict, description="Flavors tied to a group or a pool."
     )

@@ -30,6 +30,12 @@ class Deployed:
     """By Node."""
     daemon_sets: Mapping[str | None, DeployedDaemonSet]
     """By pool id; libvirt's is under None."""
+    external: frozenset[str] = frozenset()
+    """The Nodes of hosts that stay in the fleet, with someone else's pods."""
+
+    def nodes_of(self, daemon_set: str) -> set[str]:
+        pools = {pool for pool, each in self.daemon_sets.items() if each.name == daemon_set}
+        return {node for node, host in self.hosts.items() if None in pools or host.pool in pools}
 
 
 def deployed_in(fleet: str, objects: Iterable[Manifest]) -> Deployed:
@@ -62,5 +68,7 @@ def deployed_in(fleet: str, objects: Iterable[Manifest]) -> Deployed:
 def deployed_by(plan: Plan, pools: Iterable[Workload]) -> Deployed:
     """What would be deployed after an `up` of the plan, whose rendered pools these are."""
     daemon_sets = (each.daemon_set for each in (render_libvirt(plan), *pools))
-    nodes = (render_node(plan, host) for host in plan.hosts.values())
-    return deployed_in(plan.fleet.name, [*daemon_sets, *nodes])
+    nodes = (render_node(plan, host) for host in plan.hosts.values() if host.managed)
+    found = deployed_in(plan.fleet.name, [*daemon_sets, *nodes])
+    external = frozenset(host.node for host in plan.hosts.values() if not host.managed)
+    return Deployed(found.hosts, found.daemon_sets, external)

@@ -56,6 +56,11 @@ WORDING: Mapping[ChangeKind, _Wording] = {
         "their guests would run on without nova-compute or libvirt",
         _EMPTY,
     ),
+    "hand-back": _Wording(
+        "hosts leave `manage_pods`, so their libvirt and nova-compute pods stop",
+        "their guests run on, but nothing can manage them until other pods start there",
+        _EMPTY,
+    ),
     "remove-pool": _Wording(
         "pool {old} is removed, and its hosts go to {new}",
         "they all restart nova-compute at once, and guests tied to the pool lose its aggregate",
@@ -74,7 +79,8 @@ def guarded_changes(old: Deployed, new: Deployed) -> list[GuardedChange]:
     for node, host in old.hosts.items():
         after = new.hosts.get(node)
         if after is None:
-            found.append(GuardedChange("remove-host", host.name, host.service))
+            kind: ChangeKind = "hand-back" if node in new.external else "remove-host"
+            found.append(GuardedChange(kind, host.name, host.service))
             continue
         changes: set[tuple[ChangeKind, str, str]] = set()
         if host.service != after.service and host.pool:

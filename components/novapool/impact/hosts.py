@@ -73,12 +73,14 @@ def host_effects(old: Rendered, new: Rendered) -> dict[Effect, tuple[str, ...]]:
                 found[effect].append(after.name)
         elif after:
             moves = _moves(("CPU group", None, after.group), ("zone", None, after.zone))
-            starts: PodAction | None = "starts" if after.runs_compute else None
-            effect = Effect("added", after.pool, moves, after.aggregates, (), starts, "starts", ())
+            effect = Effect(
+                "added", after.pool, moves, after.aggregates, (), *_pods(None, after), ()
+            )
             found[effect].append(after.name)
         elif before:
-            stops: PodAction | None = "stops" if before.runs_compute else None
-            effect = Effect("removed", before.pool, (), (), before.aggregates, stops, "stops", ())
+            effect = Effect(
+                "removed", before.pool, (), (), before.aggregates, *_pods(before, None), ()
+            )
             found[effect].append(before.name)
     return {effect: tuple(hosts) for effect, hosts in found.items()}
 
@@ -100,9 +102,10 @@ def _changed(
     conf: tuple[str, ...],
     libvirt: PodAction | None,
 ) -> Effect:
-    if not (before.runs_compute and after.runs_compute):
-        action = "starts" if after.runs_compute else "stops" if before.runs_compute else None
-        conf = ()
+    if not (before.has_our_compute and after.has_our_compute):
+        action, conf = _pods(before, after)[0], ()
+    if not (before.managed and after.managed):
+        libvirt = _pods(before, after)[1]
     moves = _moves(
         ("pool", before.pool, after.pool),
         ("CPU group", before.group, after.group),
@@ -123,6 +126,19 @@ def _changed(
     joins = tuple(name for name in after.aggregates if name not in before.aggregates)
     leaves = tuple(name for name in before.aggregates if name not in after.aggregates)
     return Effect("changed", after.pool, moves, joins, leaves, action, libvirt, conf)
+
+
+def _pods(
+    before: HostPlan | None, after: HostPlan | None
+) -> tuple[PodAction | None, PodAction | None]:
+    """Whether our nova-compute pod and our libvirt pod start or stop."""
+    actions: dict[tuple[bool, bool], PodAction] = {(False, True): "starts", (True, False): "stops"}
+    return (
+        actions.get(
+            (bool(before and before.has_our_compute), bool(after and after.has_our_compute))
+        ),
+        actions.get((bool(before and before.managed), bool(after and after.managed))),
+    )
 
 
 def _moves(*values: tuple[str, str | None, str | None]) -> tuple[Move, ...]:

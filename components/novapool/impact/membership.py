@@ -30,6 +30,7 @@ class LiveAggregate:
     zone: str | None
     metadata: Mapping[str, str]
     members: frozenset[str]
+    id: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Schedule:
     """Each comes after those that it names."""
     deferred: Mapping[str, str]
     """The zone of each host that joins it only on the next `up`, because moves form a cycle."""
+    lingering: frozenset[str] = frozenset()
+    """Hosts that join one aggregate of their zone now, and leave another on the next `up`."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +69,13 @@ def schedule(plan: Plan, live: Sequence[LiveAggregate], staying: Collection[str]
     for old in ours:
         if old.name not in wanted and old.members and (kind := _kind(plan, old)):
             wanted[old.name] = AggregatePlan(old.name, kind, old.zone, old.metadata, ())
+    _keep_strangers(plan, wanted, held)
+    lingering = _keep_zones(wanted, held)
     for name, each in wanted.items():
         if staying and each.zone:
             kept = held.get(name, frozenset()).intersection(staying)
             moving = set(each.members).difference(staying)
-            wanted[name] = dataclasses.replace(each, members=tuple(sorted(kept | moving)))
+            wanted[name] = _with_members(each, kept | moving)
 
     order: list[str] = []
     deferred: dict[str, str] = {}
@@ -94,7 +99,7 @@ def schedule(plan: Plan, live: Sequence[LiveAggregate], staying: Collection[str]
         latest |= dict.fromkeys(touched, name)
         retiring = name not in plan.aggregates and not wanted[name].members
         steps.append(Step(wanted[name], tuple(sorted(after)), retiring))
-    return Schedule(tuple(steps), dict(sorted(deferred.items())))
+    return Schedule(tuple(steps), dict(sorted(deferred.items())), lingering)
 
 
 def zone_changes(plan: Plan, live: Sequence[LiveAggregate]) -> list[ZoneChange]:
@@ -121,7 +126,7 @@ def zone_changes(plan: Plan, live: Sequence[LiveAggregate]) -> list[ZoneChange]:
 def is_ours(plan: Plan, aggregate: LiveAggregate) -> bool:
     owner = aggregate.metadata.get(names.FLEET_KEY)
     if owner is None:
-        # The provider writes the metadata last, so a creation that failed half-way has none.
+        # The fleet file's own aggregates have no mark, nor has one whose creation failed half-way.
         return aggregate.name in plan.aggregates
     return owner == plan.fleet.name and _kind(plan, aggregate) is not None
 
@@ -133,16 +138,51 @@ def _kind(plan: Plan, aggregate: LiveAggregate) -> AggregateKind | None:
     return None
 
 
+def _keep_strangers(
+    plan: Plan, wanted: dict[str, AggregatePlan], held: Mapping[str, frozenset[str]]
+) -> None:
+    """The fleet file's own aggregates keep their members that are no hosts of the fleet."""
+    known = {host.service for host in plan.hosts.values()}
+    for name, each in wanted.items():
+        if each.named and (strangers := held.get(name, frozenset()) - known):
+            wanted[name] = _with_members(each, strangers.union(each.members))
+
+
+def _keep_zones(
+    wanted: dict[str, AggregatePlan], held: Mapping[str, frozenset[str]]
+) -> frozenset[str]:
+    """A host that moves within its zone stays in the old aggregate until it is in the new one:
+    Nova would not let an occupied host be without its zone in between."""
+    joining: dict[str | None, set[str]] = defaultdict(set)
+    settled: dict[str | None, set[str]] = defaultdict(set)
+    for name, each in wanted.items():
+        joining[each.zone].update(each.members)
+        settled[each.zone].update(held.get(name, frozenset()).intersection(each.members))
+    lingering: set[str] = set()
+    for name, each in wanted.items():
+        leaving = held.get(name, frozenset()).difference(each.members, settled[each.zone])
+        if each.zone and (kept := leaving & joining[each.zone]):
+            wanted[name] = _with_members(each, kept.union(each.members))
+            lingering |= kept
+    return frozenset(lingering)
+
+
+def _with_members(aggregate: AggregatePlan, members: Iterable[str]) -> AggregatePlan:
+    return dataclasses.replace(aggregate, members=tuple(sorted(members)))
+
+
 def _losers_first(
     wanted: Mapping[str, AggregatePlan], held: Mapping[str, Iterable[str]]
 ) -> tuple[list[str], dict[str, set[str]]]:
     """An order of the aggregates, and per aggregate the additions that no order puts last."""
-    gainer = {member: name for name, each in wanted.items() for member in each.members}
+    gainers: dict[str, list[str]] = defaultdict(list)
+    for name, each in wanted.items():
+        for member in set(each.members).difference(held.get(name, ())):
+            gainers[member].append(name)
     moves: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for name in wanted:
-        for member in held.get(name, ()):
-            target = gainer.get(member, name)
-            if target != name and member not in held.get(target, ()):
+    for name, each in wanted.items():
+        for member in set(held.get(name, ())).difference(each.members):
+            for target in gainers.get(member, ()):
                 moves[name, target].add(member)
     unordered: dict[str, set[str]] = defaultdict(set)
     while True:

@@ -15,6 +15,7 @@ def plan_aggregates(
     pools: Mapping[str, PoolPlan],
     groups: Mapping[str, Iterable[str]],
     zones: Mapping[str, Iterable[str]],
+    manages_pods: bool = True,
 ) -> dict[str, AggregatePlan]:
     """Zone-less aggregates for pools and groups, and a separate one for each zone."""
 
@@ -33,9 +34,29 @@ def plan_aggregates(
     for pool in pools.values():
         isolation = _requires(pool.trait) if pool.isolated else {}
         metadata = {names.POOL_KEY: pool.id, **isolation}
+        if not manages_pods:
+            metadata[names.PODS_KEY] = "external"
         found.append(aggregate("pool", pool.id, pool.hosts, metadata))
     found += (aggregate("zone", name, each, {}) for name, each in zones.items())
     return {each.name: each for each in found}
+
+
+def plan_named(fleet: Fleet, hosts: Iterable[HostPlan]) -> dict[str, AggregatePlan]:
+    members: dict[str, list[str]] = {name: [] for name in fleet.spec.aggregates}
+    for host in hosts if members else ():
+        for name in members.keys() & host.aggregates:
+            members[name].append(host.service)
+    return {
+        name: AggregatePlan(
+            name,
+            "zone" if each.zone else "other",
+            each.zone,
+            each.metadata,
+            tuple(sorted(members[name])),
+            named=True,
+        )
+        for name, each in sorted(fleet.spec.aggregates.items())
+    }
 
 
 def plan_flavors(fleet: Fleet, pools: Mapping[str, PoolPlan]) -> dict[str, FlavorPlan]:

@@ -10,7 +10,7 @@ from novapool.fleet.layers import effective_settings
 from novapool.fleet.schema import DEFAULT_POOL
 from novapool.fleet.settings import EarlierSettings, Settings
 from novapool.plan import names
-from novapool.plan.aggregates import plan_aggregates, plan_flavors
+from novapool.plan.aggregates import plan_aggregates, plan_flavors, plan_named
 from novapool.plan.model import HostPlan, Plan, PoolPlan
 
 K = TypeVar("K", bound=str | tuple[str, ...])
@@ -21,7 +21,9 @@ def build_plan(fleet: Fleet) -> Plan:
     spec = fleet.spec
     pool_matcher = _Matcher({n: p.match for n, p in spec.pools.items() if n != DEFAULT_POOL})
     ids = {DEFAULT_POOL: DEFAULT_POOL} | {n: p.deployed_as or n for n, p in spec.pools.items()}
-    pins = _Pins(fleet)
+    pins, named = _Pins(fleet), _Named(fleet)
+    managed = spec.hosts.keys() if spec.manage_pods == ("all",) else set(spec.manage_pods)
+    zoned: dict[str, list[str]] = defaultdict(list)
     pool_overlaps: dict[tuple[str, ...], list[str]] = defaultdict(list)
     group_overlaps: dict[tuple[str, ...], list[str]] = defaultdict(list)
     memberships: dict[tuple[str | None, ...], tuple[str, ...]] = {}
@@ -41,9 +43,14 @@ def build_plan(fleet: Fleet) -> Plan:
         group = pinned[0] if pinned else hardware
 
         zone = _zone(fleet, facts.labels, ids[pool], group)
-        runs_compute = zone is not None or spec.zones.by != "cpu"
+        if zone:
+            zoned[zone].append(name)
+        others = named.of(name, facts.labels) if spec.aggregates else ()
+        any_zone = zone or named.zone_of(others)
+        runs_compute = any_zone is not None or spec.zones.by != "cpu" or name not in managed
         if runs_compute and (pool, group, zone) not in memberships:
             memberships[pool, group, zone] = _memberships(fleet.name, ids[pool], group, zone)
+        aggregates = memberships[pool, group, zone] if runs_compute else ()
         hosts[name] = HostPlan(
             name=name,
             node=fleet.node_name(name),
@@ -52,22 +59,24 @@ def build_plan(fleet: Fleet) -> Plan:
             cpu=cpu,
             pool=pool,
             group=group,
-            zone=zone,
+            zone=any_zone,
             runs_compute=runs_compute,
-            aggregates=memberships[pool, group, zone] if runs_compute else (),
+            aggregates=tuple(sorted(aggregates + others)) if aggregates and others else aggregates,
+            managed=name in managed,
         )
 
     pools = _plan_pools(fleet, ids, _hosts_by("pool", hosts.values()))
     groups = dict.fromkeys(spec.groups, ()) | _hosts_by("group", hosts.values())
     groups = dict(sorted(groups.items()))
     zones = _hosts_by("zone", hosts.values())
+    own = plan_aggregates(fleet.name, hosts, pools, groups, _frozen(zoned), fleet.manages_pods)
     return Plan(
         fleet=fleet,
         hosts=hosts,
         pools=pools,
         groups=groups,
         zones=zones,
-        aggregates=plan_aggregates(fleet.name, hosts, pools, groups, zones),
+        aggregates=plan_named(fleet, hosts.values()) | own,
         flavors=plan_flavors(fleet, pools),
         pool_overlaps=_frozen(pool_overlaps),
         group_overlaps=_frozen(group_overlaps),
@@ -125,6 +134,27 @@ class _Pins:
             or self._by_labels.matches(labels)
             or self._by_cpu.get(hardware, ())
         )
+
+
+class _Named:
+    """The aggregates of the fleet file that hold a host."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._aggregates = fleet.spec.aggregates
+        self._by_labels = _Matcher({name: each.match for name, each in self._aggregates.items()})
+        self._by_host: dict[str, set[str]] = defaultdict(set)
+        for name, each in self._aggregates.items():
+            for host in each.hosts:
+                self._by_host[host].add(name)
+
+    def of(self, host: str, labels: Mapping[str, str]) -> tuple[str, ...]:
+        return tuple(sorted(self._by_host[host].union(self._by_labels.matches(labels))))
+
+    def zone_of(self, aggregates: tuple[str, ...]) -> str | None:
+        for name in aggregates:
+            if zone := self._aggregates[name].zone:
+                return zone
+        return None
 
 
 def _zone(fleet: Fleet, labels: Mapping[str, str], pool: str, group: str | None) -> str | None:

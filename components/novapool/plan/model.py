@@ -10,7 +10,7 @@ from novapool.fleet.hosts import Host
 from novapool.fleet.layers import stated_paths
 from novapool.fleet.settings import Settings
 
-AggregateKind = Literal["zone", "cpu", "pool"]
+AggregateKind = Literal["zone", "cpu", "pool", "other"]
 
 
 @dataclass(slots=True)
@@ -26,6 +26,12 @@ class HostPlan:
     runs_compute: bool
     """False for a host that runs only libvirt, because its zone is not known yet."""
     aggregates: tuple[str, ...]
+    managed: bool = True
+    """False for a host on which something else runs libvirt and nova-compute."""
+
+    @property
+    def has_our_compute(self) -> bool:
+        return self.managed and self.runs_compute
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,8 @@ class AggregatePlan:
     metadata: Mapping[str, str]
     members: tuple[str, ...]
     """Nova's names for the hosts."""
+    named: bool = False
+    """The fleet file names it. It may have other members too, and it outlives the stack."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from novapool.plan.model import AggregateKind
 FLEET_KEY = "novapool_fleet"
 POOL_KEY = "novapool_pool"
 GROUP_KEY = "novapool_group"
+PODS_KEY = "novapool_pods"
+"""On the pools' aggregates of a fleet that deploys no pods."""
 
 
 def aggregate_name(fleet: str, kind: AggregateKind, subject: str) -> str:

@@ -12,6 +12,8 @@ from novapool.render.pool import render_pool
 
 def render_fleet(plan: Plan) -> Iterator[Manifest]:
     """Each object after those that it needs. Secrets have no values."""
+    if not plan.fleet.manages_pods:
+        return
     yield from render_base(plan)
     for workload in (render_libvirt(plan), *(render_pool(plan, pool) for pool in plan.pools)):
         yield workload.config_map
@@ -19,4 +21,5 @@ def render_fleet(plan: Plan) -> Iterator[Manifest]:
             yield workload.secret.manifest
         yield workload.daemon_set
     for host in plan.hosts.values():
-        yield render_node(plan, host)
+        if host.managed:
+            yield render_node(plan, host)

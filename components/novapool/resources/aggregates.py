@@ -4,6 +4,7 @@ import asyncio
 import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
 import pulumi
 import pulumi_openstack as openstack
@@ -56,13 +57,16 @@ class HostAggregates(pulumi.ComponentResource):
             planned = step.aggregate
             members[planned.name] = registered.apply(functools.partial(_joining, planned))
             aggregates[planned.name] = openstack.compute.AggregateV2(
-                planned.name,
+                self._resource_name(planned),
                 name=planned.name,
                 zone=planned.zone,
                 metadata=dict(planned.metadata),
                 hosts=members[planned.name],
                 opts=pulumi.ResourceOptions(
-                    parent=self, depends_on=[*args.after, *(aggregates[n] for n in step.after)]
+                    parent=self,
+                    depends_on=[*args.after, *(aggregates[n] for n in step.after)],
+                    import_=self._survey.existing.get(planned.name),
+                    retain_on_delete=planned.named or None,
                 ),
             )
 
@@ -80,6 +84,12 @@ class HostAggregates(pulumi.ComponentResource):
         if args.conclude:
             conclude(self.outcome)
         self.register_outputs({"waiting": self.waiting})
+
+    def _resource_name(self, aggregate: AggregatePlan) -> str:
+        if not aggregate.named:
+            return aggregate.name
+        # Nova's names can hold `::`, which parts a URN.
+        return f"{self._plan.fleet.name}-named-{quote(aggregate.name, safe='')}"
 
     def _flavors(self) -> dict[str, openstack.compute.Flavor]:
         return {

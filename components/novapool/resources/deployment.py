@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pulumi
 
-from novapool.cloud.cloud_survey import CloudSurvey, survey_cloud
+from novapool.cloud.cloud_survey import CloudSurvey, is_aggregates_only, survey_cloud
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.cluster_survey import ClusterSurvey, survey_cluster
 from novapool.cloud.connections import CloudError, KubernetesConnection, OpenStackConnection
@@ -21,6 +21,10 @@ from novapool.render import Workload, render_pool
 from novapool.resources.reporting import log_findings, stop
 
 Secrets = Mapping[str, pulumi.Input[str]]
+
+_RETIRING = Finding(
+    "pods-retiring", Severity.INFO, "this `up` stops the last pods; the next one deletes the rest"
+)
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Deployment:
         if kubernetes:
             renderable = not errors_in(findings)
             pools = {name: render_pool(plan, name) for name in plan.pools if renderable}
+        if kubernetes and plan.fleet.manages_pods:
             findings += (*_control_plane(plan), *_secrets(plan, pools, secrets))
         _stop_on_errors(findings)
 
@@ -63,14 +68,17 @@ class Deployment:
         changes: list[GuardedChange] = []
         replaces_libvirt = False
         try:
-            if kubernetes:
+            nova = Nova(openstack) if openstack else None
+            if kubernetes and not (nova and is_aggregates_only(plan, nova)):
                 cluster = survey_cluster(plan, Cluster(kubernetes))
                 wanted = deployed_by(plan, pools.values())
                 changes = guarded_changes(cluster.deployed, wanted)
                 replaces_libvirt = replaced(cluster.deployed, wanted, None)
                 findings += cluster.findings
-            if openstack:
-                cloud = survey_cloud(plan, Nova(openstack), changes)
+                if cluster.deployed.hosts and not plan.fleet.manages_pods:
+                    findings += (*_secrets(plan, pools, secrets), _RETIRING)
+            if nova:
+                cloud = survey_cloud(plan, nova, changes)
                 findings += cloud.findings
             else:
                 # Without Nova to ask, any host may have servers.
@@ -81,6 +89,14 @@ class Deployment:
         _stop_on_errors(findings)
         log_findings(findings)
         return cls(plan, pools, secrets, replaces_libvirt, cluster, cloud)
+
+    @property
+    def has_pods(self) -> bool:
+        """False for aggregates only. libvirt's DaemonSet is protected, so it outlasts its last
+        pod by one `up`, which lifts that."""
+        return bool(
+            self._cluster and (self.plan.fleet.manages_pods or self._cluster.deployed.hosts)
+        )
 
     @property
     def cluster(self) -> ClusterSurvey:

@@ -42,6 +42,7 @@ class ComputeFleet(pulumi.ComponentResource):
     nodes: ComputeNodes
     libvirt: Libvirt
     pools: Mapping[str, ComputePool]
+    """Empty for a fleet of aggregates only, which has no `nodes` or `libvirt` either."""
     aggregates: HostAggregates
     outputs: Mapping[str, pulumi.Input[Any]]
     """A summary for `pulumi.export`, whose size does not grow with the hosts."""
@@ -58,31 +59,19 @@ class ComputeFleet(pulumi.ComponentResource):
         # so that renaming it deletes nothing.
         prefix = plan.fleet.name
         own = pulumi.ResourceOptions(parent=self)
-        child = pulumi.ResourceOptions(
-            parent=self,
-            providers=[
+        providers = [
+            self.get_provider("openstack:compute/aggregateV2:AggregateV2")
+            or openstack_provider(f"{prefix}-openstack", args.openstack, own)
+        ]
+        if deployment.has_pods:
+            providers.append(
                 self.get_provider("kubernetes:core/v1:Namespace")
-                or kubernetes_provider(f"{prefix}-kubernetes", args.kubernetes, own),
-                self.get_provider("openstack:compute/aggregateV2:AggregateV2")
-                or openstack_provider(f"{prefix}-openstack", args.openstack, own),
-            ],
-        )
-
-        self.nodes = nodes = ComputeNodes(prefix, ComputeNodesArgs(deployment=deployment), child)
-        self.libvirt = Libvirt(
-            prefix,
-            LibvirtArgs(deployment=deployment, nodes=nodes, protect=args.protect, conclude=False),
-            child,
-        )
-        self.pools = {
-            pool: ComputePool(
-                f"{prefix}-{plan.pools[pool].id}",
-                ComputePoolArgs(deployment=deployment, nodes=nodes, pool=pool, conclude=False),
-                child,
+                or kubernetes_provider(f"{prefix}-kubernetes", args.kubernetes, own)
             )
-            for pool in plan.pools
-        }
-        workloads: list[Libvirt | ComputePool] = [self.libvirt, *self.pools.values()]
+        child = pulumi.ResourceOptions(parent=self, providers=providers)
+
+        self.pools = {}
+        workloads = self._pods(deployment, args.protect, child) if deployment.has_pods else []
         after = [each.daemon_set for each in workloads]
         self.aggregates = HostAggregates(
             prefix, HostAggregatesArgs(deployment=deployment, after=after, conclude=False), child
@@ -98,7 +87,7 @@ class ComputeFleet(pulumi.ComponentResource):
         conclude(*(each.outcome for each in workloads), self.aggregates.outcome)
 
         self.outputs = {
-            "namespace": nodes.namespace,
+            "namespace": self.nodes.namespace if deployment.has_pods else None,
             "pools": {key: len(pool.hosts) for key, pool in plan.pools.items()},
             "groups": {key: len(hosts) for key, hosts in plan.groups.items()},
             "zones": {key: len(hosts) for key, hosts in plan.zones.items()},
@@ -107,3 +96,23 @@ class ComputeFleet(pulumi.ComponentResource):
             "waiting": self.aggregates.waiting,
         }
         self.register_outputs(self.outputs)
+
+    def _pods(
+        self, deployment: Deployment, protect: bool, opts: pulumi.ResourceOptions
+    ) -> list[Libvirt | ComputePool]:
+        prefix = self.plan.fleet.name
+        self.nodes = nodes = ComputeNodes(prefix, ComputeNodesArgs(deployment=deployment), opts)
+        self.libvirt = Libvirt(
+            prefix,
+            LibvirtArgs(deployment=deployment, nodes=nodes, protect=protect, conclude=False),
+            opts,
+        )
+        self.pools = {
+            name: ComputePool(
+                f"{prefix}-{pool.id}",
+                ComputePoolArgs(deployment=deployment, nodes=nodes, pool=name, conclude=False),
+                opts,
+            )
+            for name, pool in self.plan.pools.items()
+        }
+        return [self.libvirt, *self.pools.values()]

@@ -35,12 +35,11 @@ class Libvirt(pulumi.ComponentResource):
         object_name = workload.daemon_set["metadata"]["name"]
         config = register(workload.config_map, self, args.nodes.prerequisites())
         needs = [config, *args.nodes.prerequisites(plan.hosts)]
-        protect = args.protect and not args.deployment.replaces_libvirt
+        protect = args.protect and plan.fleet.manages_pods and not args.deployment.replaces_libvirt
         self.daemon_set = register(workload.daemon_set, self, needs, protect)
         self.daemon_set_name = pulumi.Output.from_input(object_name)
-        self.outcome = await_rollout(
-            args.deployment, self.daemon_set, object_name, list(plan.hosts)
-        )
+        hosts = [host.name for host in plan.hosts.values() if host.managed]
+        self.outcome = await_rollout(args.deployment, self.daemon_set, object_name, hosts)
         if args.conclude:
             conclude(self.outcome)
         self.register_outputs({"daemonSet": self.daemon_set_name})

@@ -35,7 +35,7 @@ class ComputeNodes(pulumi.ComponentResource):
         self._patches = {
             host.name: patch_node(render_node(plan, host), plan.fleet.name, self)
             for host in plan.hosts.values()
-            if host.node in args.deployment.cluster.nodes
+            if host.managed and host.node in args.deployment.cluster.nodes
         }
         self.namespace = pulumi.Output.from_input(plan.fleet.namespace)
         self.labelled = pulumi.Output.from_input(list(self._patches))

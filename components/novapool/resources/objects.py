@@ -76,7 +76,9 @@ def await_rollout(
         return pulumi.Output.from_input([])
     plan = deployment.plan
     nodes = {plan.hosts[host].node: host for host in deployment.awaited(hosts)}
-    rollout = RolloutWait(deployment.cluster.cluster, plan.fleet.namespace, name, nodes)
+    before = deployment.cluster.deployed.nodes_of(name)
+    alone = len(nodes) == len(hosts) and nodes.keys() >= before
+    rollout = RolloutWait(deployment.cluster.cluster, plan.fleet.namespace, name, nodes, alone)
 
     async def finish(_: object) -> list[Finding]:
         try:

@@ -46,7 +46,7 @@ class ComputePool(pulumi.ComponentResource):
         stuck = deployment.cluster.stuck_pods.get(args.pool, 0)
         workload = deployment.pools[args.pool]
         object_name = workload.daemon_set["metadata"]["name"]
-        hosts = [host for host in plan.pools[args.pool].hosts if plan.hosts[host].runs_compute]
+        hosts = [host for host in plan.pools[args.pool].hosts if plan.hosts[host].has_our_compute]
 
         # The DaemonSet names these literally: with an output of theirs in its spec, a provider
         # that replaces a changed ConfigMap would replace the DaemonSet too.

@@ -5,6 +5,7 @@ import datetime
 from novapool.plan.findings import Finding, Severity
 from novapool.plan.model import Plan
 from novapool.plan.rules import (
+    adoption,
     drain,
     guest_cpu,
     hazards,
@@ -27,6 +28,7 @@ _MODULES = (
     guest_cpu,
     traits,
     siblings,
+    adoption,
     drain,
     one_way,
     hazards,

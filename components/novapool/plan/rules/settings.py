@@ -17,7 +17,8 @@ from novapool.plan.rules.rule import error, rule, warning
 def migration_interface(plan: Plan) -> Iterator[Finding]:
     """Without a named interface, guests would migrate over whichever network has the host's
     name, which may be too slow to drain it and outside its certificate."""
-    if pools := [p for p in plan.pools.values() if not p.settings.live_migration_interface]:
+    pools = [p for p in plan.pools.values() if not p.settings.live_migration_interface]
+    if pools and plan.fleet.manages_pods:
         yield error(
             f"no `live_migration_interface` for pool {', '.join(pool.name for pool in pools)}",
             plan.locate_setting(pools[0].name, "live_migration_interface"),

@@ -13,9 +13,13 @@ from novapool.plan.rules.rule import error, rule, warning
 def zone_missing(plan: Plan) -> Iterator[Finding]:
     """One guest on a host without a zone locks that host out of every zone."""
     label = plan.fleet.spec.zones.label
-    if label and (hosts := [host.name for host in plan.hosts.values() if host.zone is None]):
+    hosts = [host.name for host in plan.hosts.values() if host.zone is None and host.runs_compute]
+    if hosts and label:
         at = plan.fleet.locate("hosts", hosts[0], "labels")
         yield error(f"hosts have no label {label!r}, and so no zone", at, hosts)
+    elif hosts and plan.zones:
+        at, remedy = plan.fleet.locate("hosts", hosts[0]), "Add them to one while they are empty."
+        yield warning("hosts are in no aggregate that has a zone", at, hosts, remedy=remedy)
 
 
 @rule("zone-name", remedy="Choose another name.", waivable=False)

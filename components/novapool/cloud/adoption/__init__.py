@@ -1,0 +1,1 @@
+"""Describes a running cloud as a fleet file, changing nothing in it."""

@@ -1,0 +1,98 @@
+import pytest
+
+from novapool.fleet import FleetError
+from novapool.impact.compare import compare
+from novapool.impact.membership import LiveAggregate, schedule
+from novapool.render import render_fleet
+from tests.fleets import TODAY, findings_of, host, plan_of
+
+HOSTS = {"a": host(rack="1"), "b": host(rack="2")}
+
+
+def racks(first, second):
+    named = {"r1": {"zone": "east", "hosts": first}, "r2": {"zone": "east", "hosts": second}}
+    return plan_of(HOSTS, aggregates=named)
+
+
+def live(aggregates):
+    return [LiveAggregate(a.name, "", a.zone, a.metadata, frozenset(a.members)) for a in aggregates]
+
+
+def test_a_named_aggregate_gives_its_hosts_their_zone_and_no_second_aggregate():
+    plan = plan_of(HOSTS, aggregates={"r1": {"zone": "east", "match": {"rack": "1"}}})
+    assert (plan.hosts["a"].zone, plan.hosts["b"].zone) == ("east", None)
+    assert {name: a.members for name, a in plan.aggregates.items() if a.zone} == {"r1": ("a",)}
+    assert plan.aggregates["r1"].metadata == {}
+    assert [each.hosts for each in findings_of(plan, "zone-missing")] == [("b",)]
+
+
+@pytest.mark.parametrize(
+    ("keys", "rule", "text"),
+    [
+        ({"aggregates": {"r": {"hosts": ["aa"]}}}, "host-unknown", "Did you mean a?"),
+        ({"manage_pods": "non"}, "host-unknown", "Did you mean none?"),
+        ({"aggregates": {"novapool-pool-x": None}}, "aggregate-name", "novapool makes"),
+        ({"aggregates": {"SSD": None, "ssd": None}}, "aggregate-name", "one name"),
+        (
+            {"aggregates": {"r": {"zone": "x", "hosts": "a"}}, "zones": {"by": "pool"}},
+            "zone-ambiguous",
+            "default (by novapool-zone-default) and x (by r)",
+        ),
+        (
+            {"manage_pods": "a", "pools": {"default": {"isolated": True}}},
+            "trait-unreported",
+            "outside `manage_pods`",
+        ),
+    ],
+)
+def test_mistakes_are_findings(keys, rule, text):
+    (finding,) = findings_of(plan_of(HOSTS, **keys), rule)
+    assert text in finding.message + finding.remedy
+    assert not findings_of(plan_of(HOSTS), rule)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"manage_pods": ["all", "a"]},
+        {"aggregates": {"r": {"metadata": {"availability_zone": "x"}}}},
+    ],
+)
+def test_ambiguous_values_are_refused(keys):
+    with pytest.raises(FleetError):
+        plan_of(HOSTS, **keys)
+
+
+def test_only_managed_hosts_are_rendered_and_restart():
+    def nodes(plan):
+        return [each["metadata"]["name"] for each in render_fleet(plan) if each["kind"] == "Node"]
+
+    old = plan_of(HOSTS, manage_pods="a")
+    new = plan_of(HOSTS, {"vcpu_type": "host-passthrough"}, manage_pods="a")
+    assert nodes(old) == ["a"]
+    assert list(render_fleet(plan_of(HOSTS, manage_pods="none"))) == []
+    assert compare(old, new, TODAY).restarts == {"nova-compute": ["a"], "libvirt": []}
+
+
+def test_impact_shows_a_hand_over_and_warns_of_a_hand_back():
+    some, every = plan_of(HOSTS, manage_pods="a"), plan_of(HOSTS)
+    ((effect, hosts),) = compare(some, every, TODAY).effects.items()
+    assert (hosts, effect.nova_compute, effect.libvirt) == (("b",), "starts", "starts")
+    back = compare(every, some, TODAY).findings
+    assert [each.hosts for each in back if each.rule == "guard-hand-back"] == [("b",)]
+
+
+def test_hosts_that_swap_racks_are_never_without_their_zone():
+    state, plan = live(racks(["a"], ["b"]).aggregates.values()), racks(["b"], ["a"])
+    for wanted in ({"r1": ("a", "b"), "r2": ("a", "b")}, {"r1": ("b",), "r2": ("a",)}):
+        result = schedule(plan, state)
+        steps = [step.aggregate for step in result.steps]
+        assert {each.name: each.members for each in steps if each.zone} == wanted
+        assert not result.deferred
+        state = live(steps)
+
+
+def test_members_outside_the_fleet_stay():
+    state = [LiveAggregate("r1", "", "east", {}, frozenset({"a", "b", "stranger"}))]
+    steps = schedule(racks(["a"], []), state).steps
+    assert next(s.aggregate.members for s in steps if s.aggregate.name == "r1") == ("a", "stranger")
