@@ -13,7 +13,9 @@ def judge_all(resources, root, config):
     judge.configure(config.get("facts", {}))
 
     def settings(id):
-        return given if isinstance(given := config.get(id), dict) else {}
+        given = config.get(id)
+        given = given if isinstance(given, dict) else {}
+        return {key: value for key, value in given.items() if key != "enforcementLevel"}
 
     early = [
         finding

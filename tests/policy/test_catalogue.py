@@ -32,7 +32,7 @@ def test_check_accepts_a_waiver_of_exactly_the_waivable_rules():
     assert refused == {each.id for each in EVERY_RULE if not each.waivable}
 
 
-@pytest.mark.parametrize("stack", ["dev", "staging", "prod"])
+@pytest.mark.parametrize("stack", sorted(each.stem for each in ROOT.glob("policy/*.json")))
 def test_an_environment_configures_policies_that_exist_for_its_own_fleet(stack):
     config = json.loads((ROOT / "policy" / f"{stack}.json").read_text())
     assert config["facts"]["file"] == f"stacks/{stack}/fleet.yaml"

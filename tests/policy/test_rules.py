@@ -214,6 +214,11 @@ def test_novas_state_is_on_the_host(judge, state, default, kept):
     assert rules(found) == ({"nova-state"}, set())[kept]
 
 
+def test_a_misspelt_setting_is_a_violation(judge):
+    (found,) = judge(*compute("a"), cpu_floor={"levle": 4})
+    assert found.message == "this policy has no setting 'levle'; did you mean 'level'?"
+
+
 def test_lvm_is_flagged(judge):
     found = judge(*compute("a", images_type="lvm", images_volume_group="vg"))
     assert hosts_under("lvm-preview", found) == ["a1", "a2"]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from novapool.fleet.validation import suggestion
 from novapool.plan import Finding, Plan, Severity
 from novapool.plan.rules import RULES
 from novapool.plan.rules.waivers import WAIVER_RULE, apply_waivers
@@ -58,6 +59,10 @@ class Judge:
 
     def on_stack(self, policy: Policy, settings: Mapping[str, Any]) -> list[Finding]:
         """The violations in the stack last seen that are neither waived nor reported already."""
+        if unknown := sorted(settings.keys() - policy.settings.keys()):
+            # Pulumi lets them through, and a misspelt floor would be no floor.
+            message = f"has no setting {unknown[0]!r}{suggestion(unknown[0], [*policy.settings])}"
+            return [Finding(policy.rule.id, Severity.ERROR, f"this policy {message}")]
         if policy.subject == "plan" and self._settings is None:
             policy = FACTS  # Nobody else would say that this rule had nothing to judge.
         subject: Plan | Stack = self._stack

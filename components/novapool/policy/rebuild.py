@@ -10,7 +10,7 @@ from novapool.fleet import Fleet, Location
 from novapool.fleet.document import Document, KeyPath
 from novapool.fleet.fleet import Sources
 from novapool.fleet.schema import DEFAULT_POOL, FleetFile, Pool, Zones
-from novapool.plan import Plan, build_plan
+from novapool.plan import Plan, PoolPlan, build_plan
 from novapool.policy.stack import Stack
 from novapool.policy.workloads import Workload
 from novapool.render import POOL_OBJECT_LABEL
@@ -41,11 +41,14 @@ def rebuild_plan(stack: Stack) -> Plan:
         hosts = stack.nodes.selected_by(workload.pod)
         if conf.settings is None or conf.guest is None or hosts is None:
             continue
-        name = workload.resource.name
+        source = _in_fleet_file(stack, workload)
+        name = source.name if source and source.name != DEFAULT_POOL else workload.resource.name
         while name in pools or name == DEFAULT_POOL:
             name += "'"
         match = {f"pool/{name}": ""}
-        stated: dict[str, Any] = dict(conf.settings) | _from_fleet_file(stack, workload)
+        stated: dict[str, Any] = dict(conf.settings)
+        if source:
+            stated |= {key: getattr(source.settings, key) for key in _NOT_IN_NOVA_CONF}
         pools[name] = Pool.model_construct(**stated, match=match)
         models = (known.catalogues.canonical_model(each) or each for each in conf.guest.models)
         guests[name] = dataclasses.replace(conf.guest, models=tuple(dict.fromkeys(models)))
@@ -73,11 +76,6 @@ def rebuild_plan(stack: Stack) -> Plan:
     return dataclasses.replace(plan, pools=exact)
 
 
-def _from_fleet_file(stack: Stack, workload: Workload) -> dict[str, Any]:
+def _in_fleet_file(stack: Stack, workload: Workload) -> PoolPlan | None:
     deployed_as = workload.resource.get("metadata", "labels", POOL_OBJECT_LABEL)
-    return {
-        key: getattr(pool.settings, key)
-        for pool in stack.facts.plan.pools.values()
-        if pool.id == deployed_as
-        for key in _NOT_IN_NOVA_CONF
-    }
+    return next((each for each in stack.facts.plan.pools.values() if each.id == deployed_as), None)

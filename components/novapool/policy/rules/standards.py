@@ -52,14 +52,16 @@ def storage_identity(plan: Plan) -> Iterator[Finding]:
             for shared in filter(None, (host.group, *pool.guest.models)):
                 groups[host.zone, pool.settings.cell, shared][identity].append(name)
     odd = defaultdict[tuple[str | None, str, str], set[str]](set)
+    rest = defaultdict[tuple[str | None, str, str], set[str]](set)
     for (zone, _, _), kinds in groups.items():
         usual = min(kinds, key=lambda each: (-len(kinds[each]), each.startswith("lvm"), each))
         for identity in sorted(kinds.keys() - {usual}):
             odd[zone, identity, usual].update(kinds[identity])
+            rest[zone, identity, usual].update(kinds[usual])
     for (zone, identity, usual), hosts in odd.items():
         yield error(
-            f"hosts keep disks on {identity}, and others of their migration group in "
-            f"{_zone(zone)} on {usual}",
+            f"hosts keep disks on {identity}, but share {_zone(zone)} and a CPU or model with "
+            f"{name_some(sorted(rest[zone, identity, usual]), 3)}, which keep them on {usual}",
             plan.locate_setting(plan.hosts[min(hosts)].pool, "images"),
             hosts,
         )
