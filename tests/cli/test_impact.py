@@ -123,6 +123,8 @@ def test_the_comment_for_5000_hosts_in_50_pools_fits_github():
     comment = to_markdown(impact_report(impact, "big"))
     assert len(comment) < 65_536
     assert "nova-compute on 5000 hosts" in comment
+    listed = comment.partition("### Findings")[2]
+    assert [each.rule for each in impact.findings if f"** `{each.rule}`" not in listed] == []
     assert [f"### {title}" in comment for title in ("Findings", "Hosts", "nova.conf")] == [True] * 3
 
 

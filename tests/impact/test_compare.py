@@ -212,3 +212,27 @@ def test_a_fleet_with_errors_still_has_an_impact(edits):
     result = impact(**edits)
     assert result.findings[0].severity == "error"
     assert "a1" in result.restarts["nova-compute"]
+
+
+def test_a_renamed_fleet_is_an_error():
+    first = compare(plan_of(**BASE), plan_of(**BASE, name="other"), TODAY).findings[0]
+    assert (first.rule, first.severity, list(first.hosts)) == ("fleet-renamed", "error", ALL)
+
+
+def test_changes_that_restart_nothing_are_shown_too():
+    old = edited(BASE, flavors__small={"pool": "epyc", "vcpus": 1, "ram_mb": 512})
+    new = edited(
+        old,
+        flavors__small__vcpus=2,
+        hosts__i1__maintenance=True,
+        pools__epyc__rollout={"max_unavailable": "100%"},
+        waivers=[{"rule": "cpu-floor", "hosts": ["a1"], "reason": "r", "expires": "2999-01-01"}],
+    )
+    impact = compare(plan_of(**old), plan_of(**new), TODAY)
+    flavor, maintenance, rollout, waiver = impact.others
+    assert not impact.effects
+    assert (flavor.old[:7], flavor.new[:7]) == ("1 vCPUs", "2 vCPUs")
+    assert maintenance == ("hosts in maintenance", None, "i1")
+    assert (rollout.what, "100%" in rollout.new) == ("rollout of pool epyc", True)
+    assert waiver == ("waiver of cpu-floor", None, "until 2999-01-01 (r) for a1")
+    assert compare(plan_of(**new), plan_of(**new), TODAY).others == []

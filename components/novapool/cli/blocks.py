@@ -3,6 +3,7 @@
 In all text, a span in backticks is code. Nothing else has a meaning, so users' text stays text.
 """
 
+import dataclasses
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,6 +38,8 @@ class Section:
     title: str
     items: Sequence[Item]
     folded: bool = False
+    rest: str = "`novapool impact --json` has them all"
+    """Where to find the items that are left out."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def print_report(report: Report, most: int = 40) -> None:
     for section in report.sections:
         if section.items:
             typer.secho(f"\n{section.title}", bold=True)
-        for item in _first(section.items, most):
+        for item in _first(section, most):
             tag = (
                 typer.style(f"{item.tag} ", fg=colours.get(item.tag), bold=True) if item.tag else ""
             )
@@ -87,7 +90,7 @@ def _markdown(report: Report, most: int, width: int) -> Iterator[str]:
             )
         else:
             yield from ("", f"### {section.title}", "")
-        for item in _first(section.items, most):
+        for item in _first(section, most):
             yield f"- {f'**{item.tag}** ' if item.tag else ''}{escape(item.text)}"
             yield from (f"  - {escape(line)}" for line in _first_lines(item.details, most))
             if item.code:
@@ -98,10 +101,17 @@ def _markdown(report: Report, most: int, width: int) -> Iterator[str]:
             yield from ("", "</details>")
 
 
-def _first(items: Sequence[Item], most: int) -> Iterable[Item]:
-    if len(items) <= most:
-        return items
-    return (*items[:most], Item(f"and {len(items) - most} more; `--json` has them all"))
+def _first(section: Section, most: int) -> Iterable[Item]:
+    """The first items. One that would repeat the remedy of the item above refers to it."""
+    items, above = [], None
+    for item in section.items[:most]:
+        remedy = next((each for each in item.details if each.startswith("remedy: ")), None)
+        details = ["remedy: as above" if each == above else each for each in item.details]
+        items.append(dataclasses.replace(item, details=details))
+        above = remedy
+    if more := len(section.items) - len(items):
+        items.append(Item(f"and {more} more; {section.rest}"))
+    return items
 
 
 def _first_lines(lines: Sequence[str], most: int) -> Sequence[str]:

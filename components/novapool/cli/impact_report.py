@@ -1,5 +1,6 @@
 """An impact in words."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -9,9 +10,11 @@ from novapool.impact.compare import Impact
 from novapool.impact.hazards import describe_guest
 from novapool.impact.hosts import Effect, Move
 from novapool.impact.paths import OldGuests, PathChange
-from novapool.plan import Finding, Plan
+from novapool.plan import Finding, Plan, Severity
 from novapool.plan.findings import name_some
 
+_FEW_FINDINGS = 6
+_LONGEST_REMEDY = 750
 _POD_WORDS = {
     "starts": "starts",
     "stops": "stops",
@@ -25,11 +28,12 @@ def impact_report(impact: Impact, title: str) -> Report:
     effects = sorted(impact.effects.items(), key=lambda each: (each[0].status, -len(each[1])))
     return Report(
         title,
-        [_summary(impact)],
+        [_summary(impact), *_by_rule(impact.findings)],
         [
-            Section("Findings", [finding_item(each) for each in impact.findings]),
+            Section("Findings", [finding_item(each) for each in _varied(impact.findings)]),
             Section("Hosts", [_effect(*each) for each in effects]),
             Section("nova.conf", list(_conf(impact))),
+            Section("Other changes", [Item(_move(each)) for each in impact.others]),
             Section("Running guests", [_old_guests(plan, each) for each in impact.old_guests]),
             Section("Migration paths lost", _paths(plan, impact.lost)),
             Section("Migration paths gained", _paths(plan, impact.gained)),
@@ -43,12 +47,29 @@ def impact_report(impact: Impact, title: str) -> Report:
 def finding_item(finding: Finding) -> Item:
     # A remedy's further lines are YAML to paste.
     remedy, *snippet = finding.remedy.split("\n")
+    if len(remedy) > _LONGEST_REMEDY:  # It lists hundreds of hosts.
+        remedy = f"{remedy[: _LONGEST_REMEDY // 3]}… (`novapool impact --json` has the rest)"
     snippet = [line.strip() for line in snippet]
     details = [f"hosts: {name_some(finding.hosts)}"] if finding.hosts else []
     for label, text in (("at", finding.location), ("waived", finding.waived), ("remedy", remedy)):
         if text:
             details.append(f"{label}: {text}")
     return Item(f"`{finding.rule}` {finding.message}", details, finding.severity.value, snippet)
+
+
+def _varied(findings: Sequence[Finding]) -> Sequence[Finding]:
+    """Of many, one of each rule first, so that a shortened list hides no rule behind another."""
+    if len(findings) <= _FEW_FINDINGS:
+        return findings
+    turns = defaultdict[tuple[str, Severity], Iterator[int]](itertools.count)
+    gravity = list(Severity).index
+    return sorted(findings, key=lambda f: (gravity(f.severity), next(turns[f.rule, f.severity])))
+
+
+def _by_rule(findings: Sequence[Finding]) -> Iterator[str]:
+    if len(findings) > _FEW_FINDINGS:
+        rules = Counter(each.rule for each in findings)
+        yield f"By rule: {', '.join(f'{n} `{rule}`' for rule, n in rules.items())}."
 
 
 def _resolved(finding: Finding) -> Item:
@@ -65,7 +86,7 @@ def _summary(impact: Impact) -> str:
     pods = f"Pods replaced or outdated: nova-compute on {compute}, libvirt on {libvirt}"
     if not any(impact.restarts.values()):
         pods = "No pod restarts"
-    return f"{changed or 'No host changes'}. {pods}. {tally(impact.findings)}."
+    return f"{changed or 'No host changes'}. {pods}. Findings: {tally(impact.findings)}."
 
 
 def _effect(effect: Effect, hosts: Sequence[str]) -> Item:
@@ -127,4 +148,4 @@ def _hosts(plan: Plan, names: Sequence[str]) -> str:
     hosts = [plan.hosts[name] for name in names]
     pools = name_some(sorted({f"`{host.pool}`" for host in hosts}), 4)
     groups = name_some(sorted({f"`{host.group or 'unknown'}`" for host in hosts}), 4)
-    return f"{len(names)} hosts (pool {pools}; CPU {groups})"
+    return f"{len(names)} hosts in {pools} (CPU {groups})"

@@ -1,6 +1,6 @@
 """`novapool preview`: Pulumi's preview, the policies and the impact, as one comment."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +11,7 @@ from novapool.cli import output
 if TYPE_CHECKING:
     from novapool.cli.blocks import Report
     from novapool.cloud.project import ProjectStack
+    from novapool.plan import Finding
 
 StackArgument = Annotated[str, typer.Argument(help="A stack of the project in this folder.")]
 
@@ -37,14 +38,15 @@ def preview(
     from novapool.cloud.project import ProjectStack
 
     project = ProjectStack(stack)
-    impact, code = _impact(project, base)
+    impact, shown, code = _impact(project, base)
     if impact_only:
         live = Report("", ["Pulumi was not run, so this says nothing of what is deployed."], [])
     else:
-        live, live_code = _pulumi(project, None if no_policy else policy_pack, expect_no_changes)
+        pack = None if no_policy else policy_pack
+        live, live_code = _pulumi(project, pack, expect_no_changes, shown)
         code = max(code, live_code)
-    # What stopped the preview comes first, and the resources last.
-    sections = [*live.sections[:-1], *impact.sections, *live.sections[-1:]]
+    # What stopped the preview comes first, and all that is folded last.
+    sections = sorted([*live.sections, *impact.sections], key=lambda each: each.folded)
     report = Report(f"novapool: {stack}", [*live.summary, *impact.summary], sections)
     comment = f"<!-- novapool:{stack} -->\n{to_markdown(report)}"
     if file:
@@ -59,7 +61,7 @@ def preview(
     raise typer.Exit(code)
 
 
-def _impact(project: "ProjectStack", base: str) -> tuple["Report", int]:
+def _impact(project: "ProjectStack", base: str) -> tuple["Report", Sequence["Finding"], int]:
     from novapool.cli.impact import load_impact
     from novapool.cli.impact_report import impact_report
     from novapool.fleet import FleetError
@@ -68,11 +70,15 @@ def _impact(project: "ProjectStack", base: str) -> tuple["Report", int]:
     try:
         impact = load_impact(base, project.fleet_file())
     except FleetError as error:
-        return _failure("The impact could not be worked out.", error.problems), output.EXIT_INPUT
-    return impact_report(impact, ""), output.EXIT_FINDINGS if errors_in(impact.findings) else 0
+        report = _failure("The impact could not be worked out.", error.problems)
+        return report, (), output.EXIT_INPUT
+    code = output.EXIT_FINDINGS if errors_in(impact.findings) else 0
+    return impact_report(impact, ""), impact.findings, code
 
 
-def _pulumi(project: "ProjectStack", pack: Path | None, settled: bool) -> tuple["Report", int]:
+def _pulumi(
+    project: "ProjectStack", pack: Path | None, settled: bool, shown: Sequence["Finding"]
+) -> tuple["Report", int]:
     from novapool.cli.preview_report import preview_report
     from novapool.cloud.connections import CloudError
     from novapool.cloud.preview import run_preview
@@ -85,11 +91,11 @@ def _pulumi(project: "ProjectStack", pack: Path | None, settled: bool) -> tuple[
     except CloudError as error:
         return _failure("The preview could not run.", [error]), output.EXIT_INPUT
     failed = not result.succeeded or (settled and bool(result.steps))
-    return preview_report(result, settled), output.EXIT_FINDINGS if failed else 0
+    return preview_report(result, settled, shown), output.EXIT_FINDINGS if failed else 0
 
 
 def _failure(summary: str, problems: Iterable[object]) -> "Report":
     from novapool.cli.blocks import Item, Report, Section
 
     items = [Item(str(each), tag="error") for each in problems]
-    return Report("", [summary], [Section("Errors", items), Section("", [])])
+    return Report("", [summary], [Section("Errors", items)])

@@ -80,9 +80,10 @@ def read_events(events: Iterable[dict[str, Any]], succeeded: bool) -> Preview:
                 preview.diagnostics.append(Message(said["severity"], source, text))
         elif broken := event.get("policyEvent"):
             severity = "error" if broken["enforcementLevel"] == "mandatory" else "warning"
-            preview.violations.append(
-                Message(severity, broken["policyName"], _plain(broken["message"]))
-            )
+            name, text = broken["policyName"], _plain(broken["message"])
+            # The SDK puts the policy's description above what it reported.
+            _, _, reported = text.partition("\n")
+            preview.violations.append(Message(severity, name, reported or text))
     return preview
 
 

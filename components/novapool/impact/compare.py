@@ -9,8 +9,9 @@ from typing import Any
 from novapool.impact import hazards
 from novapool.impact.deployed import deployed_by
 from novapool.impact.guard import guard, guarded_changes, with_aggregate_changes
-from novapool.impact.hosts import Effect, Rendered, host_effects, restarts
+from novapool.impact.hosts import Effect, Move, Rendered, host_effects, restarts
 from novapool.impact.membership import LiveAggregate, zone_changes
+from novapool.impact.others import other_changes
 from novapool.impact.paths import OldGuests, PathChange, PathComparison, cohorts
 from novapool.plan import Finding, Plan, Severity, check
 from novapool.plan.rules.waivers import waive
@@ -27,6 +28,7 @@ class Impact:
     findings: Sequence[Finding]
     """What the change brings, and every error that would stop `up`."""
     resolved: Sequence[Finding]
+    others: Sequence[Move] = ()
 
     @property
     def restarts(self) -> dict[str, list[str]]:
@@ -41,6 +43,7 @@ class Impact:
                 {"hosts": hosts, **effect._asdict(), "moves": [m._asdict() for m in effect.moves]}
                 for effect, hosts in self.effects.items()
             ],
+            "other_changes": [each._asdict() for each in self.others],
             "paths": {"lost": list(map(vars, self.lost)), "gained": list(map(vars, self.gained))},
             "old_guests": [
                 vars(each)
@@ -71,7 +74,8 @@ def compare(old: Plan, new: Plan, today: datetime.date) -> Impact:
     findings.sort(key=lambda each: list(Severity).index(each.severity))
     resolved = _only_in((each for each in then if each.severity is not Severity.INFO), now)
     effects = host_effects(before, after)
-    return Impact(new, effects, lost, gained, old_guests, findings, list(resolved))
+    others = other_changes(old, new)
+    return Impact(new, effects, lost, gained, old_guests, findings, list(resolved), others)
 
 
 def _guarded(old: Rendered, new: Rendered) -> list[Finding]:

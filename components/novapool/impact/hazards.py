@@ -146,4 +146,14 @@ def new_transport(change: Change) -> Iterator[Finding]:
         )
 
 
-RULES = (lost_flags, unlisted_guests, tied_guests, new_libvirt_image, new_transport)
+@rule("fleet-renamed", remedy="Restore the fleet's `name`.", waivable=False)
+def new_name(change: Change) -> Iterator[Finding]:
+    """The Nodes' labels and all objects carry the fleet's name, so `up` takes a renamed fleet for
+    another one that claims the same Nodes."""
+    old, new = change.old.fleet, change.new.fleet
+    if old.name != new.name and (hosts := change.staying):
+        message = f"the fleet {old.name} becomes {new.name}, which `up` refuses"
+        yield error(message, new.locate("name"), hosts)
+
+
+RULES = (lost_flags, unlisted_guests, tied_guests, new_libvirt_image, new_transport, new_name)

@@ -1,0 +1,36 @@
+"""What a reviewer should see of a change, though it alters no pod, zone or aggregate."""
+
+from collections import defaultdict
+
+from novapool.impact.hosts import Move
+from novapool.plan import Plan
+
+
+def other_changes(old: Plan, new: Plan) -> list[Move]:
+    before, after = _values(old), _values(new)
+    # A new or removed pool shows with its hosts.
+    for pool in old.pools.keys() ^ new.pools.keys():
+        for values in (before, after):
+            values.pop(f"rollout of pool {pool}", None)
+    return [
+        Move(what, before.get(what), after.get(what))
+        for what in sorted(before.keys() | after.keys())
+        if before.get(what) != after.get(what)
+    ]
+
+
+def _values(plan: Plan) -> dict[str, str]:
+    found = defaultdict[str, list[str]](list)
+    for name, flavor in plan.flavors.items():
+        size = f"{flavor.vcpus} vCPUs, {flavor.ram_mb} MiB, {flavor.disk_gb} GiB"
+        specs = (f"{key}={value}" for key, value in sorted(flavor.extra_specs.items()))
+        found[f"flavor {name}"] = [size, *specs, *([] if flavor.public else ["private"])]
+    for name, pool in plan.pools.items():
+        found[f"rollout of pool {name}"] = [f"{k}: {v}" for k, v in pool.settings.rollout]
+    for waiver in plan.fleet.spec.waivers:
+        hosts = ", ".join(sorted(waiver.hosts))
+        text = f"until {waiver.expires} ({' '.join(waiver.reason.split())}) for {hosts}"
+        found[f"waiver of {waiver.rule}"].append(text)
+    if resting := [name for name, host in plan.hosts.items() if host.facts.maintenance]:
+        found["hosts in maintenance"] = resting
+    return {what: ", ".join(values) for what, values in found.items()}
