@@ -7,7 +7,7 @@ import pytest
 
 from novapool.node import layout
 from novapool.render import render_pool
-from tests.node.sandbox import Sandbox
+from tests.node.sandbox import Sandbox, wait_until
 from tests.render.fleets import SMALL, plan_of
 
 NOBODY = "sys.exit(1)"
@@ -62,3 +62,17 @@ def test_not_ready_without_libvirt(box: Sandbox) -> None:
     install(box, BOTH, 10)
     box.write(layout.STARTED)
     assert (passes(box, "alive"), passes(box, "ready")) == (True, False)
+
+
+def test_a_ping_ends_even_if_its_probe_is_killed(box: Sandbox) -> None:
+    noted = box.write("/pid")
+    install(box, f"import os; open({str(noted)!r}, 'w').write(str(os.getpid())); {HANGS}", None)
+    box.listen(layout.LIBVIRT_SOCKET)
+    box.write(layout.STARTED)
+    probe = box.start(box.phase("ready", 0.05))
+    wait_until(noted.read_text)
+
+    probe.kill()
+
+    # A process that has ended has no folder, whether or not it has been reaped.
+    wait_until(lambda: not os.path.exists(f"/proc/{noted.read_text()}/cwd"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import subprocess
 import sys
 import time
@@ -46,14 +47,14 @@ def _silence(pod: Pod) -> float | None:
 
 def _ping(pod: Pod, topic: str) -> str:
     """What went wrong, or nothing. A process of its own, as oslo.messaging retries for ever."""
-    try:
-        result = subprocess.run(
-            [sys.executable, "-B", "-m", f"{__package__}.bus_ping", topic, *pod.nova_arguments()],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            text=True,
-            timeout=_PING_LIMIT * pod.patience,
-        )
-    except subprocess.TimeoutExpired:
+    result = subprocess.run(
+        [sys.executable, "-B", "-m", f"{__package__}.bus_ping", topic, *pod.nova_arguments()],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        # The limit is the ping's own: a probe that the kubelet kills leaves its child running.
+        preexec_fn=lambda: signal.setitimer(signal.ITIMER_REAL, _PING_LIMIT * pod.patience),
+    )
+    if result.returncode == -signal.SIGALRM:
         return "timed out"
     return (result.stdout.strip() or "the ping failed") if result.returncode else ""
