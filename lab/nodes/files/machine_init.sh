@@ -20,4 +20,15 @@ done
 mount /dev/nvme0n2 /var/lib/containerd
 tar -C / -xf /dev/nvme0n3 --no-overwrite-dir
 vgcreate nova-vol /dev/nvme0n4
-exec sh /etc/lab/node.sh
+
+# Each switch between processes empties the emulator's TLB, so there should be few.
+mount -t debugfs debugfs /sys/kernel/debug
+echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features
+echo 48000000 >/sys/kernel/debug/sched/latency_ns
+echo 12000000 >/sys/kernel/debug/sched/min_granularity_ns
+# Polling and probes could take the whole CPU. They get what a starting Nova leaves them.
+while sleep 10; do
+    read -r nova </run/novapool/nova-compute.lock && renice -n -10 -p "$nova" || true
+done >/dev/null 2>&1 &
+export GOGC=400 GODEBUG=asyncpreemptoff=1
+exec nice -n 10 sh /etc/lab/node.sh
