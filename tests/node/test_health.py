@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -75,4 +76,4 @@ def test_a_ping_ends_even_if_its_probe_is_killed(box: Sandbox) -> None:
     probe.kill()
 
     # A process that has ended has no folder, whether or not it has been reaped.
-    wait_until(lambda: not os.path.exists(f"/proc/{noted.read_text()}/cwd"))
+    wait_until(lambda: not Path("/proc", noted.read_text(), "cwd").exists())
