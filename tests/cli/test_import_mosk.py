@@ -98,7 +98,7 @@ def test_a_deployment_and_its_nodes_become_the_equivalent_fleet(imported):
 
 def test_what_is_left_out_is_listed_twice_and_without_values(imported):
     result = imported(OSDPL, NODES)
-    for name in ("allocation_ratios.cpu", "cpu_dedicated_set", "transport_url", "features.ssl"):
+    for name in ("transport_url", "features.ssl"):
         assert name in result.report
     assert "network::dpdk: sets nothing for nova-compute" in result.report
     assert "ctl-1" in result.report
@@ -161,7 +161,7 @@ def test_raw_options_with_a_setting_are_carried_over(imported):
     assert (settings.virt_type, settings.machine_type) == ("qemu", "q35")
     assert (settings.images.kind, settings.images.ceph.pool) == ("ceph", "ssd")
     assert settings.volumes.multipath
-    assert "hw_machine_type: the entries that do not start with" in result.report
+    assert result.settings("default").emulation.machine_types == ("aarch64=virt",)
 
 
 def test_a_mode_drops_the_models_that_mosk_would_keep(imported):

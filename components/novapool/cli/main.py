@@ -12,6 +12,7 @@ from novapool.cli import (
     adopt,
     baseline,
     check,
+    control_plane,
     cpu,
     discover,
     explain,
@@ -39,6 +40,7 @@ app.command("baseline")(baseline.baseline)
 app.command("why")(why.why)
 app.command("report")(report.report)
 app.command("explain")(explain.explain)
+app.command("control-plane")(control_plane.control_plane)
 app.command("impact")(impact.impact)
 app.command("preview")(preview.preview)
 app.command("recover")(recover.recover)

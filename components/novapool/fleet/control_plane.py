@@ -13,6 +13,7 @@ from novapool.fleet.model import (
     SecretName,
     Text,
     Url,
+    Word,
     matching,
 )
 
@@ -60,6 +61,9 @@ class ServiceWithUser(Service):
 
 class ControlPlane(Model):
     message_bus: MessageBus | None = Field(None, description="Needed for `pulumi up`.")
+    cells: Annotated[dict[Word, MessageBus], OrEmpty] = Field(
+        default_factory=dict, description="The message bus of pools with this `cell`."
+    )
     keystone: Keystone | None = Field(None, description="Needed for `pulumi up`.")
     placement: Annotated[ServiceWithUser, OrEmpty] = Field(default_factory=ServiceWithUser)
     neutron: Annotated[ServiceWithUser, OrEmpty] = Field(default_factory=ServiceWithUser)
@@ -69,3 +73,6 @@ class ControlPlane(Model):
     ca_config_map: ObjectName | None = Field(
         None, description="An existing ConfigMap whose `ca.crt` signs the control plane's TLS."
     )
+
+    def bus_of(self, cell: str | None) -> MessageBus | None:
+        return self.cells.get(cell or "", self.message_bus)

@@ -47,7 +47,15 @@ class _AsWritten(GenerateJsonSchema):
         return {**super().str_schema(schema), "type": ["string", "number"]}
 
     def int_schema(self, schema: core_schema.IntSchema) -> JsonSchemaValue:
-        return {**super().int_schema(schema), "type": ["integer", "string"], "pattern": "^[0-9]+$"}
+        return {
+            **super().int_schema(schema),
+            "type": ["integer", "string"],
+            "pattern": "^-?[0-9]+$",
+        }
+
+    def float_schema(self, schema: core_schema.FloatSchema) -> JsonSchemaValue:
+        pattern = r"^[0-9]*\.?[0-9]+$"
+        return {**super().float_schema(schema), "type": ["number", "string"], "pattern": pattern}
 
     def bool_schema(self, schema: core_schema.BoolSchema) -> JsonSchemaValue:
         words = _in_any_case(["true", "false", "yes", "no", "on", "off"])

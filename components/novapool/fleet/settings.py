@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from novapool.fleet.features import Features
 from novapool.fleet.model import (
     CommaSeparated,
     Image,
@@ -99,8 +100,8 @@ class NetworkAgent(Model):
     )
 
 
-class Settings(Model):
-    """One layer of settings. `model_fields_set` tells what the layer itself states."""
+class Basics(Model):
+    """What every pool has."""
 
     vcpu_type: VcpuType = Field(
         ("host-model",),
@@ -133,3 +134,8 @@ class Settings(Model):
         None, description="This pool's image, instead of `kubernetes.images.nova_compute`."
     )
     rollout: Annotated[Rollout, OrEmpty] = Field(default_factory=Rollout)
+
+
+# pydantic lists the fields of the last base first.
+class Settings(Features, Basics):
+    """One layer of settings. `model_fields_set` tells what the layer itself states."""

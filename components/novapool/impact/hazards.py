@@ -8,6 +8,7 @@ from novapool.cpu import GuestCpu, guest_fits
 from novapool.impact.hosts import host_pairs
 from novapool.impact.paths import Cohort, OldGuests
 from novapool.plan import Finding, Plan
+from novapool.plan.rules.features import Found, findings_for
 from novapool.plan.rules.rule import error, rule, warning
 from novapool.render.container_images import libvirt_image
 
@@ -156,4 +157,30 @@ def new_name(change: Change) -> Iterator[Finding]:
         yield error(message, new.locate("name"), hosts)
 
 
-RULES = (lost_flags, unlisted_guests, tied_guests, new_libvirt_image, new_transport, new_name)
+@rule("feature-change", remedy="Empty the hosts first.")
+def changed_features(change: Change) -> Iterator[Finding]:
+    """Running guests and Placement keep much of what an optional feature gave them, also when
+    their host moves to another pool, and Nova refuses some steps back."""
+    old, new = change.old, change.new
+    moves: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for before, after in host_pairs(old, new):
+        if before and after and before.runs_compute:
+            moves[before.pool, after.pool].append(after.name)
+    found: list[Found] = []
+    for (left, pool), hosts in moves.items():
+        earlier = dict(old.pools[left].settings.features())
+        for key, feature in new.pools[pool].settings.features():
+            if vars(feature) != vars(earlier[key]):
+                found += ((pool, key, each, hosts) for each in feature.changes(earlier[key]))
+    yield from findings_for(new, found)
+
+
+RULES = (
+    lost_flags,
+    unlisted_guests,
+    tied_guests,
+    changed_features,
+    new_libvirt_image,
+    new_transport,
+    new_name,
+)

@@ -1,6 +1,5 @@
 """What a change does to each host's pods, pool, zone and aggregates."""
 
-import configparser
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -158,15 +157,23 @@ def _conf_lines(old: Workload, new: Workload) -> tuple[str, ...]:
         return ()
     before, after = _options(old), _options(new)
     return tuple(
-        f"{sign} [{key[0]}] {key[1]} = {options[key]}"
+        f"{sign} [{key[0]}] {key[1]} = {value}"
         for key in sorted(before.keys() | after.keys())
         if before.get(key) != after.get(key)
-        for sign, options in (("-", before), ("+", after))
-        if key in options
+        for sign, options, other in (("-", before, after), ("+", after, before))
+        for value in options.get(key, ())
+        if value not in other.get(key, ()) or sorted(before[key]) == sorted(after[key])
     )
 
 
-def _options(workload: Workload) -> dict[tuple[str, str], str]:
-    parser = configparser.RawConfigParser(default_section="", strict=False)
-    parser.read_string(workload.config_map["data"]["nova.conf"])
-    return {(name, key): value for name in parser.sections() for key, value in parser.items(name)}
+def _options(workload: Workload) -> dict[tuple[str, str], list[str]]:
+    """Each option's lines: some, such as a PCI alias, have several."""
+    options: dict[tuple[str, str], list[str]] = {}
+    section = ""
+    for line in filter(None, workload.config_map["data"]["nova.conf"].split("\n")):
+        if line.startswith("["):
+            section = line[1:-1]
+        else:
+            name, _, value = line.partition(" = ")
+            options.setdefault((section, name), []).append(value)
+    return options

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from novapool.fleet import Location
+from novapool.fleet.features import FEATURES
 from novapool.fleet.layers import BACKEND_SECTIONS, stated_paths
 from novapool.fleet.model import Model
 from novapool.fleet.schema import DEFAULT_POOL
@@ -155,6 +156,8 @@ def _settings(plan: Plan, pool: str) -> tuple[list[Setting], list[Dropped]]:
         if path[:2] in idle:
             dropped += (Dropped(each, f"means nothing to the backend {backend}") for each in given)
             continue
+        if path[0] in FEATURES and not given:
+            continue  # Nova's own default applies.
         settings.append(given[0] if given else Setting(".".join(path), value, "built-in", None))
         cause = f"replaced by pool {pool}"
         dropped += (Dropped(each, cause) for each in given[1:] if each.value != value)

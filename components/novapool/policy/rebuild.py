@@ -8,6 +8,7 @@ from typing import Any
 
 from novapool.fleet import Fleet, Location
 from novapool.fleet.document import Document, KeyPath
+from novapool.fleet.features import FEATURES
 from novapool.fleet.fleet import Sources
 from novapool.fleet.schema import DEFAULT_POOL, FleetFile, Pool, Zones
 from novapool.plan import Plan, PoolPlan, build_plan
@@ -16,8 +17,8 @@ from novapool.policy.workloads import Workload
 from novapool.render import POOL_OBJECT_LABEL
 
 _ZONE_LABEL = "availability_zone"
-# What only a fleet file can say about a pool.
-_NOT_IN_NOVA_CONF = ("earlier", "cell", "volumes")
+# What the pack takes from the fleet file, as nova.conf tells none or only part of it.
+_NOT_IN_NOVA_CONF = ("earlier", "cell", "volumes", *FEATURES)
 
 
 @dataclass(frozen=True)

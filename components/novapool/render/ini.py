@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping
 
-Value = str | int | bool | tuple[str, ...] | None
+from novapool.fleet.features.option import HostAddress, Lines
+
+Value = str | int | float | bool | tuple[str, ...] | Lines | HostAddress | None
 """None and the empty list leave the option unset."""
 Options = Mapping[str, Mapping[str, Value]]
 
@@ -31,9 +33,10 @@ def to_ini(options: Options) -> str:
     blocks = []
     for section in sorted(options):
         lines = [
-            f"{name} = {_text(value)}\n"
+            f"{name} = {_text(each)}\n"
             for name, value in sorted(options[section].items())
             if value is not None and value != ()
+            for each in (value.values if isinstance(value, Lines) else [value])
         ]
         if lines:
             blocks.append(f"[{section}]\n{''.join(lines)}")
@@ -41,6 +44,8 @@ def to_ini(options: Options) -> str:
 
 
 def _text(value: Value) -> str:
+    if isinstance(value, HostAddress):
+        return "$my_ip"
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, tuple):

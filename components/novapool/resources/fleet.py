@@ -10,6 +10,7 @@ import pulumi
 from novapool.cloud.connections import KubernetesConnection, OpenStackConnection
 from novapool.fleet import Fleet
 from novapool.plan import Plan
+from novapool.plan.control_plane import control_plane_needs, to_json
 from novapool.resources.aggregates import HostAggregates, HostAggregatesArgs
 from novapool.resources.deployment import Deployment, Secrets
 from novapool.resources.libvirt import Libvirt, LibvirtArgs
@@ -93,6 +94,7 @@ class ComputeFleet(pulumi.ComponentResource):
             "zones": {key: len(hosts) for key, hosts in plan.zones.items()},
             "aggregates": self.aggregates.ids,
             "flavors": self.aggregates.flavor_ids,
+            "control_plane": to_json(control_plane_needs(plan)),
             "waiting": self.aggregates.waiting,
         }
         self.register_outputs(self.outputs)

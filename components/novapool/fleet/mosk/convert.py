@@ -156,11 +156,13 @@ def _note_fleet_wide(spec: Spec, layers: Layers) -> None:
             "Nova's own CPU check before a migration is skipped; "
             "`skip_cpu_compare_on_dest: false` matches MOSK",
         )
-    spec.note(
-        Kind.LEFT_OUT,
-        "what MOSK sets by itself: its container images, allocation ratios, consoles, "
-        "auto-converge, vTPM and resuming guests at boot",
-    )
+    vnc = layers.defaults.get("vnc", {})
+    if vnc.get("enabled", True) and "proxy_url" not in vnc:
+        spec.note(Kind.GAP, "`vnc.enabled` and `vnc.proxy_url`: MOSK derives its proxy's address")
+    if "enabled" not in layers.defaults.get("vtpm", {}):
+        message = "MOSK offers vTPM from Antelope on; set `vtpm.enabled` if the images have swtpm"
+        spec.note(Kind.GAP, f"{message}, or hosts whose guests have a TPM will not start")
+    spec.note(Kind.LEFT_OUT, "MOSK's container images")
 
 
 def _note_overlaps(spec: Spec, layers: Layers, hosts: Mapping[str, Host]) -> None:

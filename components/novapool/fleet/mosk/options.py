@@ -45,12 +45,23 @@ Options = dict[str, Stated]
 def read_options(spec: Spec, level: Keys) -> Options:
     """`level` is `()` or `("nodes", LABEL)`."""
     features = _features(spec, (*level, "features", "nova"))
-    values = ("nova_compute", "values") if level else ("values",)
-    raw = _raw(spec, (*level, "services", "compute", "nova", *values, "conf"))
+    raw = _raw(spec, raw_conf(level))
     for name, stated in features.items():
         if name in raw and raw[name].value != stated.value:
             spec.note(Kind.LEFT_OUT, f"the raw value of {name} beats it", stated.path)
     return features | raw
+
+
+def raw_conf(level: Keys) -> Keys:
+    """Where a level has the chart's `conf`."""
+    values = ("nova_compute", "values") if level else ("values",)
+    return (*level, "services", "compute", "nova", *values, "conf")
+
+
+def unwrapped(value: Any) -> Any:
+    """A raw value, with the chart's way to write a list undone."""
+    listed = isinstance(value, dict) and value.get("type") in ("csv", "multistring")
+    return value.get("values") if listed else value
 
 
 def _features(spec: Spec, nova: Keys) -> Options:
@@ -95,9 +106,7 @@ def _raw(spec: Spec, conf: Keys) -> Options:
         paths["cpu_models"] = (*conf, "nova", "libvirt", "cpu_model")  # Its name up to Stein.
     options: Options = {}
     for name, path in paths.items():
-        value = spec.flag(*path) if name in _FLAGS else spec.take(*path)
-        if isinstance(value, dict) and value.get("type") in ("csv", "multistring"):
-            value = value.get("values")  # The chart's way to write a list.
+        value = spec.flag(*path) if name in _FLAGS else unwrapped(spec.take(*path))
         if value is not None:
             options[name] = Stated(value, path)
     return options

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from novapool.fleet.mosk.features import beyond, read_features
 from novapool.fleet.mosk.names import pool_names
 from novapool.fleet.mosk.notes import Kind
 from novapool.fleet.mosk.options import Options, read_options
@@ -22,6 +23,7 @@ def read_layers(spec: Spec) -> Layers:
     defaults = settings_of(spec, top, DEFAULT_POOL)
     stated = list(top.values())
     used = {each.path for each in defaults.values()}
+    features = read_features(spec, ())
     labels = _compute_labels(spec)
     names = pool_names(labels)
     pools = {}
@@ -35,10 +37,11 @@ def read_layers(spec: Spec) -> Layers:
         changed = {key: each for key, each in values.items() if defaults.get(key) != each}
         key, _, value = label.partition("::")
         pools[name] = {"match": {key.strip(): value.strip()}, **checked(spec, changed)}
+        pools[name] |= beyond(features, read_features(spec, level))
     for each in stated:
         if each.path not in used and each.value != "custom" and spec.peek(*each.path) is not None:
             spec.note(Kind.LEFT_OUT, "no pool's CPU mode or backend uses it", each.path)
-    return Layers(checked(spec, defaults), pools)
+    return Layers(checked(spec, defaults) | features, pools)
 
 
 def _compute_labels(spec: Spec) -> list[str]:

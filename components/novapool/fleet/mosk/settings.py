@@ -116,6 +116,4 @@ def _machine_type(spec: Spec, options: Options) -> Values:
         return {}
     pairs = (part.partition("=") for item in items for part in item.split(",") if part.strip())
     types = {arch.strip(): name.strip() for arch, _, name in pairs}
-    if types.keys() - {"x86_64"}:
-        spec.note(Kind.LEFT_OUT, "the entries that do not start with `x86_64=`", stated.path)
     return {("machine_type",): dataclasses.replace(stated, value=types.get("x86_64"))}

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from novapool.cpu import GuestCpu, HostCpu, Verdict, check_startup
+from novapool.fleet.features.feature import Feature
 from novapool.fleet.settings import Settings
 from novapool.fleet.storage import Backend
 from novapool.plan.memo import per_plan
@@ -47,6 +48,8 @@ class HostKind(NamedTuple):
     microcode: int | None
     zone: str | None
     cell: str | None
+    features: tuple[Feature, ...]
+    """Those that are set and can stand in a guest's way."""
     runs_compute: bool
     starts: bool
     """False if nova-compute is proven to fail its start-up check."""
@@ -82,15 +85,19 @@ def _index(plan: Plan) -> tuple[dict[HostKind, tuple[str, ...]], dict[str, HostK
 
     nova = plan.fleet.release.nova
     storages = {name: _storage(pool.settings) for name, pool in plan.pools.items()}
+    features = {name: _features(pool.settings) for name, pool in plan.pools.items()}
     members: dict[HostKind, list[str]] = defaultdict(list)
     for names in alike.values():
         host = plan.hosts[names[0]]
-        members[_kind(host, plan.pools[host.pool], storages[host.pool], nova)] += names
+        pool = host.pool
+        members[_kind(host, plan.pools[pool], storages[pool], features[pool], nova)] += names
     kinds = {kind: tuple(sorted(names)) for kind, names in members.items()}
     return kinds, {name: kind for kind, names in kinds.items() for name in names}
 
 
-def _kind(host: HostPlan, pool: PoolPlan, storage: Storage, nova: int) -> HostKind:
+def _kind(
+    host: HostPlan, pool: PoolPlan, storage: Storage, features: tuple[Feature, ...], nova: int
+) -> HostKind:
     settings, versions, cpu = pool.settings, host.facts.versions, host.cpu
 
     def may_start(guest: GuestCpu) -> bool:
@@ -114,9 +121,15 @@ def _kind(host: HostPlan, pool: PoolPlan, storage: Storage, nova: int) -> HostKi
         microcode=_revision(versions.microcode or (cpu.microcode if cpu else None)),
         zone=host.zone,
         cell=settings.cell,
+        features=features,
         runs_compute=host.runs_compute,
         starts=may_start(pool.guest),
     )
+
+
+def _features(settings: Settings) -> tuple[Feature, ...]:
+    in_use = (feature for _, feature in settings.set_features())
+    return tuple(each for each in in_use if type(each).obstacles is not Feature.obstacles)
 
 
 def _storage(settings: Settings) -> Storage:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from novapool.cpu import GuestCpu
-from novapool.plan.migration import hazards, placement, processors, storage, versions
+from novapool.plan.migration import features, hazards, placement, processors, storage, versions
 from novapool.plan.migration.kinds import HostKind, kind_of
 from novapool.plan.migration.reasons import Migration
 from novapool.plan.model import Plan
@@ -14,6 +14,7 @@ DECIDING = (
     placement.zone,
     placement.cell,
     storage.disks,
+    features.obstacles,
     versions.qemu,
     versions.machine_type,
     versions.accelerator,

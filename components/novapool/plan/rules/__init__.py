@@ -7,6 +7,7 @@ from novapool.plan.model import Plan
 from novapool.plan.rules import (
     adoption,
     drain,
+    features,
     guest_cpu,
     hazards,
     one_way,
@@ -24,6 +25,7 @@ _MODULES = (
     placement,
     zones,
     settings,
+    features,
     startup,
     guest_cpu,
     traits,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from novapool.cpu import Verdict
 from novapool.fleet import Location
+from novapool.fleet.features import FEATURES
 from novapool.plan.findings import Finding
 from novapool.plan.migration import Reason, Stuck, stuck_hosts
 from novapool.plan.model import Plan
@@ -95,8 +96,8 @@ def _hosts(alike: Sequence[Stuck]) -> list[str]:
 
 def _locate(plan: Plan, stuck: Stuck, cause: str) -> Location:
     host = stuck.hosts[0]
-    if cause in _SETTINGS:
-        return plan.locate_setting(plan.hosts[host].pool, _SETTINGS[cause])
+    if key := _SETTINGS.get(cause, cause if cause in FEATURES else None):
+        return plan.locate_setting(plan.hosts[host].pool, key)
     return plan.fleet.locate("hosts", host)
 
 

@@ -19,6 +19,7 @@ JUDGED_ELSEWHERE = (
     "cpu-floor",
     "cpu-host-mode",
     "facts",
+    "feature-change",
     "image-unpinned",
     "libvirt-update-strategy",
     "lvm-preview",

@@ -14,6 +14,7 @@ from novapool.render.features import (
     message_bus,
     migration,
     network_agent,
+    optional,
     service,
     volumes,
 )
@@ -32,4 +33,5 @@ FEATURES: tuple[Callable[[Fleet, PoolPlan], Part], ...] = (
     message_bus.part,
     apis.part,
     network_agent.part,
+    optional.part,
 )

@@ -23,6 +23,8 @@ def part(fleet: Fleet, pool: PoolPlan) -> Part:
             "cinder": plane.cinder,
             "service_user": ServiceWithUser(),
         }
+        for _, feature in pool.settings.set_features():
+            accounts |= dict.fromkeys(feature.accounts(), ServiceWithUser())
         for section, service in accounts.items():
             layers.append({section: _account(keystone, service)})
             secret = service.password_secret or keystone.password_secret

@@ -9,12 +9,13 @@ from novapool.render.part import Part, step
 def part(fleet: Fleet, pool: PoolPlan) -> Part:
     settings = pool.settings
     kvm = settings.virt_type == "kvm"
+    native = [f"x86_64={settings.machine_type}"] if settings.machine_type else []
     return Part(
         options={
             "DEFAULT": {"compute_driver": "libvirt.LibvirtDriver"},
             "libvirt": {
                 "virt_type": settings.virt_type,
-                "hw_machine_type": settings.machine_type and f"x86_64={settings.machine_type}",
+                "hw_machine_type": (*native, *settings.emulation.machine_types),
             },
         },
         # Nova reads from the cgroup tree whether guests' CPU shares can be set.

@@ -13,7 +13,7 @@ from novapool.render.secret import SecretOption
 
 
 def part(fleet: Fleet, pool: PoolPlan) -> Part:
-    bus = fleet.spec.control_plane.message_bus
+    bus = fleet.spec.control_plane.bus_of(pool.settings.cell)
     if bus is None:
         return Part()
     own_ca = ca_file(fleet.spec.control_plane)

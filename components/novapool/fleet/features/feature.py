@@ -1,0 +1,162 @@
+"""What a feature can say. The plan, the manifests and `impact` ask every feature the same."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, cast
+
+from novapool.fleet.features.option import Option, Value, Values, option_of
+from novapool.fleet.model import Model
+
+if TYPE_CHECKING:
+    from novapool.fleet.settings import Settings
+
+Service = Literal[
+    "api", "metadata", "scheduler", "conductor", "novncproxy", "spicehtml5proxy", "serialproxy"
+]
+NOVA_SERVICES: tuple[Service, ...] = ("api", "scheduler", "conductor")
+Specs = Mapping[str, str]
+
+
+class Context(NamedTuple):
+    """The pool that a feature is in."""
+
+    settings: "Settings"
+    nova: int
+
+
+class Machine(NamedTuple):
+    """A host's facts. What is not known is None, or an empty version."""
+
+    vendor: str | None
+    libvirt: tuple[int, ...]
+    qemu: tuple[int, ...]
+
+
+class Conflict(NamedTuple):
+    key: str
+    """The feature's setting that the finding points to."""
+    message: str
+    remedy: str
+    refused: bool
+
+
+class Obstacle(NamedTuple):
+    message: str
+    blocks: bool = False
+    """It stops every guest of the source. Otherwise it is a note about some."""
+
+
+class Need(NamedTuple):
+    """Something that the control plane must have for this fleet."""
+
+    services: tuple[Service, ...]
+    why: str
+    option: str | None = None
+    """`section.option`; None where `why` says it all."""
+    values: tuple[str, ...] = ()
+    form: Literal["value", "items", "lines"] = "value"
+    """The option's one value, items that its list must hold, or lines that it must repeat."""
+    subject: str = ""
+    """What the lines define. Two pools must not define it differently."""
+
+
+def refused(key: str, message: str, remedy: str) -> Conflict:
+    """Nova does not start like this."""
+    return Conflict(key, message, remedy, True)
+
+
+def futile(key: str, message: str, remedy: str) -> Conflict:
+    """Nova starts, but does not do what the setting suggests."""
+    return Conflict(key, message, remedy, False)
+
+
+def scheduler_filter(name: str, why: str) -> Need:
+    return Need(("scheduler",), why, "filter_scheduler.enabled_filters", (name,), "items")
+
+
+def below(version: tuple[int, ...], least: tuple[int, ...]) -> bool:
+    """Whether a version is proven older: 8.2 may well be 8.2.2."""
+    return version[: len(least)] < least[: len(version)]
+
+
+class Feature(Model):
+    """A block of a pool's settings. With nothing set it adds nothing, and Nova's defaults apply.
+
+    Fields are declared with `setting`, and must be hashable.
+    """
+
+    also_sets: ClassVar[tuple[str, ...]] = ()
+    """What `options` sets beyond its fields' options. A `*` stands for part of a section's name."""
+
+    @classmethod
+    def unset(cls) -> Self:
+        return cast("Self", _unset(cls))
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.model_fields_set) and vars(self) != vars(self.unset())
+
+    def options(self, pool: Context) -> Values:
+        values: dict[str, Value] = {}
+        for key, option in declared(type(self)).items():
+            if option.name and (value := getattr(self, key)) not in (None, ()):
+                values[option.name] = option.write(value) if option.write else value
+        return values
+
+    def steps(self) -> Iterable[Mapping[str, Any]]:
+        """Calls of modules in novapool.node, as `{"step": MODULE, **arguments}`, to prepare."""
+        return ()
+
+    def accounts(self) -> Iterable[str]:
+        """Sections of nova.conf that need Keystone's service user."""
+        return ()
+
+    def conflicts(self, pool: Context) -> Iterable[Conflict]:
+        return ()
+
+    def host_conflicts(self, host: Machine) -> Iterable[Conflict]:
+        return ()
+
+    def flavor_faults(self, specs: Specs, pool: Context) -> Iterable[str]:
+        """Why guests with these extra specs cannot start here. Asked even if nothing is set."""
+        return ()
+
+    def obstacles(self, destination: Self, nova: int) -> Iterable[Obstacle]:
+        """To live migration from a host with this feature. Either side may be unset."""
+        return ()
+
+    def changes(self, old: Self) -> Iterable[Conflict]:
+        """What going from `old` to this does to a running host. Either may be unset."""
+        return ()
+
+    def needs(self, pool: Context) -> Iterable[Need]:
+        return ()
+
+
+@cache
+def _unset(feature: type[Feature]) -> Feature:
+    """One for all, and not validated: building a validator for each would slow every command."""
+    return feature.model_construct()
+
+
+@cache
+def declared(model: type[Model]) -> dict[str, Option]:
+    """The fields that were made by `setting`."""
+    options = {key: option_of(field) for key, field in model.model_fields.items()}
+    return {key: option for key, option in options.items() if option}
+
+
+def stated(model: Model) -> Iterator[tuple[tuple[str | int, ...], Option]]:
+    """The path and option of each setting that has a value, those in lists included."""
+    for key, option in declared(type(model)).items():
+        if (value := getattr(model, key)) not in (None, ()):
+            yield (key,), option
+            for index, item in enumerate(value if isinstance(value, tuple) else ()):
+                if isinstance(item, Model):
+                    yield from (((key, index, *path), inner) for path, inner in stated(item))
+
+
+def repeated(names: Iterable[object]) -> str:
+    """Those that occur more than once, for a message."""
+    listed = [str(name) for name in names]
+    return ", ".join(sorted({name for name in listed if listed.count(name) > 1}))
