@@ -311,3 +311,33 @@ def test_unusable_input_writes_nothing_and_exits_with_2(run, arguments, cause):
     result = run(*arguments)
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr
+
+
+def test_raw_values_without_a_setting_go_to_nova_conf(imported):
+    raw = {
+        "disk_prefix": "vd",
+        "disk_cachemodes": {"type": "csv", "values": ["file=none", "block=none"]},
+        "cpu_mode": "host-passthrough",
+        "connection_uri": "qemu:///CANARY",
+        "quobyte_client_cfg": "https://u:CANARY@x/",
+        "snapshots_directory": "$instances_path/CANARY",
+        "volume_clear": "CANARY",
+        "disk_prefx": "CANARY",
+        "rng_dev_path": {"value_from": "CANARY"},
+    }
+    result = imported(fragment(raw=raw, own_raw={"disk_prefix": "sd"}))
+    kept = {"disk_prefix": "vd", "disk_cachemodes": ("file=none", "block=none")}
+    assert result.settings("default").nova_conf == {"libvirt": kept}
+    assert result.settings().nova_conf == {"libvirt": kept | {"disk_prefix": "sd"}}
+    assert result.errors() == set()
+    assert "CANARY" not in result.text + result.report
+    report = " ".join(result.report.split())
+    for said in (
+        "connection_uri: belongs to the pod",
+        "quobyte_client_cfg: is a secret",
+        "snapshots_directory: holds `$instances_path`",
+        "volume_clear: must be one of",
+        "did you mean 'disk_prefix'",
+        "rng_dev_path: is neither",
+    ):
+        assert said in report

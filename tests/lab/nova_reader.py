@@ -1,7 +1,7 @@
 """Runs on Nova's interpreter: reads pods' configurations as nova-compute would.
 
-The argument is `read` or `ping`. Standard input is a JSON list with each pod's paths, and the
-output a list with each pod's answer.
+The argument is `read`, `ping` or `convert`. Standard input is a JSON list with each pod's paths,
+and the output a list with each pod's answer.
 """
 
 import importlib
@@ -25,6 +25,7 @@ from oslo_config import cfg
 from oslo_log import log
 from oslo_messaging._drivers import impl_rabbit
 from oslo_messaging.notify import notifier
+from oslo_policy import opts as policy_options
 
 CONF = nova.conf.CONF
 
@@ -37,6 +38,7 @@ def register_libraries():
     CONF.register_opts(notifier._notifier_opts, "oslo_messaging_notifications")
     CONF.register_opts(barbican_key_manager._barbican_opts, "barbican")
     log.register_options(CONF)
+    CONF.register_opts(policy_options._options, "oslo_policy")
     os_vif.initialize()
     importlib.import_module("nova.privsep")
 
@@ -53,6 +55,7 @@ def written(files):
 def read(pod):
     CONF(["--config-file", pod["file"], "--config-dir", pod["folder"]])
     nova.conf.devices.register_dynamic_opts(CONF)
+    nova.conf.neutron.register_dynamic_opts(CONF)
     for section in ("placement", "neutron", "cinder", "service_user", "vendordata_dynamic_auth"):
         if CONF[section].auth_type:
             loading.load_auth_from_conf_options(CONF, section)  # Registers the plugin's options.
@@ -112,11 +115,31 @@ def ping(pod):
     return answered.is_set()
 
 
+def convert(request):
+    """Which of its texts each option in `cases` takes; None for one that is not registered."""
+
+    def takes(option, text):
+        try:
+            option.type(text)
+        except ValueError:
+            return False
+        return True
+
+    answers = []
+    for section, name, texts in request["cases"]:
+        try:
+            option = CONF._get_opt_info(name, None if section == "DEFAULT" else section)["opt"]
+            answers.append([takes(option, text) for text in texts])
+        except cfg.Error:
+            answers.append(None)
+    return answers
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     register_libraries()
-    action = {"read": read, "ping": ping}[sys.argv[1]]
+    action = {"read": read, "ping": ping, "convert": convert}[sys.argv[1]]
     # A process per pod: what one configuration registers must not reach the next.
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
         print(json.dumps(pool.map(action, json.load(sys.stdin), chunksize=1), default=str))

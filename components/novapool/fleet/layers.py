@@ -32,13 +32,26 @@ def stated_paths(layer: Model) -> Iterator[tuple[str, ...]]:
             if isinstance(value, Model):
                 yield from ((name, *rest) for rest in stated_paths(value))
             else:
-                yield (name,)
+                yield from ((name, *rest) for rest in _key_paths(value))
+
+
+def _key_paths(value: Any) -> Iterator[tuple[str, ...]]:
+    if isinstance(value, dict):
+        yield from ((key, *rest) for key, inner in value.items() for rest in _key_paths(inner))
+    else:
+        yield ()
 
 
 def _overlay(base: M, top: M) -> M:
     update: dict[str, Any] = {}
     for name in top.model_fields_set & type(base).model_fields.keys():
-        below, above = getattr(base, name), getattr(top, name)
-        both_models = isinstance(below, Model) and isinstance(above, Model)
-        update[name] = _overlay(below, above) if both_models else above
+        update[name] = _merged(getattr(base, name), getattr(top, name))
     return base.model_copy(update=update)
+
+
+def _merged(below: Any, above: Any) -> Any:
+    if isinstance(below, Model) and isinstance(above, Model):
+        return _overlay(below, above)
+    if isinstance(below, dict) and isinstance(above, dict):
+        return below | {key: _merged(below.get(key), value) for key, value in above.items()}
+    return above

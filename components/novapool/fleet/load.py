@@ -56,6 +56,13 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
         spec = validate(FleetFile, data, sources.locate)
     except FleetError as error:
         raise FleetError([*problems, *error.problems]) from None
+    if any(layer.nova_conf for layer in (spec.defaults, *spec.pools.values())):
+        from novapool.fleet.nova_options.secrets import secrets_in
+
+        problems += (
+            Problem(document.locate(path), f"{'.'.join(path)}: {message}")
+            for path, message in secrets_in(spec)
+        )
     catalogues = Catalogues.builtin()
     if spec.cpu_map:
         try:

@@ -93,9 +93,8 @@ ObjectName = Annotated[
 HostName = Annotated[
     str, matching(r"[A-Za-z0-9._-]{1,255}", "a host name: letters, digits and `._-`")
 ]
-SecretName = Annotated[
-    str, matching(r"[A-Za-z][A-Za-z0-9_-]{0,99}", "the name of a secret: letters, digits and `_-`")
-]
+SECRET_NAME = r"[A-Za-z][A-Za-z0-9_-]{0,99}"
+SecretName = Annotated[str, matching(SECRET_NAME, "the name of a secret: letters, digits and `_-`")]
 Uuid = Annotated[
     str,
     matching(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}", "a UUID"),

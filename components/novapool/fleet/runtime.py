@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from novapool.fleet.model import Image, Model, NodePath, ObjectName, OrEmpty, dns_label, matching
+from novapool.fleet.pod import PodSettings
 
 
 class ContainerImages(Model):
@@ -54,6 +55,7 @@ class Libvirt(Model):
         "every host to anyone on its networks.",
     )
     certificates: Annotated[Certificates, OrEmpty] = Field(default_factory=Certificates)
+    pod: Annotated[PodSettings, OrEmpty] = Field(default_factory=PodSettings)
 
 
 class Timeouts(Model):

@@ -18,6 +18,8 @@ from novapool.fleet.model import (
     Word,
     matching,
 )
+from novapool.fleet.nova_conf import NovaConf
+from novapool.fleet.pod import PodSettings
 from novapool.fleet.storage import Images, Volumes
 
 HOST_MODES = ("host-model", "host-passthrough")
@@ -134,6 +136,11 @@ class Basics(Model):
         None, description="This pool's image, instead of `kubernetes.images.nova_compute`."
     )
     rollout: Annotated[Rollout, OrEmpty] = Field(default_factory=Rollout)
+    pod: Annotated[PodSettings, OrEmpty] = Field(default_factory=PodSettings)
+    nova_conf: NovaConf = Field(
+        default_factory=dict,
+        description="Options of nova.conf that have no setting, by section and name.",
+    )
 
 
 # pydantic lists the fields of the last base first.

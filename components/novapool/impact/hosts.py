@@ -153,7 +153,7 @@ def _action(old: Manifest, new: Manifest) -> PodAction | None:
 
 
 def _conf_lines(old: Workload, new: Workload) -> tuple[str, ...]:
-    if old.config_map["data"]["nova.conf"] == new.config_map["data"]["nova.conf"]:
+    if old.daemon_set["spec"]["template"] == new.daemon_set["spec"]["template"]:
         return ()
     before, after = _options(old), _options(new)
     return tuple(
@@ -176,4 +176,6 @@ def _options(workload: Workload) -> dict[tuple[str, str], list[str]]:
         else:
             name, _, value = line.partition(" = ")
             options.setdefault((section, name), []).append(value)
+    for each in workload.secret.options if workload.secret else ():
+        options[each.section, each.name] = [f"<the secret {each.secret}>"]
     return options

@@ -32,6 +32,7 @@ def render_libvirt(plan: Plan) -> Workload:
         },
         prepare=_certificates(settings),
         main=_libvirtd(),
+        settings=settings.pod,
         pod_fields={
             "nodeSelector": {labels.FLEET_LABEL: fleet.name},
             "serviceAccountName": name,

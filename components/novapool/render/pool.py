@@ -15,6 +15,7 @@ from novapool.render.mounts import GENERATED, Mount, api_access
 from novapool.render.objects import Manifest, manifest
 from novapool.render.part import Part, run_phase, step
 from novapool.render.programs import python_modules
+from novapool.render.raw_conf import with_raw_conf
 from novapool.render.secret import SecretTemplate
 from novapool.render.workload import Container, Workload, probe, workload
 
@@ -27,7 +28,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         labels.COMPONENT_LABEL: labels.NOVA_COMPUTE,
         labels.POOL_OBJECT_LABEL: pool.id,
     }
-    parts = [feature(fleet, pool) for feature in FEATURES]
+    parts = with_raw_conf([feature(fleet, pool) for feature in FEATURES], fleet, pool)
     secret = _secret(fleet, name, own_labels, parts)
     mounts = [GENERATED, *(mount for part in parts for mount in part.mounts)]
     if secret:
@@ -41,6 +42,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         files=_files(parts),
         prepare=Container("prepare", run_phase("prepare"), [GENERATED, api_access()]),
         main=_nova_compute(mounts),
+        settings=pool.settings.pod,
         sidecars=[each.container for part in parts for each in part.sidecars],
         pod_fields={
             "nodeSelector": {labels.pool_label(fleet.name): pool.id},

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from novapool.fleet import Fleet
+from novapool.fleet.pod import PodSettings
 from novapool.node import layout
 from novapool.render.labels import CONFIG_ANNOTATION, SECRET_LAYOUT_ANNOTATION
 from novapool.render.mounts import Mount
 from novapool.render.objects import Manifest, digest, manifest
+from novapool.render.pod_settings import extra_mounts, resources, scheduling_fields
 from novapool.render.programs import source
 from novapool.render.secret import SecretTemplate
 
@@ -55,6 +57,7 @@ def workload(
     prepare: Container,
     main: Container,
     sidecars: Sequence[Container] = (),
+    settings: PodSettings,
     pod_fields: Manifest,
     daemon_set_fields: Manifest,
     secret: SecretTemplate | None = None,
@@ -66,6 +69,8 @@ def workload(
     if secret:
         annotations[SECRET_LAYOUT_ANNOTATION] = secret.layout_digest()
 
+    sized = {"resources": resources(settings, main.fields["resources"]["requests"])}
+    main = replace(main, mounts=[*main.mounts, *extra_mounts(settings)], fields=main.fields | sized)
     frozen = replace(_WORK, read_only=True)
     containers = [
         _freeze(name, revision),
@@ -81,9 +86,7 @@ def workload(
         "hostPID": True,
         "hostIPC": True,
         "dnsPolicy": "ClusterFirstWithHostNet",
-        # Neither a taint nor pressure on the node may take the hypervisor from its guests.
-        "priorityClassName": "system-node-critical",
-        "tolerations": [{"operator": "Exists"}],
+        **scheduling_fields(settings),
         "initContainers": [freeze, prepared],
         "containers": lasting,
         "volumes": list(volumes.values()),

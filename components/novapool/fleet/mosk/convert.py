@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from novapool.fleet.mosk.deployment import read_deployment
 from novapool.fleet.mosk.inventory import read_inventory
 from novapool.fleet.mosk.notes import Kind, Note, some
 from novapool.fleet.mosk.pools import Layers, read_layers
+from novapool.fleet.mosk.raw import add_raw_conf
 from novapool.fleet.mosk.spec import Spec
 from novapool.fleet.releases import RELEASES, find_release
 from novapool.fleet.schema import DEFAULT_POOL, FleetFile
@@ -48,6 +50,8 @@ def convert(deployment: Path, inventory: Path, given: Given) -> Conversion:
     _add_interface(spec, layers, given.live_migration_interface)
     _add_ceph(spec, layers, given.ceph)
     _note_fleet_wide(spec, layers)
+    with suppress(ValueError):  # A bad --release is reported below.
+        add_raw_conf(spec, layers, find_release(release))
     spec.note_unread()
     matched = {key for pool in layers.pools.values() for key in pool["match"]}
     hosts = {}

@@ -44,6 +44,9 @@ class Spec:
             self._read.add(path)
         return value
 
+    def was_read(self, *path: str) -> bool:
+        return path in self._read
+
     def flag(self, *path: str) -> bool | None:
         value = self.take(*path)
         if value is None:
