@@ -64,12 +64,14 @@ def test_a_shipped_stack_passes_before_anything_exists(new_stack, name):
         text = re.sub(r"\b(dev|stg|prd)-(\d\d)", r"new\1-\2", file.read_text())
         text = re.sub(r"(?m)^name: ", "name: new", text)
         file.write_text(re.sub(r"(expires: .*)\d{4}-", r"\g<1>2999-", text))
+    with_pack(stack)
 
-    output = stack.preview(*with_pack(stack))
+    # It passes the pack and the stack's configuration by itself.
+    comment = stack.novapool("preview", name, "--base", stack.fleet_file)
 
-    assert violated(output, "mandatory") == set()
-    assert "judged in the fleet file's zone" in output
-    assert ("waived: " in output) is (name == "staging")
+    assert "The preview passed" in comment
+    assert "`not-judged` hosts are in no zone's aggregate yet" in comment
+    assert ("**info** `lvm-preview`" in comment) is (name == "staging")
 
 
 def test_a_deployed_fleet_passes_and_a_resource_policy_stops_an_up_without_preview(new_stack):
