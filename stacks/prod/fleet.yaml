@@ -44,6 +44,10 @@ flavors:
   prod.milan.medium: {group: amd-25-1-1, vcpus: 4, ram_mb: 16384, disk_gb: 40}
   prod.hpc.xlarge: {pool: hpc, vcpus: 32, ram_mb: 131072, disk_gb: 200}
 
+# Each node holds its certificate in this folder. Where cert-manager runs, prefer `cert_manager: {}`.
+libvirt:
+  certificates: {host_path: /etc/novapool/pki}
+
 control_plane:
   message_bus:
     hosts: [rabbit-0.prod.example.net, rabbit-1.prod.example.net, rabbit-2.prod.example.net]

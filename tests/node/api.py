@@ -1,4 +1,4 @@
-"""A stand-in for the Kubernetes API, on loopback and with TLS, that serves one Node."""
+"""A stand-in for the Kubernetes API, on loopback and with TLS."""
 
 import json
 import ssl
@@ -18,7 +18,7 @@ def make_certificate(box: Sandbox) -> None:
 
 
 def serve_node(box: Sandbox, node: dict[str, Any], errors: list[int] | None = None) -> str:
-    """Answers with each of `errors` first. Tells the pod where it is, and returns its URL."""
+    """Serves one Node, but answers with each of `errors` first."""
     pending = list(errors or ())
 
     class Handler(BaseHTTPRequestHandler):
@@ -34,10 +34,15 @@ def serve_node(box: Sandbox, node: dict[str, Any], errors: list[int] | None = No
                 self.end_headers()
                 self.wfile.write(json.dumps(node).encode())
 
+    return serve(box, Handler)
+
+
+def serve(box: Sandbox, handler: type[BaseHTTPRequestHandler]) -> str:
+    """Tells the pod where it is, and returns its URL."""
     make_certificate(box)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(box.path(f"{layout.API_ACCESS}/ca.crt"), box.path("/api.key"))
-    server = box.cleanup.enter_context(HTTPServer(("127.0.0.1", 0), Handler))
+    server = box.cleanup.enter_context(HTTPServer(("127.0.0.1", 0), handler))
     server.socket = context.wrap_socket(server.socket, server_side=True)
     threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
     box.cleanup.callback(server.shutdown)

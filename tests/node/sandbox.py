@@ -124,8 +124,11 @@ class Sandbox:
         assert "Traceback" not in result.stderr
         return self.read(layout.TERMINATION_LOG)
 
-    def start(self, command: Sequence[str]) -> "subprocess.Popen[bytes]":
-        process = subprocess.Popen(command, cwd=self.path(layout.WORK), env=self.environment)
+    def start(self, command: Sequence[str], log: str | None = None) -> "subprocess.Popen[bytes]":
+        errors = self.cleanup.enter_context(self.path(log).open("w")) if log else None
+        process = subprocess.Popen(
+            command, cwd=self.path(layout.WORK), env=self.environment, stderr=errors
+        )
         self.cleanup.callback(process.wait)
         self.cleanup.callback(process.terminate)
         return process

@@ -8,6 +8,7 @@ import pytest
 
 from novapool.node import layout
 from novapool.render import render_pool
+from tests.node.authority import install_certificate
 from tests.node.sandbox import Sandbox, wait_until
 from tests.render.fleets import SMALL, plan_of
 
@@ -19,6 +20,7 @@ BOTH = "sys.exit(0)"
 
 def install(box: Sandbox, answers: str, silence: int | None) -> None:
     box.install(render_pool(plan_of(SMALL, {"defaults/virt_type": "qemu"}), "default"))
+    install_certificate(box)
     box.write(f"{layout.FROZEN}/bus_ping.py", f"import sys, time\n{answers}\n")
     if silence is not None:
         os.utime(box.write(layout.ANSWERED), (time.time() - silence,) * 2)

@@ -142,23 +142,3 @@ def test_qemu_joins_the_nodes_kvm_group(box: Sandbox) -> None:
     box.write("/etc/group")
     box.succeeds(box.script("kvm.sh"))
     assert box.read("/etc/group") == f"novapool-kvm:x:{gid}:{USER}\n"
-
-
-@pytest.mark.parametrize(
-    ("names", "chosen"), [(["tls", "node-1"], "tls"), (["tls", "node-2"], "node-2")]
-)
-def test_the_nodes_own_certificate_wins(box: Sandbox, names: list[str], chosen: str) -> None:
-    for file in ("ca.crt", *(f"{name}.{kind}" for name in names for kind in ("crt", "key"))):
-        box.write(f"{layout.CERTIFICATES}/{file}", file)
-    box.succeeds(box.script("certificates.sh", "required"))
-    assert {file.name: file.read_text() for file in box.path(layout.PKI).iterdir()} == {
-        "ca-cert.pem": "ca.crt",
-        **dict.fromkeys(("server-cert.pem", "client-cert.pem"), f"{chosen}.crt"),
-        **dict.fromkeys(("server-key.pem", "client-key.pem"), f"{chosen}.key"),
-    }
-    assert box.path(f"{layout.PKI}/server-key.pem").stat().st_mode & 0o777 == 0o640
-
-
-def test_only_tls_needs_certificates(box: Sandbox) -> None:
-    box.succeeds(box.script("certificates.sh", "optional"))
-    assert "no ca.crt for the node node-2" in box.refusal(box.script("certificates.sh", "required"))

@@ -37,6 +37,7 @@ def install(box: Sandbox, pool: str, key: str = KEY, **changes: object) -> None:
     for name, text in workload.secret.fill(dict.fromkeys(workload.secret.needs, key)).items():
         box.write(f"{layout.SECRET}/{name}", text)
     box.write(layout.PINNED_ID)
+    box.write(layout.ADDRESS, "192.0.2.1")
     box.write("/dev/kvm")
     box.write("/lib/libvirt.py", LIBVIRT)
     box.program("nova-compute", 'echo "$$ $(id -u) $*" >launched.new; mv launched.new launched')

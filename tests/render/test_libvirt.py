@@ -19,7 +19,7 @@ def test_plain_tcp_still_gives_qemu_the_certificates() -> None:
 
 
 def test_libvirtd_sees_neither_other_nodes_keys_nor_the_changing_config_map() -> None:
-    (container,) = pod_spec(render_libvirt(plan_of(EVERYTHING)))["containers"]
+    container = pod_spec(render_libvirt(plan_of(EVERYTHING)))["containers"][0]
     assert not {"certificates", "config-map"} & {m["name"] for m in container["volumeMounts"]}
 
 

@@ -100,9 +100,10 @@ def test_update_strategy(pool: str, expected: dict[str, Any]) -> None:
         ({"kubernetes/images/nova_compute": "a/b:1", "defaults/nova_compute_image": "c:2"}, "c:2"),
     ],
 )
-def test_every_container_runs_the_chosen_image(changes: dict[str, Any], image: str) -> None:
+def test_every_container_but_ssh_runs_the_chosen_image(changes: dict[str, Any], image: str) -> None:
     spec = pod_spec(render_pool(plan_of(SMALL, changes), "default"))
-    assert {each["image"] for each in spec["initContainers"] + spec["containers"]} == {image}
+    containers = spec["initContainers"] + spec["containers"]
+    assert {each["image"] for each in containers if each["name"] != "ssh"} == {image}
 
 
 def test_anti_affinity_covers_every_pool() -> None:

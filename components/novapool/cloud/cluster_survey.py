@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from novapool.cloud.cert_manager import cert_manager_findings
 from novapool.cloud.cluster import Cluster, LiveNode, is_ready, selector
 from novapool.cloud.foreign_pods import foreign_pods
 from novapool.impact.deployed import Deployed, deployed_in
@@ -48,6 +49,7 @@ def survey_cluster(plan: Plan, cluster: Cluster) -> ClusterSurvey:
         *_claims(plan, nodes),
         *_namespace(plan, cluster),
         *_occupants(plan, cluster, new),
+        *cert_manager_findings(plan.fleet, cluster),
     )
     stuck = Counter(
         plan.hosts[name].pool

@@ -1,16 +1,21 @@
 """Fleet-wide settings of the cluster, the libvirt layer and the waits of `pulumi up`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from novapool.fleet.model import Image, Model, NodePath, ObjectName, OrEmpty, dns_label, matching
+from novapool.fleet.certificates import Certificates
+from novapool.fleet.model import Image, Model, OrEmpty, dns_label, matching
 from novapool.fleet.pod import PodSettings
 
 
 class ContainerImages(Model):
     nova_compute: Image | None = Field(None, description="By default a public one for the release.")
     libvirt: Image | None = Field(None, description="Take it from the same family.")
+    nova_ssh: Image | None = Field(
+        None,
+        description="With sshd. By default a named nova-compute image, else a public one.",
+    )
     pull_policy: Literal["IfNotPresent", "Always", "Never"] = Field(
         "IfNotPresent", description="The pods' `imagePullPolicy`."
     )
@@ -30,24 +35,6 @@ class Kubernetes(Model):
     images: Annotated[ContainerImages, OrEmpty] = Field(default_factory=ContainerImages)
 
 
-class Certificates(Model):
-    host_path: NodePath = Field(
-        "/etc/novapool/pki",
-        description="A folder on each node that holds its `ca.crt`, `tls.crt` and `tls.key`.",
-    )
-    secret: ObjectName | None = Field(
-        None,
-        description="Instead, an existing Secret with `ca.crt` and either `NODE.crt` and "
-        "`NODE.key` per node, or one `tls.crt` and `tls.key`.",
-    )
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if self.secret and "host_path" in self.model_fields_set:
-            raise ValueError("give `host_path` or `secret`, not both")
-        return self
-
-
 class Libvirt(Model):
     transport: Literal["tls", "tcp-unauthenticated"] = Field(
         "tls",
@@ -56,6 +43,11 @@ class Libvirt(Model):
     )
     certificates: Annotated[Certificates, OrEmpty] = Field(default_factory=Certificates)
     pod: Annotated[PodSettings, OrEmpty] = Field(default_factory=PodSettings)
+
+
+class Ssh(Model):
+    enabled: bool = Field(True, description="Serve cold migrations and resizes between hosts.")
+    port: int = Field(8022, ge=1024, le=65_535, description="The same on every host.")
 
 
 class Timeouts(Model):

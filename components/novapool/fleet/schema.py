@@ -24,7 +24,7 @@ from novapool.fleet.model import (
     matching,
 )
 from novapool.fleet.releases import find_release
-from novapool.fleet.runtime import Kubernetes, Libvirt, Timeouts
+from novapool.fleet.runtime import Kubernetes, Libvirt, Ssh, Timeouts
 from novapool.fleet.settings import Settings
 
 DEFAULT_NAME = "novapool"
@@ -151,6 +151,7 @@ class FleetFile(Model):
     control_plane: Annotated[ControlPlane, OrEmpty] = Field(default_factory=ControlPlane)
     kubernetes: Annotated[Kubernetes, OrEmpty] = Field(default_factory=Kubernetes)
     libvirt: Annotated[Libvirt, OrEmpty] = Field(default_factory=Libvirt)
+    ssh: Annotated[Ssh, OrEmpty] = Field(default_factory=Ssh)
     timeouts: Annotated[Timeouts, OrEmpty] = Field(default_factory=Timeouts)
     acknowledge: Annotated[tuple[Acknowledgement, ...], OneOrMore] = Field(
         (), description="Changes that may go ahead on hosts with guests."

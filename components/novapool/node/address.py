@@ -24,6 +24,7 @@ def run(
         for section, names in options.items()
     )
     pod.write(f"{layout.FRAGMENTS}/address.conf", "\n".join(sections))
+    pod.write(layout.ADDRESS, address)
     say(f"live_migration_interface {interface} is {address}")
 
 

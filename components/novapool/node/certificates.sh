@@ -1,31 +1,41 @@
-# Installs this node's certificate for libvirtd and QEMU. Argument: required or optional.
-#
-# A guest reads these files when it migrates, long after the pod that started it has gone,
-# so they live in the node's /run and not in a volume of the pod.
-. "${0%/*}/common.sh"
-source=$root/novapool-certificates
+# Installs this node's certificate before libvirtd starts. Argument: required, optional or issued.
+. "${0%/*}/pki.sh"
 
-put() {
-    install -m "$1" -g "$group" "$source/$2" "$pki/$3.new"
-    mv -f "$pki/$3.new" "$pki/$3"
-}
+# libvirtd starts only with a certificate, and a host may run libvirt long before it runs Nova.
+# No peer trusts this one, and it trusts no peer: the key that signed it is not kept.
+draft_placeholder() (
+    cd "$draft"
+    printf '%s\n' '[req]' 'distinguished_name = req' '[ca]' 'basicConstraints = critical,CA:TRUE' \
+        '[node]' 'basicConstraints = critical,CA:FALSE' >config
+    new="req -config config -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+    openssl $new -x509 -extensions ca -days 7300 -subj /CN=nobody -keyout ca.key -out ca.crt &&
+        openssl $new -subj /CN=placeholder -keyout tls.key -out request &&
+        openssl x509 -req -in request -CA ca.crt -CAkey ca.key -set_serial 2 -days 7300 \
+            -extfile config -extensions node -out tls.crt
+)
 
-mkdir -p "$pki"
-name=tls
-if [ -e "$source/$NODE_NAME.crt" ] || [ -e "$source/$NODE_NAME.key" ]; then
-    name=$NODE_NAME
-fi
-for file in ca.crt "$name.crt" "$name.key"; do
-    if [ ! -s "$source/$file" ]; then
-        [ "$1" = required ] || exit 0
-        fail "libvirt.certificates has no $file for the node $NODE_NAME;" \
-            "TLS needs ca.crt, and tls.crt with tls.key or $NODE_NAME.crt with $NODE_NAME.key"
+if ! locate; then
+    problem="libvirt.certificates has no $missing for the node $NODE_NAME;"
+    problem="$problem TLS needs ca.crt, and tls.crt with tls.key"
+    problem="$problem or $NODE_NAME.crt with $NODE_NAME.key"
+else
+    copy_to_draft
+    problem=
+    ! command -v openssl >/dev/null || problem=$(objection "")
+    if [ -z "$problem" ]; then
+        install_draft
+        say "installed $name.crt"
+        exit 0
     fi
-done
+    problem="$name.crt of the node $NODE_NAME is of no use: $problem"
+fi
 
-put 644 ca.crt ca-cert.pem
-for role in server client; do
-    put 644 "$name.crt" "$role-cert.pem"
-    put 640 "$name.key" "$role-key.pem"
-done
-say "installed $name.crt"
+case $1 in
+required) fail "$problem" ;;
+issued)
+    [ ! -e "$pki/server-key.pem" ] || exit 0
+    answer=$(draft_placeholder 2>&1) || fail "cert_manager needs openssl in this image: $answer"
+    install_draft
+    say "installed a placeholder, until this node's nova-compute pod has been issued a certificate"
+    ;;
+esac

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import http.client
 import json
 import os
 import re
-import ssl
-import urllib.parse
 
 from . import layout
+from .kube_api import Api, ApiError
 from .pod import Failure, NotYet, Pod, say
 
 _PATTERNS = {
@@ -20,8 +18,8 @@ _PATTERNS = {
 
 
 def run(pod: Pod, pool_trait: str, api_server: str | None = None) -> None:
-    node, server = os.environ["NODE_NAME"], api_server or _cluster_address()
-    annotations = pod.retry(lambda: _read_annotations(pod, server, node), 120)
+    node, api = os.environ["NODE_NAME"], Api(pod, api_server)
+    annotations = pod.retry(lambda: _read_annotations(api, node), 120)
     for key, pattern in _PATTERNS.items():
         if key in annotations and not re.fullmatch(pattern, annotations[key]):
             raise Failure(f"Node {node} has a malformed annotation {key}; run `pulumi up`")
@@ -33,35 +31,18 @@ def run(pod: Pod, pool_trait: str, api_server: str | None = None) -> None:
     document = {"meta": {"schema_version": "1.0"}, "providers": [provider]}
     pod.write(f"{layout.FRAGMENTS}/host.conf", f"[DEFAULT]\nhost = {host}\n")
     pod.write(f"{layout.PROVIDERS}/novapool.yaml", json.dumps(document, indent=2) + "\n")
+    pod.write(layout.SERVICE, host)
     pod.write(layout.PINNED_ID, annotations.get(layout.COMPUTE_ID_ANNOTATION, ""))
     say(f"Node {node} is Nova's host {host}, with the traits {', '.join(traits)}")
 
 
-def _cluster_address() -> str:
-    host = os.environ.get("KUBERNETES_SERVICE_HOST")
-    if not host:
-        raise Failure("the kubelet named no Kubernetes API; set kubernetes.api_server")
-    port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
-    return f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-
-
-def _read_annotations(pod: Pod, server: str, node: str) -> dict[str, str]:
-    access, url = pod.path(layout.API_ACCESS), urllib.parse.urlsplit(server)
-    trust = ssl.create_default_context(cafile=access / "ca.crt")
-    headers = {"Authorization": f"Bearer {(access / 'token').read_text().strip()}"}
-    problem = f"cannot read Node {node} from {server}"
-    connection = http.client.HTTPSConnection(url.netloc, timeout=10, context=trust)
+def _read_annotations(api: Api, node: str) -> dict[str, str]:
     try:
-        connection.request("GET", f"{url.path.rstrip('/')}/api/v1/nodes/{node}", headers=headers)
-        response = connection.getresponse()
-        if response.status != 200:
-            hint = "; the ServiceAccount needs `get` on nodes" if response.status == 403 else ""
-            raise NotYet(f"{problem}: HTTP {response.status}{hint}")
-        annotations: dict[str, str] = json.load(response)["metadata"].get("annotations", {})
-    except (OSError, ValueError, KeyError, http.client.HTTPException) as error:
-        raise NotYet(f"{problem}: {error}") from None
-    finally:
-        connection.close()
+        metadata = api.call("GET", f"/api/v1/nodes/{node}").get("metadata", {})
+    except ApiError as error:
+        hint = "; the ServiceAccount needs `get` on nodes" if error.status == 403 else ""
+        raise NotYet(f"cannot read Node {node} from {api.server}: {error}{hint}") from None
+    annotations: dict[str, str] = metadata.get("annotations", {})
     if layout.SERVICE_ANNOTATION not in annotations:
         raise NotYet(f"Node {node} has no annotation {layout.SERVICE_ANNOTATION}; run `pulumi up`")
     return annotations

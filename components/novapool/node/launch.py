@@ -17,10 +17,7 @@ def run(pod: Pod) -> None:
         raise Failure("the image has no nova-compute on its PATH")
     pod.write(layout.STARTED, "")
     os.chdir(pod.path(layout.STATE))
-    if os.getuid() != user.pw_uid:
-        os.initgroups(user.pw_name, user.pw_gid)
-        os.setgid(user.pw_gid)
-        os.setuid(user.pw_uid)
+    pod.become_nova()
     # Python ignores SIGPIPE, and that would outlast the exec.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     account = {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}

@@ -17,6 +17,7 @@ CREDENTIALS_KEY = "credentials.conf"
 API_ACCESS = "/novapool-api"
 CONTROL_PLANE_CA = "/novapool-ca"
 CERTIFICATES = "/novapool-certificates"
+TRUSTED = "/novapool-trusted"
 
 # In memory, and private to the pod.
 GENERATED = "/etc/novapool"
@@ -24,16 +25,26 @@ FRAGMENTS = f"{GENERATED}/nova.conf.d"
 PROVIDERS = f"{GENERATED}/providers"
 PINNED_ID = f"{GENERATED}/pinned-compute-id"
 SYSTEM_CA = f"{GENERATED}/system-ca.crt"
+SERVICE = f"{GENERATED}/service"
+ADDRESS = f"{GENERATED}/address"
+GOOD_UNTIL = f"{GENERATED}/certificate-good-until"
 
 # In the container's own file system, so each restart begins without them.
 HOST_TOOLS = "/usr/local/lib/novapool"
 STARTED = "/tmp/novapool/started"
 ANSWERED = "/tmp/novapool/answered"
+SSH = "/etc/novapool-ssh"
+KNOWN_HOSTS = f"{SSH}/known-hosts"
 # Not the default, which lies in /dev: that is the node's here.
 TERMINATION_LOG = "/termination-log"
 
 # On the node.
 STATE = "/var/lib/nova"
+INSTANCES = f"{STATE}/instances"
 LOCK = "/run/novapool/nova-compute.lock"
-PKI = "/run/novapool/pki"
+RUN = "/run/novapool"
+PKI = f"{RUN}/pki"
+ANNOUNCED_ADDRESS = f"{RUN}/migration-address"
+UNLOADED = f"{RUN}/pki.unloaded"
+ISSUED = f"{RUN}/issued"
 LIBVIRT_SOCKET = "/run/libvirt/libvirt-sock"

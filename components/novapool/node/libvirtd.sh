@@ -56,6 +56,9 @@ configure() {
     ln -sf "$pki/ca-cert.pem" "$root/etc/pki/CA/cacert.pem"
     ln -sf "$pki/client-cert.pem" "$root/etc/pki/libvirt/clientcert.pem"
     ln -sf "$pki/client-key.pem" "$root/etc/pki/libvirt/private/clientkey.pem"
+    # So are those from which it reloads its certificate, whatever libvirtd.conf says.
+    ln -sf "$pki/server-cert.pem" "$root/etc/pki/libvirt/servercert.pem"
+    ln -sf "$pki/server-key.pem" "$root/etc/pki/libvirt/private/serverkey.pem"
 }
 
 mkdir -p "$run"

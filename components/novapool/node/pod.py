@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pwd
+import shlex
 import sys
 import tempfile
 import time
@@ -44,6 +45,13 @@ class Pod:
         except KeyError:
             raise Failure(f"the image has no user {self.user_name!r}") from None
 
+    def become_nova(self) -> None:
+        user = self.user
+        if os.getuid() != user.pw_uid:
+            os.initgroups(user.pw_name, user.pw_gid)
+            os.setgid(user.pw_gid)
+            os.setuid(user.pw_uid)
+
     def path(self, absolute: str) -> Path:
         return self.root / absolute.lstrip("/")
 
@@ -63,6 +71,11 @@ class Pod:
         """The arguments that make oslo.config read what nova-compute reads."""
         file, folder = self.path(layout.NOVA_CONF), self.path(layout.FRAGMENTS)
         return ["--config-file", str(file), "--config-dir", str(folder)]
+
+    def command(self, module: str, *arguments: str) -> str:
+        """A shell command that runs one of the modules here, from any folder."""
+        python = ["env", "-C", str(self.path(layout.WORK)), sys.executable, "-B", "-m"]
+        return shlex.join([*python, f"{__package__}.{module}", *arguments])
 
     def search_path(self) -> str:
         image = os.environ.get("PATH", os.defpath)

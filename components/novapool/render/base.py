@@ -1,6 +1,7 @@
-"""What the workloads need before they can start: their namespace and their accounts."""
+"""What the workloads need before they can start: their namespace, accounts and issuer."""
 
 from novapool.plan import Plan
+from novapool.render.authority import render_authority
 from novapool.render.labels import FLEET_LABEL, libvirt_name, nova_compute_name
 from novapool.render.objects import Manifest, manifest
 
@@ -28,4 +29,5 @@ def render_base(plan: Plan) -> list[Manifest]:
         *objects,
         manifest(f"{_RBAC}/v1", "ClusterRole", nova, None, labels, rules=rules),
         manifest(f"{_RBAC}/v1", "ClusterRoleBinding", nova, None, labels, **binding),
+        *render_authority(fleet),
     ]

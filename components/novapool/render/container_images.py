@@ -12,6 +12,13 @@ def nova_compute_image(fleet: Fleet, settings: Settings) -> str:
     return named or _kolla(fleet, "nova-compute")
 
 
+def nova_ssh_image(fleet: Fleet, settings: Settings) -> str:
+    """Who names an image for Nova may have no way to the public ones, or another uid for it."""
+    images = fleet.spec.kubernetes.images
+    named = images.nova_ssh or settings.nova_compute_image or images.nova_compute
+    return named or _kolla(fleet, "nova-ssh")
+
+
 def libvirt_image(fleet: Fleet) -> str:
     return fleet.spec.kubernetes.images.libvirt or _kolla(fleet, "nova-libvirt")
 

@@ -10,9 +10,17 @@ from novapool.render import labels
 from novapool.render.container_images import libvirt_image
 from novapool.render.mounts import Mount, from_node, hypervisor_mounts
 from novapool.render.programs import source
-from novapool.render.workload import Container, Workload, probe, workload
+from novapool.render.workload import Container, Workload, probe, sidecar_fields, workload
 
-_SCRIPTS = ("certificates.sh", "common.sh", "kvm.sh", "leave_cgroups.sh", "libvirtd.sh")
+_SCRIPTS = (
+    "certificates.sh",
+    "common.sh",
+    "kvm.sh",
+    "leave_cgroups.sh",
+    "libvirtd.sh",
+    "pki.sh",
+    "watch_certificates.sh",
+)
 # libvirtd.sh gives libvirtd 30 s after SIGTERM, and as long again after SIGKILL.
 _GRACE_SECONDS = 75
 
@@ -33,6 +41,7 @@ def render_libvirt(plan: Plan) -> Workload:
         prepare=_certificates(settings),
         main=_libvirtd(),
         settings=settings.pod,
+        sidecars=[_watch(settings)],
         pod_fields={
             "nodeSelector": {labels.FLEET_LABEL: fleet.name},
             "serviceAccountName": name,
@@ -86,21 +95,38 @@ def _conf(settings: Mapping[str, object]) -> str:
 
 
 def _certificates(settings: Libvirt) -> Container:
-    """Only this container sees the source, which may hold other nodes' keys."""
-    required, given = settings.transport == "tls", settings.certificates
+    need = "issued" if settings.certificates.cert_manager else "required"
+    command = _script("certificates.sh", need if settings.transport == "tls" else "optional")
+    # An SELinux policy would keep a confined container out of both of the node's folders.
+    return Container("certificates", command, _certificate_mounts(settings), privileged=True)
+
+
+def _watch(settings: Libvirt) -> Container:
+    mode = "reload" if settings.transport == "tls" else "install"
+    return Container(
+        "watch-certificate",
+        _script("watch_certificates.sh", mode, "5"),
+        [*_certificate_mounts(settings), from_node("/run/libvirt")],
+        fields=sidecar_fields("CHOWN", "DAC_OVERRIDE"),
+    )
+
+
+def _certificate_mounts(settings: Libvirt) -> list[Mount]:
+    """Not for libvirtd's container: the source may hold other nodes' keys."""
+    given, run = settings.certificates, from_node(layout.RUN)
+    if given.cert_manager:
+        return [run]
     volume: Mapping[str, object]
     if given.secret:
-        kind = "secret"
-        volume = {"secretName": given.secret, "defaultMode": 0o400, "optional": not required}
+        kind, optional = "secret", settings.transport != "tls"
+        volume = {"secretName": given.secret, "defaultMode": 0o400, "optional": optional}
     else:
         kind, volume = "hostPath", {"path": given.host_path, "type": "DirectoryOrCreate"}
-    return Container(
-        "certificates",
-        ["sh", f"{layout.FROZEN}/certificates.sh", "required" if required else "optional"],
-        [Mount("certificates", layout.CERTIFICATES, kind, volume, True), from_node(layout.PKI)],
-        # An SELinux policy would keep a confined container out of both of the node's folders.
-        privileged=True,
-    )
+    return [Mount("certificates", layout.CERTIFICATES, kind, volume, True), run]
+
+
+def _script(name: str, *arguments: str) -> list[str]:
+    return ["sh", f"{layout.FROZEN}/{name}", *arguments]
 
 
 def _libvirtd() -> Container:
@@ -117,5 +143,5 @@ def _libvirtd() -> Container:
         "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
         "readinessProbe": probe(version, period=10, timeout=30, failures=3),
     }
-    command = ["sh", f"{layout.FROZEN}/libvirtd.sh"]
+    command = _script("libvirtd.sh")
     return Container(labels.LIBVIRT, command, mounts, privileged=True, fields=fields)

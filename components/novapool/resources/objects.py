@@ -24,6 +24,7 @@ _OWNED = {
 # `await_rollout` stands in for the provider's wait. Without that wait, a foreground deletion
 # would leave the DaemonSet in place, to swallow a pool that comes back under the same name.
 _NO_WAIT = {"pulumi.com/skipAwait": "true", "pulumi.com/deletionPropagationPolicy": "background"}
+_GROUPS = {"v1": k8s.core.v1, "apps/v1": k8s.apps.v1, "rbac.authorization.k8s.io/v1": k8s.rbac.v1}
 
 
 def register(
@@ -34,10 +35,11 @@ def register(
 ) -> pulumi.CustomResource:
     """The resource has the object's own name: renaming only one of the two deletes the object."""
     kind = manifest["kind"]
-    group = {"v1": k8s.core, "apps/v1": k8s.apps}.get(manifest["apiVersion"], k8s.rbac)
+    group = _GROUPS.get(manifest["apiVersion"])
+    construct = getattr(group, kind) if group else k8s.apiextensions.CustomResource
     annotations = _OWNED | (_NO_WAIT if kind == "DaemonSet" else {})
     fields = {_snake(key): value for key, value in annotated(manifest, annotations).items()}
-    resource: pulumi.CustomResource = getattr(group.v1, kind)(
+    resource: pulumi.CustomResource = construct(
         manifest["metadata"]["name"],
         **fields,
         opts=pulumi.ResourceOptions(

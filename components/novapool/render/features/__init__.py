@@ -7,6 +7,7 @@ from novapool.plan import PoolPlan
 from novapool.render.features import (
     apis,
     ceph,
+    certificate,
     cpu,
     hypervisor,
     identity,
@@ -16,6 +17,7 @@ from novapool.render.features import (
     network_agent,
     optional,
     service,
+    ssh,
     volumes,
 )
 from novapool.render.part import Part
@@ -27,6 +29,8 @@ FEATURES: tuple[Callable[[Fleet, PoolPlan], Part], ...] = (
     hypervisor.part,
     cpu.part,
     migration.part,
+    certificate.part,
+    ssh.part,
     images.part,
     ceph.part,
     volumes.part,

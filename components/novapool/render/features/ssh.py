@@ -1,0 +1,35 @@
+"""The ssh over which Nova copies disks in a cold migration or a resize."""
+
+from novapool.fleet import Fleet
+from novapool.node import layout
+from novapool.plan import PoolPlan
+from novapool.render.container_images import nova_compute_image, nova_ssh_image
+from novapool.render.mounts import from_node
+from novapool.render.part import Part, Sidecar, run_phase, step
+from novapool.render.programs import python_modules
+from novapool.render.workload import Container, sidecar_fields
+
+_NAME = "ssh"
+
+
+def part(fleet: Fleet, pool: PoolPlan) -> Part:
+    if not fleet.spec.ssh.enabled:
+        return Part()
+    port, image = fleet.spec.ssh.port, nova_ssh_image(fleet, pool.settings)
+    server = Container(
+        _NAME,
+        run_phase(_NAME),
+        [
+            from_node(layout.INSTANCES, propagation="HostToContainer"),
+            from_node(layout.PKI, read_only=True),
+        ],
+        fields=sidecar_fields("CHOWN", "SETGID", "SETUID"),
+        image=image,
+    )
+    # An image that was chosen for nova-compute may lack sshd, and must not stop the pod for that.
+    required = image != nova_compute_image(fleet, pool.settings)
+    return Part(
+        files=python_modules(["ssh_command", "ssh_dial"]),
+        start=[step("ssh_client", port=port)],
+        sidecars=[Sidecar(server, [step("ssh_server", port=port, required=required)])],
+    )
