@@ -168,6 +168,7 @@ def test_a_lost_flag_that_no_guest_has_or_that_is_waived_is_no_error(patched):
         ({"kubernetes__namespace": "elsewhere"}, "guard-replace", ALL),
         ({"kubernetes__images": {"libvirt": "example.net/libvirt:2"}}, "libvirt-image", ALL),
         ({"libvirt__transport": "tcp-unauthenticated"}, "libvirt-transport-change", ALL),
+        ({"libvirt__certificates": {"cert_manager": {}}}, "certificate-source-change", ALL),
     ],
     ids=str,
 )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from novapool.cpu import GuestCpu, guest_fits
+from novapool.fleet import Fleet
 from novapool.impact.hosts import host_pairs
 from novapool.impact.paths import Cohort, OldGuests
 from novapool.plan import Finding, Plan
@@ -147,6 +148,28 @@ def new_transport(change: Change) -> Iterator[Finding]:
         )
 
 
+@rule(
+    "certificate-source-change",
+    remedy="If the CA changes, first have every host trust both; see docs/tls.md.",
+    waivable=False,
+)
+def new_certificate_source(change: Change) -> Iterator[Finding]:
+    """Two hosts exchange guests only while each trusts the CA of the other's certificate."""
+    old, new = change.old.fleet, change.new.fleet
+    if _signer(old) != _signer(new) and (hosts := change.staying):
+        yield warning(
+            "the nodes' certificates come from another source; under another CA, hosts that have "
+            "changed over and hosts that have not cannot exchange guests",
+            new.locate("libvirt", "certificates"),
+            hosts,
+        )
+
+
+def _signer(fleet: Fleet) -> object:
+    given = fleet.spec.libvirt.certificates
+    return given.cert_manager.issuer if given.cert_manager else (given.host_path, given.secret)
+
+
 @rule("fleet-renamed", remedy="Restore the fleet's `name`.", waivable=False)
 def new_name(change: Change) -> Iterator[Finding]:
     """The Nodes' labels and all objects carry the fleet's name, so `up` takes a renamed fleet for
@@ -182,5 +205,6 @@ RULES = (
     changed_features,
     new_libvirt_image,
     new_transport,
+    new_certificate_source,
     new_name,
 )
