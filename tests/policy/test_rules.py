@@ -264,6 +264,18 @@ def test_what_the_pack_does_not_know_is_left_alone(judge):
     assert judge(*resources, certificate) == []
 
 
+@pytest.mark.parametrize(
+    ("folder", "found"), [("/etc/ssl/extra", set()), ("/etc/nova/nova.conf.d", {"unreadable"})]
+)
+def test_under_a_script_only_a_foreign_mount_among_novas_files_is_a_fault(judge, folder, found):
+    resources = compute("a")
+    pod = pod_of(resources)
+    pod["containers"][0]["command"] = ["/tmp/nova-compute.sh"]
+    pod["volumes"].append({"name": "theirs", "configMap": {"name": "theirs"}})
+    pod["containers"][0]["volumeMounts"].append({"name": "theirs", "mountPath": folder})
+    assert rules(judge(*resources)) == found
+
+
 def waiver(rule, hosts, expires="2027-01-15"):
     return {"rule": rule, "hosts": hosts, "reason": "agreed", "expires": expires}
 

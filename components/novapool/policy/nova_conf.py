@@ -83,8 +83,11 @@ def _in_order(workload: Workload, container: Any) -> list[File]:
         likely = sorted(
             filter(_looks_like_nova, files), key=lambda f: (f.name != "nova.conf", f.path)
         )
-        if any(file.kind == "ConfigMap" or file.name == "nova.conf" for file in likely):
+        if any((f.kind == "ConfigMap" and f.source) or f.name == "nova.conf" for f in likely):
             break
+    if any(file.name == "nova.conf" and isinstance(file.text, str) for file in likely):
+        # Then an unreadable mount is somebody else's, unless its path says that it is Nova's.
+        return [file for file in likely if isinstance(file.text, str) or "/nova" in file.path]
     return likely
 
 
