@@ -51,7 +51,7 @@ def test_only_a_silent_service_on_a_working_bus_is_restarted(
     install(box, answers, silence)
     box.listen(layout.LIBVIRT_SOCKET)
     box.write(layout.STARTED)
-    patience = 0.01 if answers == HANGS else 1
+    patience = 0.004 if answers == HANGS else 1
     assert (passes(box, "alive", patience), passes(box, "ready", patience)) == (alive, ready)
 
 
@@ -72,7 +72,7 @@ def test_a_ping_ends_even_if_its_probe_is_killed(box: Sandbox) -> None:
     install(box, f"import os; open({str(noted)!r}, 'w').write(str(os.getpid())); {HANGS}", None)
     box.listen(layout.LIBVIRT_SOCKET)
     box.write(layout.STARTED)
-    probe = box.start(box.phase("ready", 0.05))
+    probe = box.start(box.phase("ready", 0.03))
     wait_until(noted.read_text)
 
     probe.kill()

@@ -13,7 +13,8 @@ from .pod import Failure, Pod
 # Each ping opens a connection and a reply queue, so an answer is remembered for a while.
 _READY_FOR = 300
 _ALIVE_FOR = 900
-_PING_LIMIT = 40
+# On a host that its guests keep busy, just loading oslo.messaging can take most of a minute.
+_PING_LIMIT = 100
 
 
 def run(pod: Pod, probe: str) -> None:

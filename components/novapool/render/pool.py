@@ -92,8 +92,9 @@ def _nova_compute(mounts: Sequence[Mount]) -> Container:
     fields = {
         # No limit: image conversions run in this container, and an OOM kill would break them.
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
-        "readinessProbe": probe(run_phase("ready"), period=15, timeout=60, failures=3),
-        "livenessProbe": probe(run_phase("alive"), period=120, timeout=110, failures=5),
+        "readinessProbe": probe(run_phase("ready"), period=15, timeout=150, failures=3),
+        # A probe that times out has failed, so this one has room for two slow pings.
+        "livenessProbe": probe(run_phase("alive"), period=120, timeout=300, failures=5),
     }
     return Container(
         labels.NOVA_COMPUTE, run_phase("start"), mounts, privileged=True, fields=fields
