@@ -21,6 +21,11 @@ mount /dev/nvme0n2 /var/lib/containerd
 tar -C / -xf /dev/nvme0n3 --no-overwrite-dir
 vgcreate nova-vol /dev/nvme0n4
 
+# The emulator is so slow at AES-GCM that no migration would end. The next choice is ChaCha20.
+for etc in /var/lib/containerd/*.overlayfs/snapshots/*/fs/etc; do
+    mkdir -p "$etc/gnutls"
+    printf '[overrides]\ntls-disabled-cipher = AES-256-GCM\n' >"$etc/gnutls/config"
+done
 # Each switch between processes empties the emulator's TLB, so there should be few.
 mount -t debugfs debugfs /sys/kernel/debug
 echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features
