@@ -26,6 +26,22 @@ def virsh(cpu="icelake", qemu="8.2.2", serial="1", machines=(MACHINE,), lacks=No
     return "--novapool--\n".join([version, capabilities, offered])
 
 
+def domain(uuid, model="Skylake-Server", *flags, vendor=None, machine=MACHINE, added=()):
+    """What a pod prints of one guest. QEMU has `added` flags to those that libvirt asked for."""
+
+    def document(flags):
+        policies = {"+": "require", "-": "disable"}
+        features = "".join(f"<feature policy='{policies[f[0]]}' name='{f[1:]}'/>" for f in flags)
+        made_by = f"<vendor>{vendor}</vendor>" if vendor else ""
+        cpu = f"<cpu mode='custom'><model>{model}</model>{made_by}{features}</cpu>"
+        if model == "host-passthrough":
+            cpu = f"<cpu mode='{model}' check='none'>{features}</cpu>"
+        system = f"<os><type arch='x86_64' machine='{machine}'>hvm</type></os>"
+        return f"<domain><uuid>{uuid}</uuid>{system}{cpu if model else ''}</domain>\n"
+
+    return "".join(f"{document(each)}<!--novapool-->\n" for each in ((*flags, *added), flags))
+
+
 class Pods(LibvirtShell):
     def __init__(self, answers):
         super().__init__(None, Limits())

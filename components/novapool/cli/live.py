@@ -76,7 +76,7 @@ def progress(doing: str) -> Callable[[int, int], None]:
 
     def show(done: int, total: int) -> None:
         nonlocal last
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+        if done < total and time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
             last = time.monotonic()
             print(f"{doing}: {done} of {total} hosts", file=sys.stderr, flush=True)
 

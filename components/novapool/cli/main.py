@@ -15,6 +15,7 @@ from novapool.cli import (
     control_plane,
     cpu,
     discover,
+    drain,
     explain,
     impact,
     import_mosk,
@@ -22,7 +23,9 @@ from novapool.cli import (
     recover,
     render,
     report,
+    rollout,
     schema,
+    status,
     why,
 )
 
@@ -46,6 +49,9 @@ app.command("preview")(preview.preview)
 app.command("recover")(recover.recover)
 app.command("discover")(discover.discover)
 app.command("adopt")(adopt.adopt)
+app.command("status")(status.status)
+app.command("rollout")(rollout.rollout)
+app.command("drain")(drain.drain)
 app.command("import-mosk")(import_mosk.import_mosk)
 app.command("schema")(schema.schema)
 

@@ -46,15 +46,16 @@ class LibvirtShell:
         }
         own = {labels.FLEET_LABEL: fleet.name, labels.COMPONENT_LABEL: labels.LIBVIRT}
         ours = LibvirtPods(namespace=fleet.namespace, selector=own, container=labels.LIBVIRT)
-        ready = [name for name, node in nodes.items() if node.ready]
-        only = {"fieldSelector": f"spec.nodeName={ready[0]}"} if len(ready) == 1 else {}
+        ready = {name for name, node in nodes.items() if node.ready}
+        only = {"fieldSelector": f"spec.nodeName={min(ready)}"} if len(ready) == 1 else {}
         for source in filter(None, (fleet.spec.discovery.libvirt_pods, ours)):
             for pod in cluster.pods(source.namespace, source.selector, **only):
                 node, name = pod["spec"].get("nodeName"), pod["metadata"]["name"]
                 running = pod.get("status", {}).get("phase") == "Running"
-                if running and node in nodes and nodes[node].ready:
+                images = {each["name"]: each["image"] for each in pod["spec"]["containers"]}
+                if running and node in ready and source.container in images:
                     shell.containers[node] = Container(source.namespace, name, source.container)
-                    shell.images[node] = pod["spec"]["containers"][0]["image"]
+                    shell.images[node] = images[source.container]
         return shell
 
     def run(self, node: str, script: str) -> str:

@@ -60,7 +60,8 @@ class Nova:
     def services(self) -> dict[str, str]:
         """The id of each host's nova-compute service."""
         found = self._get("compute", "/os-services", binary="nova-compute")["services"]
-        return {service["host"]: service["id"] for service in found}
+        # A cell that is down yields records without an id.
+        return {service["host"]: service["id"] for service in found if "id" in service}
 
     def providers(self, hosts: Collection[str]) -> dict[str, str]:
         """The Placement provider of each of these hosts that has one, by the provider's name.
@@ -139,7 +140,8 @@ class Nova:
             yield from page[key]
             if not (page.get(f"{key}_links") and page[key]):
                 return
-            query["marker"] = page[key][-1]["id"]
+            # Migrations have both, and are paged by the first.
+            query["marker"] = page[key][-1].get("uuid") or page[key][-1]["id"]
 
     def _get(self, service: str, path: str, **query: str) -> Any:
         headers = {"OpenStack-API-Version": f"{service} {_MICROVERSIONS[service]}"}

@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from novapool.cloud.cluster import Cluster, Json, is_ready, selector
+from novapool.cloud.cluster import Cluster
+from novapool.cloud.daemon_pods import daemon_pods, is_observed
 from novapool.plan import Finding, Severity
 
-_REVISION = "controller-revision-hash"
 _AWAITS_TURN = "still runs the old pod"
 
 
@@ -54,42 +54,21 @@ class RolloutWait:
         daemon_set = self.cluster.get(f"{apps}/daemonsets/{self.name}")
         if daemon_set is None:
             return Progress(dict.fromkeys(self.hosts, "the DaemonSet does not exist"))
-        spec, metadata = daemon_set["spec"], daemon_set["metadata"]
-        if daemon_set["status"].get("observedGeneration", 0) < metadata["generation"]:
+        if not is_observed(daemon_set):
             return Progress(dict.fromkeys(self.hosts, "the DaemonSet controller has not acted"))
 
         counts = ("desiredNumberScheduled", "updatedNumberScheduled", "numberReady")
         if self.alone and {daemon_set["status"].get(key, 0) for key in counts} == {len(self.hosts)}:
             return Progress({})
 
-        def owned(item: Json) -> bool:
-            owners = item["metadata"].get("ownerReferences", ())
-            return any(owner["uid"] == metadata["uid"] for owner in owners)
-
-        labels = spec["selector"]["matchLabels"]
-        revisions = self.cluster.items(
-            f"{apps}/controllerrevisions", labelSelector=selector(labels)
-        )
-        newest = max(filter(owned, revisions), key=lambda each: each["revision"], default=None)
-        current = newest["metadata"]["labels"][_REVISION] if newest else None
-        pods = {
-            _node_of(pod): pod for pod in self.cluster.pods(self.namespace, labels) if owned(pod)
-        }
-
         pending, outdated = {}, []
-        for node in self.hosts:
-            pod = pods.get(node)
-            if pod is None:
-                pending[node] = "has no pod; the Node may have a taint that it does not tolerate"
-            elif "deletionTimestamp" in pod["metadata"]:
-                pending[node] = "the old pod is terminating"
-            elif not is_ready(pod):
-                pending[node] = _why_not_ready(pod)
-            elif pod["metadata"]["labels"][_REVISION] != current:
-                if spec["updateStrategy"]["type"] == "OnDelete":
-                    outdated.append(node)
-                else:
-                    pending[node] = _AWAITS_TURN
+        for node, pod in daemon_pods(self.cluster, daemon_set, self.hosts).items():
+            if pod.problem:
+                pending[node] = pod.problem
+            elif pod.outdated and pod.on_delete:
+                outdated.append(node)
+            elif pod.outdated:
+                pending[node] = _AWAITS_TURN
         return Progress(pending, tuple(outdated))
 
     def _findings(self, progress: Progress, patience: float) -> list[Finding]:
@@ -126,27 +105,7 @@ class RolloutWait:
                     Severity.WARNING,
                     f"{self.name} updates `OnDelete`, and these hosts still run an old pod",
                     tuple(self.hosts[node] for node in progress.outdated),
-                    remedy="Delete those pods one host at a time, while no guest is migrating.",
+                    remedy="`novapool rollout` replaces them.",
                 )
             )
         return findings
-
-
-def _node_of(pod: Json) -> str:
-    """A DaemonSet's pod names its Node in its affinity until the scheduler has bound it."""
-    spec = pod["spec"]
-    if "nodeName" in spec:
-        return str(spec["nodeName"])
-    required = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
-    return str(required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0])
-
-
-def _why_not_ready(pod: Json) -> str:
-    status = pod.get("status", {})
-    if "nodeName" not in pod["spec"]:
-        return "the pod cannot be scheduled"
-    for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
-        reason = each.get("state", {}).get("waiting", {}).get("reason")
-        if reason and reason != "PodInitializing":
-            return f"container {each['name']} is in {reason}"
-    return "the pod is not ready"

@@ -93,7 +93,7 @@ def _comments(
 
 def _layout(text: str, hosts: Mapping[str, Host]) -> tuple[dict[int, Place], dict[int, int]]:
     """The lines on which places start, and the column at which each line's data ends."""
-    ends = {}
+    ends: dict[int, int] = {}
     for token in yaml.scan(text, Loader=_Loader):
         start, end = token.start_mark, token.end_mark
         if start.index < end.index:

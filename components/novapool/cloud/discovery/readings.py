@@ -34,6 +34,7 @@ class Reading:
     """The CPU's descriptions. Each name holds a digest of the text, so no file ever changes."""
     versions: Mapping[str, str]
     kvm: bool = True
+    machine_types: frozenset[str] = frozenset()
 
     @property
     def descriptions(self) -> frozenset[Description]:
@@ -48,7 +49,8 @@ def from_libvirt(output: str) -> Reading:
     versions = {name: m[1] for name, line in _VERSIONS.items() if (m := line.search(parts[0]))}
     if "libvirt" not in versions:
         raise CpuInputError("`virsh version --daemon` names no version")
-    cpu, domain = parse_xml(parts[1].strip()).find("host/cpu"), parse_xml(parts[2].strip())
+    host, domain = parse_xml(parts[1].strip()), parse_xml(parts[2].strip())
+    cpu = host.find("host/cpu")
     if cpu is None:
         raise CpuInputError("`virsh capabilities` describes no CPU")
     microcode = cpu.find("microcode")
@@ -61,7 +63,8 @@ def from_libvirt(output: str) -> Reading:
     # Without KVM this describes an emulator, and nothing of the host.
     if kvm := domain.findtext("domain") == "kvm":
         texts["domcapabilities.xml"] = _xml(_only(domain, ("domain", "arch", "cpu")))
-    return Reading(_named(tuple(texts.items())), versions, kvm)
+    machine_types = frozenset(each.text or "" for each in host.iterfind("guest/arch//machine"))
+    return Reading(_named(tuple(texts.items())), versions, kvm, machine_types)
 
 
 def from_nova(hypervisor: Mapping[str, Any]) -> Reading | None:

@@ -74,6 +74,13 @@ def kind_of(plan: Plan, host: str) -> HostKind:
     return _index(plan)[1][host]
 
 
+def kind_for(plan: Plan, host: HostPlan) -> HostKind:
+    """The kind that a host would be, with other facts or in another pool than the plan's."""
+    pool = plan.pools[host.pool]
+    storage, features = _storage(pool.settings), _features(pool.settings)
+    return _kind(host, pool, storage, features, plan.fleet.release.nova)
+
+
 @per_plan
 def _index(plan: Plan) -> tuple[dict[HostKind, tuple[str, ...]], dict[str, HostKind]]:
     # Sort hosts by cheap keys first, since hashing a kind calls back into Python.

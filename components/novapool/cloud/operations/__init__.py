@@ -1,0 +1,1 @@
+"""`novapool status`, `drain` and `rollout`: work on what is deployed, beside `pulumi up`."""

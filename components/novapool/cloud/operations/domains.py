@@ -1,0 +1,112 @@
+"""The guests that a host's libvirt runs, and the CPUs that they really carry."""
+
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element
+
+from novapool.cpu import CpuInputError, GuestCpu, HostCpu, families
+from novapool.cpu.files import parse_xml
+from novapool.cpu.flags import listing, names, vmx_details
+from novapool.cpu.profile import guest_flags
+from novapool.cpu.spelling import libvirt_vendor
+
+# libvirt escapes `<` in text, so no server's name can hold this.
+_BREAK = "<!--novapool-->\n"
+# A guest may stop between the list and its turn. Any other failure must not read as "no guest".
+SCRIPT = f"""
+export LIBVIRT_DEFAULT_URI=qemu:///system
+guests=$(virsh list --uuid)
+for guest in $guests; do
+  if now=$(virsh dumpxml $guest) && start=$(virsh dumpxml --migratable $guest); then
+    printf '%s\\n{_BREAK}' "$now" "$start"
+  else
+    left=$(virsh list --uuid)
+    case $left in *$guest*) exit 1;; esac
+  fi
+done
+"""
+# QEMU derives these from the guest's topology. No host lists them among what it offers.
+_TOPOLOGY = ("ht", "topoext", "cmp_legacy")
+
+
+@dataclass(frozen=True)
+class Domain:
+    cpu: GuestCpu | None
+    """What QEMU gives it now, and a destination must give it too. None if the XML does not say."""
+    started_with: GuestCpu | None
+    """What libvirt asked QEMU for. Under host-model, that is the host's model at the time."""
+    vendor: str | None
+    """Only host-model puts one in."""
+    machine_type: str
+
+    @property
+    def mode(self) -> str | None:
+        if self.vendor:
+            return "host-model"
+        return self.started_with.mode if self.started_with else None
+
+    def __str__(self) -> str:
+        if self.vendor and self.started_with:
+            return f"host-model ({self.started_with.models[0]})"
+        return str(self.started_with or "an unknown CPU")
+
+
+def parse(output: str) -> dict[str, Domain]:
+    """From what SCRIPT prints, by the servers' ids. Raises CpuInputError."""
+    *parts, rest = output.split(_BREAK)
+    if rest.strip() or len(parts) % 2:
+        raise CpuInputError("virsh's output is cut short")
+    documents = [parse_xml(part.strip()) for part in parts]
+    found = {}
+    for now, start in zip(documents[::2], documents[1::2], strict=True):
+        kind = now.find("os/type")
+        found[now.findtext("uuid", "")] = Domain(
+            _cpu(now),
+            _cpu(start),
+            libvirt_vendor(now.findtext("cpu/vendor")) if _cpu(now) else None,
+            "" if kind is None else kind.get("machine", ""),
+        )
+    return found
+
+
+def _cpu(domain: Element) -> GuestCpu | None:
+    cpu = domain.find("cpu")
+    if cpu is None:
+        return None
+    flags = tuple(
+        ("+" if each.get("policy", "require") in ("require", "force") else "-") + name
+        for each in cpu.findall("feature")
+        if (name := each.get("name")) and name not in _TOPOLOGY
+    )
+    mode, model = cpu.get("mode", "custom"), cpu.findtext("model")
+    if mode == "host-passthrough":
+        return GuestCpu(mode, (), flags)
+    return GuestCpu(mode, (model,), flags) if mode == "custom" and model else None
+
+
+def difference(domain: Domain, setting: GuestCpu, host: HostCpu | None) -> str | None:
+    """How a guest's CPU differs from the one that a hard reboot would give it, if it does."""
+    had = domain.started_with
+    if had is None:
+        return None
+    models = [model.lower() for model in setting.models]
+    if domain.mode != setting.mode or (models and had.models[0].lower() not in models):
+        return f"{domain} instead of {setting}"
+    if setting.mode == "host-passthrough":
+        same = (had.required, had.disabled) == (setting.required, setting.disabled)
+        return None if same else f"{domain} instead of {setting}"
+    if host is None or (setting.mode == "host-model" and not host.host_model):
+        return None
+    wanted = GuestCpu(setting.mode, had.models if models else (), setting.extra_flags)
+    old, new = (guest_flags(each, host.catalogues, host) for each in (had, wanted))
+    # libvirt edits these by itself.
+    ignored = families.DROPPED_FROM_MODELS & ~(setting.required | setting.disabled)
+    ignored |= vmx_details(old.sure | new.sure)
+    changes = [
+        f"{word} {listing(flags)}"
+        for word, mask in (
+            ("without", new.sure & ~old.possible),
+            ("with", old.sure & ~new.possible),
+        )
+        if (flags := [name for name in names(mask & ~ignored) if name not in _TOPOLOGY])
+    ]
+    return f"{had.models[0] if models else domain} {' and '.join(changes)}" if changes else None

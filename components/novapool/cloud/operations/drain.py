@@ -1,0 +1,280 @@
+"""Empties a host by live migration."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+
+from novapool.cloud.operations import services
+from novapool.cloud.operations.domains import Domain
+from novapool.cloud.operations.nova_admin import Server
+from novapool.cloud.operations.routes import Route, routes, unfit
+from novapool.cloud.operations.run import Move, Run, Stop, error, warning
+from novapool.cloud.operations.site import LiveHost
+from novapool.plan import Finding
+from novapool.plan.findings import errors_in, name_some
+
+_MOVABLE = ("ACTIVE", "PAUSED")
+_ENDED = ("completed", "error", "failed", "cancelled")
+_SCHEDULING_SECONDS = 120
+_ATTEMPTS = 8
+"""Each refusal leaves a failed action in the history that the server's owner sees."""
+NO_EXEC = "If the pods cannot be entered, `--no-exec` goes by the fleet's files."
+
+
+@dataclass(frozen=True)
+class Rules:
+    seconds: float = 3600
+    """For one migration, or for a server's other task."""
+    accepted: Collection[str] = ()
+    only_to: Collection[str] = ()
+    leave_stopped: bool = False
+
+
+@dataclass
+class Evacuation:
+    routes: list[Route] = field(default_factory=list)
+    busy: list[Server] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    def moves(self, source: str) -> list[Move]:
+        """As they would be if the scheduler agreed with every first choice."""
+        firsts = ((each.server, next(iter(each.destinations))) for each in self.routes)
+        return [Move(server.id, server.name, source, to) for server, to in firsts]
+
+
+@dataclass
+class Drainer:
+    run: Run
+    rules: Rules
+
+    def plan(
+        self,
+        host: LiveHost,
+        hosts: Mapping[str, LiveHost],
+        free: dict[str, int],
+        leaving: Collection[str] = (),
+    ) -> Evacuation:
+        """Changes nothing. `leaving` are hosts that are emptied at the same time."""
+        site, result = self.run.site, Evacuation()
+        servers = site.servers([host])[host.name]
+        result.busy = [each for each in servers if each.task]
+        settled = [each for each in servers if not each.task]
+        if _is_dead(host) and (servers or (host.service and not host.service.id)):
+            message = "its Node or its nova-compute is down, so no guest can live-migrate"
+            remedy = "Bring it back, or fence it and use `openstack server evacuate`."
+            result.findings.append(error("host-down", message, host.name, remedy=remedy))
+            return result
+
+        read, unread = site.domains([] if _is_dead(host) else [host])
+        domains = read.get(host.name, {})
+        running = [each for each in settled if each.running or each.id in domains]
+        stopped = [str(each) for each in settled if each not in running]
+        result.findings += self._stopped(host, stopped + site.nova.unconfirmed(host.service_name))
+        result.findings += _immovable(host, running)
+        if strays := sorted(domains.keys() - {each.id for each in servers}):
+            message = f"libvirt runs guests that Nova does not place here: {name_some(strays)}"
+            result.findings.append(warning("guest-unlisted", message, host.name))
+
+        guests = {each: domains.get(each.id) for each in running if each.status in _MOVABLE}
+        if site.limits and (lacking := [str(each) for each in guests if not guests[each]]):
+            why = unread.get(host.name, f"libvirt does not run {name_some(lacking)}")
+            result.findings.append(_unread(host, why))
+        elif guests:
+            self._route(result, host, guests, [hosts[n] for n in hosts if n not in leaving], free)
+        return result
+
+    def empty(self, host: LiveHost, mark: str) -> None:
+        """Returns once no guest runs there or is on its way. Raises Stop."""
+        run, site = self.run, self.run.site
+        services.take_out(run, host, mark)
+        # The scheduler may have chosen this host already, some time before a record says so.
+        if undecided := site.nova.undecided():
+            run.wait(
+                lambda: "undecided" if undecided & site.nova.undecided() else None,
+                _SCHEDULING_SECONDS,
+            )
+        while True:
+            hosts = site.hosts()
+            host = hosts.get(host.name) or site.again(host)
+            evacuation = self.plan(host, hosts, site.free_memory())
+            if errors_in(evacuation.findings):
+                raise Stop(*evacuation.findings)
+            for route in evacuation.routes:
+                self._move(host, route, hosts)
+            if activity := self.activity(host):
+                run.say(f"{host.name}: waiting, because {activity}")
+                if activity := run.wait(partial(self.activity, host), self.rules.seconds):
+                    message = f"after {self.rules.seconds:g} s, {activity}"
+                    remedy = "`openstack server set --state` clears a task that is stuck."
+                    raise Stop(error("host-busy", message, host.name, remedy=remedy))
+            elif not (evacuation.routes or evacuation.busy):
+                run.report(*evacuation.findings)
+                return
+            services.take_out(run, host, mark)
+
+    def activity(self, host: LiveHost) -> str | None:
+        """What a restart of the host's pods would break just now."""
+        nova = self.run.site.nova
+        if moving := nova.migrating(host.service_name).get(host.service_name):
+            return f"a migration is in flight ({name_some(sorted(moving), 3)})"
+        for server in self.run.site.servers([host])[host.name]:
+            if server.task:
+                return f"the server {server} is busy ({server.task})"
+        return None
+
+    def _stopped(self, host: LiveHost, servers: Sequence[str]) -> Iterator[Finding]:
+        if not servers:
+            return
+        message = f"servers that do not run here keep their disks here: {name_some(servers)}"
+        if self.rules.leave_stopped:
+            yield warning("servers-stay", message, host.name)
+        else:
+            remedy = (
+                "Move them with `openstack server migrate` and confirm it, or delete them; or "
+                "pass `--leave-stopped`."
+            )
+            yield error("servers-stay", message, host.name, remedy=remedy)
+
+    def _route(
+        self,
+        result: Evacuation,
+        host: LiveHost,
+        guests: Mapping[Server, Domain | None],
+        others: Sequence[LiveHost],
+        free: dict[str, int],
+    ) -> None:
+        only = self.rules.only_to
+        others = [
+            each
+            for each in others
+            if each.name != host.name and (each.name in only if only else each.zone == host.zone)
+        ]
+        ruled_out = {each.name: why for each in others if (why := unfit(each, free))}
+        fit = [each for each in others if each.name not in ruled_out]
+        profiles, unread = self.run.site.profiles([host, *fit])
+        if host.name in unread:
+            result.findings.append(_unread(host, unread[host.name]))
+            return
+        ruled_out |= {name: f"Its libvirt was not read: {why}." for name, why in unread.items()}
+        fit = [each for each in fit if each.name in profiles]
+        stuck = defaultdict(list)
+        for route in routes(host, guests, fit, profiles, free, ruled_out, self.rules.accepted):
+            if route.destinations:
+                result.routes.append(route)
+            else:
+                stuck[route.why_not].append(str(route.server))
+        for why, servers in stuck.items():
+            message = f"no host is clear for {name_some(servers)}{why}"
+            remedy = "Make a host fit for them, or stop or cold-migrate them."
+            result.findings.append(error("no-destination", message, host.name, remedy=remedy))
+
+    def _move(self, host: LiveHost, route: Route, hosts: Mapping[str, LiveHost]) -> None:
+        run, server, tried = self.run, route.server, list(islice(route.destinations, _ATTEMPTS))
+        for name in tried:
+            if run.site.nova.server(server.id) != server:
+                return  # Its owner has done something to it, so it is looked at afresh.
+            run.say(f"{host.name}: migrating {server} to {name}")
+            if self._migrate(host, server, hosts[name]):
+                for note in route.destinations[name]:
+                    run.report(warning(note.kind, note.message, host.name, name))
+                return
+            run.say(f"{host.name}: Nova refused {name} for {server}")
+        raise Stop(
+            error(
+                "migration-refused",
+                f"Nova's scheduler or its checks refused {', '.join(tried)} for {server}, which "
+                "runs on where it was",
+                host.name,
+                remedy=f"{_events(server)} `novapool drain --to` names other hosts.",
+            )
+        )
+
+    def _migrate(self, host: LiveHost, server: Server, to: LiveHost) -> bool:
+        """False if Nova refused the destination before anything had moved."""
+        run, nova = self.run, self.run.site.nova
+        earlier = nova.last_migration(server.id)
+        run.before_change()
+        nova.live_migrate(server.id, to.service_name)
+
+        def under_way() -> str | None:
+            record, now = nova.last_migration(server.id), nova.server(server.id)
+            if now is None or (not now.task and now.status == "ERROR"):
+                return None
+            if record is None or (earlier and record.id == earlier.id):
+                return "Nova has not begun it"
+            return f"it is {record.status}" if now.task or record.status not in _ENDED else None
+
+        if state := run.wait(under_way, self.rules.seconds):
+            message = (
+                f"the migration of {server} has not ended in {self.rules.seconds:g} s: {state}"
+            )
+            remedy = (
+                "It goes on. Wait, or use `openstack server migration abort` or `force complete`."
+            )
+            raise Stop(error("migration-slow", message, host.name, remedy=remedy))
+        record, now = nova.last_migration(server.id), nova.server(server.id)
+        if now is None:
+            return True
+        if record and now.status in _MOVABLE:
+            if record.status == "completed" and now.host == to.service_name:
+                run.moves.append(Move(server.id, server.name, host.name, to.name))
+                return True
+            if not record.destination and now.host == server.host:
+                return False
+        ending = f"{record.status if record else 'error'}; the server is {now.status} on {now.host}"
+        message = f"the migration of {server} to {to.name} ended as {ending}"
+        raise Stop(error("migration-failed", message, host.name, remedy=_events(server)))
+
+
+def drain(drainer: Drainer, host: LiveHost) -> None:
+    """Refuses before it changes anything if it sees that it could not finish."""
+    run, site = drainer.run, drainer.run.site
+    evacuation = drainer.plan(site.again(host), site.hosts(), site.free_memory())
+    if errors_in(evacuation.findings):
+        raise Stop(*evacuation.findings)
+    if run.dry:
+        run.moves += evacuation.moves(host.name)
+        run.report(*evacuation.findings)
+        if busy := [str(each) for each in evacuation.busy]:
+            message = f"busy servers are judged once their tasks have ended: {name_some(busy)}"
+            run.report(warning("host-busy", message, host.name))
+    else:
+        drainer.empty(host, services.DRAINED)
+
+
+def undo(run: Run, host: LiveHost) -> None:
+    host = run.site.again(host)
+    if host.service and not host.service.enabled and not services.mark_of(host):
+        message = (
+            f"novapool did not disable it, so it stays so ({host.service.reason or 'no reason'})"
+        )
+        remedy = f"`openstack compute service set --enable {host.service_name} nova-compute`"
+        run.report(warning("disabled-by-others", message, host.name, remedy=remedy))
+    elif not run.dry:
+        services.put_back(run, host, services.DRAINED, services.ROLLING)
+
+
+def _is_dead(host: LiveHost) -> bool:
+    return not host.node.ready or bool(host.service and not host.service.up)
+
+
+def _immovable(host: LiveHost, running: Sequence[Server]) -> Iterator[Finding]:
+    for status in sorted({each.status for each in running}.difference(_MOVABLE)):
+        servers = name_some(str(each) for each in running if each.status == status)
+        yield error(
+            "server-immovable",
+            f"Nova live-migrates no server that is {status}, and these are running: {servers}",
+            host.name,
+            remedy="Confirm the resize, end the rescue or repair the error; or stop them.",
+        )
+
+
+def _unread(host: LiveHost, why: str) -> Finding:
+    message = f"the CPUs that the guests carry are not known: {why}"
+    return error("host-unread", message, host.name, remedy=NO_EXEC)
+
+
+def _events(server: Server) -> str:
+    return f"`openstack server event list {server.id}` leads to Nova's reason."

@@ -1,0 +1,83 @@
+import random
+from collections import Counter
+
+import pytest
+
+from novapool.cloud.operations.waves import Task, Waves, budgets
+
+LIBVIRT = frozenset({"libvirt 2"})
+
+
+def task(name, guests=0, revisions=LIBVIRT, **state):
+    """Its zone is its name's first letter."""
+    return Task(name, name[0], revisions, guests, **state)
+
+
+def rolled(tasks, limit="2", canary=None, admit=lambda task, wave: True):
+    order, left, waves = Waves(canary), list(tasks), []
+    budget = budgets(limit, (each.zone for each in tasks))
+    while wave := order.next(left, budget, admit):
+        for each in wave:
+            order.record(each)
+            left.remove(each)
+        waves.append(" ".join(each.host for each in wave))
+    return waves
+
+
+def test_a_canary_goes_alone_and_then_each_zone_uses_its_budget():
+    tasks = [task(name) for name in ("a1", "a2", "a3", "a4", "b1", "b2", "b3")]
+
+    assert rolled(tasks) == ["a1", "a2 a3 b1 b2", "a4 b3"]
+    assert rolled(tasks, "1", canary="b2") == ["b2", "a1 b1", "a2 b3", "a3", "a4"]
+
+
+def test_an_empty_canary_proves_nothing_for_guests():
+    tasks = [task("a1", 9), task("a2", 3), task("a3"), task("b1", 5), task("b2")]
+    assert rolled(tasks) == ["a3", "b2 a2", "b1 a1"]
+
+
+def test_each_daemon_set_has_its_canary():
+    tasks = [task("a1"), task("a2"), *(task(n, 0, LIBVIRT | {"gpu 7"}) for n in ("b1", "b2"))]
+    assert rolled(tasks) == ["a1", "b1", "a2 b2"]
+
+
+def test_what_an_earlier_run_left_comes_first_and_is_no_canary():
+    tasks = [task("a1"), task("a2", broken=True), task("b1", 0, frozenset(), unfinished=True)]
+    assert rolled([*tasks, task("b2")]) == ["b1", "a2", "a1 b2"]
+
+
+def test_hosts_that_are_unwell_already_keep_to_the_canary_and_the_budget():
+    tasks = [task("a1"), *(task(f"a{n}", unfinished=True) for n in (2, 3, 4, 5))]
+    assert rolled(tasks) == ["a2", "a3 a4", "a5", "a1"]
+
+
+def test_a_named_canary_that_is_busy_holds_all_others_back():
+    tasks = [task("a1"), task("a2")]
+
+    def admit(task, wave):
+        return task.host != "a1"
+
+    assert rolled(tasks, admit=admit) == ["a2"]
+    assert rolled(tasks, canary="a1", admit=admit) == []
+
+
+def test_a_percentage_rounds_down_but_never_to_nothing():
+    assert budgets("10%", "a" * 29 + "b") == {"a": 2, "b": 1}
+    for bad in ("0", "0%", "101%", "-1", "two", ""):
+        with pytest.raises(ValueError, match="neither a count"):
+            budgets(bad, "a")
+
+
+def test_any_fleet_is_rolled_once_and_within_its_budget():
+    chance = random.Random(6)
+    for _ in range(100):
+        names = [f"{chance.choice('abc')}{n}" for n in range(chance.randint(1, 30))]
+        limit = chance.randint(1, 4)
+
+        waves = [
+            w.split() for w in rolled([task(n, chance.randint(0, 2)) for n in names], str(limit))
+        ]
+
+        assert sorted(name for wave in waves for name in wave) == sorted(names)
+        assert len(waves[0]) == 1
+        assert max(max(Counter(name[0] for name in wave).values()) for wave in waves) <= limit
