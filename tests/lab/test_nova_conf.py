@@ -61,7 +61,7 @@ def prepare(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Prepare
         if secret := workload.secret:
             for name, text in secret.fill(dict.fromkeys(secret.needs, password)).items():
                 box.write(f"{layout.SECRET}/{name}", text)
-        box.keep_steps("identity", "credentials")
+        box.keep_steps("identity", "provider", "credentials")
         box.succeeds(box.phase("prepare", patience=0.1))
         box.succeeds(box.phase("start"))
         return box

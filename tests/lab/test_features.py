@@ -1,0 +1,148 @@
+"""The features in the real Nova of Zed and of the newest release: its registry and its parsers."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from novapool.fleet import fleet_from_data
+from novapool.fleet.features.feature import Context, stated
+from novapool.fleet.features.option import HostAddress, Lines
+from novapool.node import layout
+from novapool.node.pod import Pod
+from novapool.plan import build_plan, check
+from novapool.render import render_pool
+from tests.features.cases import AT_STARTUP, EVERY_FEATURE, STARTUP, Case
+from tests.features.test_control_plane import run as control_plane
+from tests.fleets import TODAY, plan_of
+from tests.lab.test_nova_conf import NOVAS, ask_nova, prepare  # noqa: F401
+
+# ruff: noqa: F811
+
+ADDRESS = "2001:db8::7"
+
+
+def every_feature(release):
+    """The stored fleet, less each setting that this release lacks."""
+    data = yaml.safe_load(EVERY_FEATURE.read_text()) | {"openstack_release": release}
+    fleet = fleet_from_data(data)
+    layers = [(data["defaults"], fleet.spec.defaults)]
+    layers += ((data["pools"][name], pool) for name, pool in fleet.spec.pools.items())
+    for written, layer in layers:
+        for key, feature in layer.set_features():
+            for (*parents, last), option in stated(feature):
+                if option.lacking(fleet.release.nova):
+                    block = written[key]
+                    for step in parents:
+                        block = block[step]
+                    del block[last]
+    return build_plan(fleet_from_data(data))
+
+
+def start_nova(release, pods):
+    result = subprocess.run(
+        [NOVAS[release](), "-I", Path(__file__).with_name("nova_startup.py")],
+        input=json.dumps(pods),
+        env={"PATH": os.defpath, "LANG": "C.UTF-8"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def pod_of(file, text, versions=None):
+    file.write_text(text)
+    versions = versions or Case._field_defaults["versions"]
+    return {"arguments": ["--config-file", str(file)], "versions": versions, "providers": None}
+
+
+def as_text(value):
+    if isinstance(value, Lines):
+        return as_text(value.values)
+    if isinstance(value, HostAddress):
+        return ADDRESS
+    if isinstance(value, dict):
+        return ",".join(f"{key}:{each}" for key, each in value.items())
+    return ",".join(map(as_text, value)) if isinstance(value, tuple | list) else str(value)
+
+
+@pytest.mark.parametrize("release", NOVAS)
+def test_every_feature_loads_and_means_what_the_fleet_file_says(prepare, release):
+    plan = every_feature(release)
+    assert [each for each in check(plan, TODAY) if each.severity == "error"] == []
+    boxes = {name: prepare(plan, name, ip=ADDRESS) for name in plan.pools}
+    for pool, answer in zip(
+        plan.pools.values(), ask_nova("read", list(boxes.values()), release), strict=True
+    ):
+        assert answer["problems"] == ["DEFAULT.config_drive_format: deprecated"]
+        values, context = answer["values"], Context(pool.settings, plan.fleet.release.nova)
+        assert values["api.vendordata_jsonfile_path"] == f"{layout.FROZEN}/vendordata.json"
+        assert values["vendordata_dynamic_auth.password"] == values["placement.password"]
+        for _, feature in pool.settings.set_features():
+            for name, value in feature.options(context).items():
+                if value not in (None, ()) and name != "api.vendordata_jsonfile_path":
+                    assert as_text(values[name]) == as_text(value), name
+
+    pods = [
+        {
+            "arguments": Pod(box.root).nova_arguments(),
+            "versions": Case._field_defaults["versions"],
+            "providers": str(box.path(layout.PROVIDERS)),
+        }
+        for box in boxes.values()
+    ]
+    parsed = dict(zip(boxes, start_nova(release, pods), strict=True))
+    assert [each["refused"] for each in parsed.values() if "refused" in each] == []
+    pinned, devices, ports = parsed["pinned"], parsed["devices"], parsed["ports"]
+    assert (pinned["dedicated"], pinned["shared"]) == ([4, 5, 6, 7, *range(9, 16)], [2, 3])
+    assert pinned["pages"] == {"0": {"2048": 512}, "1": {"1048576": 2}}
+    assert pinned["pmem"] == {"CUSTOM_PMEM_NAMESPACE_4GB": 2, "CUSTOM_PMEM_NAMESPACE_LARGE": 1}
+    assert pinned["machine_types"] == {"x86_64": "q35", "aarch64": "virt"}
+    own = pinned["providers"]["$COMPUTE_NODE"]
+    assert own["traits"]["additional"] == ["CUSTOM_NOVAPOOL_POOL_PINNED", "CUSTOM_FAST_DISK"]
+    assert own["inventories"]["additional"] == [
+        {"CUSTOM_LICENCE": {"total": 8, "reserved": 1, "max_unit": 2, "allocation_ratio": 1.5}}
+    ]
+    assert [each[:2] for each in devices["devices"]] == [["10de", "2236"], ["8086", "0953"]]
+    assert devices["devices"][0][3]["traits"] == "fast,big"
+    policy, (spec,) = devices["aliases"]["a10"]
+    assert (policy, spec["dev_type"]) == ("preferred", "type-VF")
+    assert devices["mdev_types"]["0000:85:00.0"] == "nvidia-35"
+    assert devices["mdev_classes"]["0000:86:00.0"] == "CUSTOM_BIG_GPU"
+    tags = {"physical_network": "physnet1", "trusted": "true", "remote_managed": "false"}
+    assert ports["devices"] == [["*", "*", "ens2f0", tags]]
+
+
+@pytest.mark.parametrize("release", NOVAS)
+def test_nova_refuses_exactly_what_check_says_it_would(tmp_path, release):
+    cases = {name: case for name, case in AT_STARTUP.items() if case.release == release}
+    pods = []
+    for index, case in enumerate(cases.values()):
+        plan = plan_of({}, case.settings, openstack_release=release)
+        text = render_pool(plan, "default").config_map["data"]["nova.conf"]
+        pods.append(pod_of(tmp_path / f"{index}.conf", text, case.versions))
+    answers = dict(zip(cases, start_nova(release, pods), strict=True))
+    refused = {name: answer["refused"] for name, answer in answers.items() if "refused" in answer}
+    assert refused.keys() == {name for name, case in cases.items() if case.rule == STARTUP}, refused
+
+
+@pytest.mark.parametrize("release", NOVAS)
+def test_what_the_control_plane_is_told_loads_in_nova(prepare, tmp_path, release):
+    plan = every_feature(release)
+    spec = plan.fleet.spec.model_dump(mode="json", exclude_unset=True)
+    spec["pools"]["pinned"]["isolated"] = True
+    (file := tmp_path / "fleet.yaml").write_text(json.dumps(spec))
+    boxes = [prepare(plan_of({"a": {}}), "default") for _ in range(3)]
+    for box, service in zip(boxes, ("api", "scheduler", "metadata"), strict=True):
+        box.write(layout.NOVA_CONF, control_plane(file, "--service", service).stdout)
+        box.path(f"{layout.FRAGMENTS}/address.conf").unlink()
+    api, scheduler, metadata = ask_nova("read", boxes, release)
+    assert api["problems"] == scheduler["problems"] == metadata["problems"] == []
+    assert len(api["values"]["pci.alias"]) == 2
+    assert scheduler["values"]["scheduler.enable_isolated_aggregate_filtering"] is True
+    assert metadata["values"]["api.vendordata_providers"] == ["StaticJSON", "DynamicJSON"]
