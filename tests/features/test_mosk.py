@@ -37,7 +37,9 @@ def as_chart_values(conf):
         if line.startswith("["):
             section = values[line[1:-1]] = {}
         elif name in section:
-            section[name] = {"type": "multistring", "values": [section[name], value]}
+            known = section[name]
+            known = known["values"] if isinstance(known, dict) else [known]
+            section[name] = {"type": "multistring", "values": [*known, value]}
         else:
             section[name] = value
     return values
@@ -88,7 +90,14 @@ def test_a_label_beats_the_global_values_and_raw_values_beat_features(imported):
 
 def test_consoles_and_sriov_come_from_features(imported):
     nic = {"device": "ens2f0", "num_vfs": 8, "physnet": "fast", "trusted": "true"}
-    consoles = {"nova": {"console": {"novnc": {"enabled": False}, "spice": {"enabled": True}}}}
+    consoles = {
+        "nova": {
+            "console": {
+                "novnc": {"enabled": False, "tls": {"enabled": True}},
+                "spice": {"enabled": True},
+            }
+        }
+    }
     result = imported(
         osdpl(consoles, None, {"neutron": {"sriov": {"enabled": True, "nics": [nic]}}})
     )
@@ -96,6 +105,7 @@ def test_consoles_and_sriov_come_from_features(imported):
     assert (device.devname, device.physical_network, device.trusted) == ("ens2f0", "fast", True)
     assert (result.settings().vnc.enabled, result.settings().spice.enabled) == (False, True)
     assert not result.settings("default").pci.devices
+    assert result.plan.fleet.spec.libvirt.vnc_tls
     assert "num_vfs" in result.report
 
 
@@ -117,7 +127,7 @@ def test_older_names_and_json_lists_are_read(imported):
 @pytest.mark.parametrize(
     ("raw", "key"),
     [
-        ({"pci": {"device_spec": '{"address": {"bus": "CANARY.*"}}'}}, "pci.devices"),
+        ({"pci": {"device_spec": '{"own_tag": "CANARY"}'}}, "pci.devices"),
         ({"pci": {"alias": "{CANARY"}}, "pci.aliases"),
         ({"DEFAULT": {"reserved_huge_pages": {"CANARY": []}}}, "huge_pages.reserved"),
         ({"compute": {"cpu_shared_set": "CANARY"}}, "cpu_pinning.shared"),

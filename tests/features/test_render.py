@@ -4,7 +4,7 @@ import re
 import pytest
 import yaml
 
-from novapool.fleet import load_fleet
+from novapool.fleet import FleetError, load_fleet
 from novapool.fleet.features import FEATURES, owner_of
 from novapool.fleet.features.feature import Context
 from novapool.plan import build_plan, check
@@ -40,7 +40,15 @@ def test_a_pool_overrides_a_feature_key_by_key_and_can_take_one_back():
 
 
 def test_no_feature_reaches_libvirts_pods(plan):
-    assert render_libvirt(plan) == render_libvirt(plan_of({}, openstack_release="2026.1"))
+    plain = plan_of({}, openstack_release="2026.1", libvirt={"vnc_tls": True})
+    assert render_libvirt(plan) == render_libvirt(plain)
+
+
+def test_vnc_tls_is_for_the_whole_fleet_and_needs_certificates(plan):
+    assert "vnc_tls_x509_verify = 1" in render_libvirt(plan).config_map["data"]["qemu.conf"]
+    assert "vnc" not in render_libvirt(plan_of({})).config_map["data"]["qemu.conf"]
+    with pytest.raises(FleetError, match="needs the certificates"):
+        plan_of({}, libvirt={"vnc_tls": True, "transport": "tcp-unauthenticated"})
 
 
 def test_the_pods_have_the_nodes_paths_that_the_manual_names(plan):
@@ -85,6 +93,8 @@ def test_the_manuals_examples_have_no_findings_and_it_names_every_feature():
     examples = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
     assert examples
     for example in map(yaml.safe_load, examples):
-        findings = check(plan_of({}, **example), TODAY)
-        assert not {each.rule for each in findings} - {"pool-empty", "scheduler-settings"}
+        matches = {name: pool["match"] for name, pool in example["pools"].items()}
+        hosts = {f"{name}-{n}": host(**labels) for name, labels in matches.items() for n in (1, 2)}
+        findings = check(plan_of(hosts, **example), TODAY)
+        assert [each.message for each in findings if each.severity != "info"] == []
     assert [key for key in FEATURES if f"`{key}`" not in MANUAL] == []

@@ -20,6 +20,7 @@ from nova.virt import hardware
 from nova.virt.libvirt import driver, host, utils
 
 CONF = nova.conf.CONF
+ADDRESSES = ("0000:02:10.1", "0000:02:10.2", "0000:04:10.2")
 CHECKS = (
     "_check_cpu_set_configuration",
     "_check_file_backed_memory_support",
@@ -68,6 +69,11 @@ def start(pod):
         aliases = getattr(request, "get_alias_from_config", None) or request._get_alias_from_config
         return start_driver(pod["versions"]) | {
             "devices": [[s.vendor_id, s.product_id, s.dev_name, s.tags] for s in specs],
+            "taken": [
+                a
+                for a in ADDRESSES
+                if any(s.address and s.address.match(a, None) for s in specs[2:])
+            ],
             "aliases": aliases(),
             "dedicated": sorted(hardware.get_cpu_dedicated_set() or ()),
             "shared": sorted(hardware.get_cpu_shared_set() or ()),
@@ -75,7 +81,7 @@ def start(pod):
                 node: {int(size): count for size, count in sizes.items()}
                 for node, sizes in hardware.numa_get_reserved_huge_pages().items()
             },
-            "machine_types": utils.machine_type_mappings(),
+            "machine_types": [utils.get_default_machine_type(a) for a in ("x86_64", "aarch64")],
             "providers": pod["providers"]
             and provider_config.get_provider_configs(pod["providers"]),
         }

@@ -51,7 +51,7 @@ def start_nova(release, pods):
         text=True,
         timeout=300,
     )
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0, result.stderr[-2000:]
     return json.loads(result.stdout)
 
 
@@ -102,13 +102,14 @@ def test_every_feature_loads_and_means_what_the_fleet_file_says(prepare, release
     assert (pinned["dedicated"], pinned["shared"]) == ([4, 5, 6, 7, *range(9, 16)], [2, 3])
     assert pinned["pages"] == {"0": {"2048": 512}, "1": {"1048576": 2}}
     assert pinned["pmem"] == {"CUSTOM_PMEM_NAMESPACE_4GB": 2, "CUSTOM_PMEM_NAMESPACE_LARGE": 1}
-    assert pinned["machine_types"] == {"x86_64": "q35", "aarch64": "virt"}
+    assert pinned["machine_types"] == ["q35", "virt-8.2"]
     own = pinned["providers"]["$COMPUTE_NODE"]
     assert own["traits"]["additional"] == ["CUSTOM_NOVAPOOL_POOL_PINNED", "CUSTOM_FAST_DISK"]
     assert own["inventories"]["additional"] == [
         {"CUSTOM_LICENCE": {"total": 8, "reserved": 1, "max_unit": 2, "allocation_ratio": 1.5}}
     ]
-    assert [each[:2] for each in devices["devices"]] == [["10de", "2236"], ["8086", "0953"]]
+    assert [each[:2] for each in devices["devices"][:2]] == [["10de", "2236"], ["8086", "0953"]]
+    assert devices["taken"] == ["0000:02:10.2"]
     assert devices["devices"][0][3]["traits"] == "fast,big"
     policy, (spec,) = devices["aliases"]["a10"]
     assert (policy, spec["dev_type"]) == ("preferred", "type-VF")
@@ -132,17 +133,19 @@ def test_nova_refuses_exactly_what_check_says_it_would(tmp_path, release):
 
 
 @pytest.mark.parametrize("release", NOVAS)
-def test_what_the_control_plane_is_told_loads_in_nova(prepare, tmp_path, release):
-    plan = every_feature(release)
-    spec = plan.fleet.spec.model_dump(mode="json", exclude_unset=True)
+def test_what_the_control_plane_is_told_loads_in_nova(tmp_path, release):
+    spec = every_feature(release).fleet.spec.model_dump(mode="json", exclude_unset=True)
     spec["pools"]["pinned"]["isolated"] = True
     (file := tmp_path / "fleet.yaml").write_text(json.dumps(spec))
-    boxes = [prepare(plan_of({"a": {}}), "default") for _ in range(3)]
-    for box, service in zip(boxes, ("api", "scheduler", "metadata"), strict=True):
+    boxes = []
+    for service in ("api", "scheduler", "metadata", "novncproxy"):
+        boxes.append(box := Pod(tmp_path / service))
         box.write(layout.NOVA_CONF, control_plane(file, "--service", service).stdout)
-        box.path(f"{layout.FRAGMENTS}/address.conf").unlink()
-    api, scheduler, metadata = ask_nova("read", boxes, release)
-    assert api["problems"] == scheduler["problems"] == metadata["problems"] == []
-    assert len(api["values"]["pci.alias"]) == 2
-    assert scheduler["values"]["scheduler.enable_isolated_aggregate_filtering"] is True
-    assert metadata["values"]["api.vendordata_providers"] == ["StaticJSON", "DynamicJSON"]
+        box.path(layout.FRAGMENTS).mkdir(parents=True)
+    answers = ask_nova("read", boxes, release)
+    assert [answer["problems"] for answer in answers] == [[]] * 4
+    api, scheduler, metadata, proxy = (answer["values"] for answer in answers)
+    assert len(api["pci.alias"]) == 2
+    assert scheduler["scheduler.enable_isolated_aggregate_filtering"] is True
+    assert metadata["api.vendordata_providers"] == ["StaticJSON", "DynamicJSON"]
+    assert proxy["vnc.auth_schemes"] == ["vencrypt", "none"]

@@ -1,8 +1,8 @@
 """Fleet-wide settings of the cluster, the libvirt layer and the waits of `pulumi up`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from novapool.fleet.certificates import Certificates
 from novapool.fleet.model import Image, Model, OrEmpty, dns_label, matching
@@ -42,7 +42,16 @@ class Libvirt(Model):
         "every host to anyone on its networks.",
     )
     certificates: Annotated[Certificates, OrEmpty] = Field(default_factory=Certificates)
+    vnc_tls: bool = Field(
+        False, description="Guests' VNC consoles need TLS, and a certificate of the hosts' CA."
+    )
     pod: Annotated[PodSettings, OrEmpty] = Field(default_factory=PodSettings)
+
+    @model_validator(mode="after")
+    def _vnc_tls_needs_certificates(self) -> Self:
+        if self.vnc_tls and self.transport != "tls":
+            raise ValueError("`vnc_tls` needs the certificates of `transport: tls`")
+        return self
 
 
 class Ssh(Model):

@@ -51,6 +51,8 @@ refuse_stranger() {
 
 configure() {
     mkdir -p "$root/etc/libvirt" "$root/etc/pki/CA" "$root/etc/pki/libvirt/private" "$pki"
+    # mdevctl refuses to run without them, and the node's folder hides the image's.
+    mkdir -p "$root/etc/mdevctl.d/scripts.d/callouts" "$root/etc/mdevctl.d/scripts.d/notifiers"
     cp "$here/libvirtd.conf" "$here/qemu.conf" "$root/etc/libvirt"
     # As the source of a migration libvirtd is a client, and those paths are fixed.
     ln -sf "$pki/ca-cert.pem" "$root/etc/pki/CA/cacert.pem"

@@ -94,6 +94,11 @@ def _of_fleet(plan: Plan) -> Iterator[Need]:
     if any(pool.isolated for pool in plan.pools.values()):
         option = "scheduler.enable_isolated_aggregate_filtering"
         yield Need(("scheduler",), "isolated pools", option, ("true",))
+    if spec.libvirt.vnc_tls:
+        why = "consoles with TLS, and those of guests that were started without it"
+        yield Need(("novncproxy",), why, "vnc.auth_schemes", ("vencrypt,none",))
+        files = "`[vnc] vencrypt_ca_certs`, `vencrypt_client_cert` and `vencrypt_client_key`"
+        yield Need(("novncproxy",), f"Give {files} the hosts' CA and a certificate from it.")
     if plan.zones:
         unzoned = any(host.runs_compute and not host.zone for host in plan.hosts.values())
         yield Need(

@@ -35,7 +35,7 @@ def render_libvirt(plan: Plan) -> Workload:
         image=libvirt_image(fleet),
         files={
             "libvirtd.conf": _libvirtd_conf(tls=settings.transport == "tls"),
-            "qemu.conf": _qemu_conf(),
+            "qemu.conf": _qemu_conf(vnc_tls=settings.vnc_tls),
             **{script: source(script) for script in _SCRIPTS},
         },
         prepare=_certificates(settings),
@@ -76,7 +76,7 @@ def _libvirtd_conf(*, tls: bool) -> str:
     )
 
 
-def _qemu_conf() -> str:
+def _qemu_conf(*, vnc_tls: bool) -> str:
     return _conf(
         {
             "user": "nova",
@@ -86,6 +86,7 @@ def _qemu_conf() -> str:
             "security_driver": "none",
             "default_tls_x509_cert_dir": layout.PKI,
             "default_tls_x509_verify": 1,
+            **({"vnc_tls": 1, "vnc_tls_x509_verify": 1} if vnc_tls else {}),
         }
     )
 
@@ -135,6 +136,7 @@ def _libvirtd() -> Container:
         from_node("/sys/fs/cgroup", "Directory"),
         from_node("/etc/libvirt/qemu"),
         from_node("/etc/libvirt/secrets"),
+        from_node("/etc/mdevctl.d"),
         from_node("/var/log/libvirt"),
     ]
     # No liveness probe: libvirtd is slow when its storage is, and a restart aborts migrations.

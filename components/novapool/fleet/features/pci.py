@@ -1,11 +1,12 @@
 """PCI devices for guests: passed through by a flavor's alias, or as SR-IOV and vDPA ports."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from novapool.fleet.features.feature import (
     NOVA_SERVICES,
@@ -39,10 +40,29 @@ Address = Annotated[
 Traits = Annotated[tuple[Word, ...], CommaSeparated]
 
 
+def _compiles(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"must be a regular expression: {error}") from None
+    return text
+
+
+Regex = Annotated[Text, AfterValidator(_compiles)]
+
+
+class AddressPattern(Model):
+    domain: Regex | None = Field(None, description="A regular expression for this part.")
+    bus: Regex | None = Field(None, description="Likewise.")
+    slot: Regex | None = Field(None, description="Likewise.")
+    function: Regex | None = Field(None, description="Likewise, such as `[2-7]`.")
+
+
 class Device(Model):
     vendor_id: Id | None = Field(None, description="The vendor, as `lspci -n` prints it.")
     product_id: Id | None = Field(None, description="The product, likewise.")
     address: Address | None = Field(None, description="A device, or a physical function's VFs.")
+    address_pattern: AddressPattern | None = Field(None, description="Instead of `address`.")
     devname: Word | None = Field(None, description="A physical function's interface, for its VFs.")
     physical_network: Text | None = Field(None, description="Offer them as Neutron ports on this.")
     trusted: bool | None = Field(None, description="Offer the VFs as trusted ones.")
@@ -52,6 +72,12 @@ class Device(Model):
     managed: bool | None = setting(None, "libvirt swaps the device's driver.", since=31)
     live_migratable: bool | None = setting(None, "Its VFIO driver can migrate.", since=31)
     one_time_use: bool | None = setting(None, "Reserve it after each guest.", since=32)
+
+    @model_validator(mode="after")
+    def _one_address(self) -> Self:
+        if self.address and self.address_pattern:
+            raise ValueError("give `address` or `address_pattern`, not both")
+        return self
 
 
 class Alias(Model):
@@ -70,12 +96,17 @@ class Alias(Model):
 
 
 def _write(entries: Iterable[Device | Alias]) -> Lines:
-    def text(value: object) -> str:
+    def text(value: object) -> object:
+        if isinstance(value, AddressPattern):
+            return {part: pattern for part, pattern in value if pattern}
         if isinstance(value, tuple):
             return ",".join(value)
         return json.dumps(value) if isinstance(value, bool) else str(value)
 
-    specs = ({k: text(v) for k, v in each if v not in (None, ())} for each in entries)
+    specs = (
+        {k.removesuffix("_pattern"): text(v) for k, v in each if v not in (None, ())}
+        for each in entries
+    )
     return Lines(tuple(map(json.dumps, specs)))
 
 
@@ -89,6 +120,9 @@ def _read(raw: Any) -> list[Any]:
 
 def _devices(mosk: Mosk) -> Any:
     devices = _read(mosk.option("pci.device_spec", "pci.passthrough_whitelist"))
+    for device in devices:
+        if isinstance(device.get("address"), dict):
+            device["address_pattern"] = device.pop("address")
     if not devices and str(mosk.feature("neutron.sriov.enabled")).lower() in ("true", "yes", "on"):
         keys = {"device": "devname", "physnet": "physical_network", "trusted": "trusted"}
         for nic in as_list(mosk.feature("neutron.sriov.nics")):
@@ -145,7 +179,8 @@ class Pci(Feature):
             )
 
     def _device_conflicts(self, device: Device) -> Iterator[Conflict]:
-        if device.address and device.devname:
+        address = device.address or device.address_pattern
+        if address and device.devname:
             yield refused("devices", "a device has both `address` and `devname`", "Keep one.")
         if device.devname and self.report_in_placement:
             message = "`devname` cannot stand beside `report_in_placement`"
@@ -153,7 +188,7 @@ class Pci(Feature):
         if device.one_time_use and not self.report_in_placement:
             message = "`one_time_use` needs devices to be tracked in Placement"
             yield refused("devices", message, "Set `report_in_placement: true`.")
-        if not (device.address or device.devname or device.vendor_id or device.product_id):
+        if not (address or device.devname or device.vendor_id or device.product_id):
             message = "an entry selects nothing, so guests may get any device of the host"
             yield futile("devices", message, "Give its ids, `address` or `devname`.")
 

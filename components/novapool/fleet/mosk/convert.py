@@ -52,6 +52,7 @@ def convert(deployment: Path, inventory: Path, given: Given) -> Conversion:
     _note_fleet_wide(spec, layers)
     with suppress(ValueError):  # A bad --release is reported below.
         add_raw_conf(spec, layers, find_release(release))
+    vnc_tls = spec.flag("features", "nova", "console", "novnc", "tls", "enabled")
     spec.note_unread()
     matched = {key for pool in layers.pools.values() for key in pool["match"]}
     hosts = {}
@@ -68,6 +69,7 @@ def convert(deployment: Path, inventory: Path, given: Given) -> Conversion:
         "openstack_release": release,
         "defaults": layers.defaults,
         "pools": layers.pools,
+        **({"libvirt": {"vnc_tls": True}} if vnc_tls else {}),
     }
     # All that came from the files is checked by now, so what fails here is in `given`.
     validate(FleetFile, {**settings, "hosts": {}}, lambda _: Location("options"))

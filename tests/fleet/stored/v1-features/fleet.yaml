@@ -47,7 +47,7 @@ pools:
     vpmem: {namespaces: [{label: 4GB, names: [ns0, ns1]}, {label: LARGE, names: ns2}]}
     vtpm: {enabled: true, user: daemon, group: daemon, secret_security: [user, host]}
     sev: {available: true, max_guests: 15}
-    emulation: {machine_types: [aarch64=virt]}
+    emulation: {machine_types: [aarch64=virt-8.2]}
     provider:
       traits: [CUSTOM_FAST_DISK]
       resources: [{name: CUSTOM_LICENCE, total: 8, reserved: 1, max_unit: 2, allocation_ratio: 1.5}]
@@ -65,6 +65,7 @@ pools:
           managed: false
           live_migratable: true
         - {vendor_id: "8086", product_id: "0953", one_time_use: true}
+        - address_pattern: {domain: ".*", bus: "0[2-3]$", slot: "\\d+", function: "[2-7]"}
       aliases:
         - name: a10
           vendor_id: 10de
@@ -88,6 +89,7 @@ pools:
       devices: {devname: ens2f0, physical_network: physnet1, trusted: true, remote_managed: false}
 hosts:
   cmp-1:
+libvirt: {vnc_tls: true}
 control_plane:
   message_bus: {hosts: [bus.example.net]}
   cells:
