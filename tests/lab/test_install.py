@@ -71,4 +71,5 @@ def test_an_installed_package_checks_and_deploys(new_stack, venv, tmp_path, rout
     assert stack.live.aggregates()["pool-default"] == [f"{route}-1"]
     state = stack.pulumi("stack", "export")
     assert stack.environment["OS_PASSWORD"] not in state
+    assert stack.environment["KUBECONFIG"] not in state
     stack.destroy()

@@ -15,9 +15,13 @@ _CONFIDENTIAL = ("password", "application_credential_secret")
 def kubernetes_provider(
     name: str, connection: KubernetesConnection, opts: pulumi.ResourceOptions | None = None
 ) -> k8s.Provider:
+    # A plain None would save this machine's KUBECONFIG path in the state, for others' refreshes.
+    ambient: pulumi.Output[Any] = pulumi.Output.from_input(None)
     return k8s.Provider(
         name,
-        kubeconfig=pulumi.Output.secret(connection.kubeconfig) if connection.kubeconfig else None,
+        kubeconfig=pulumi.Output.secret(connection.kubeconfig)
+        if connection.kubeconfig
+        else ambient,
         context=connection.context,
         # Without a constant identity, a new API address would replace every DaemonSet.
         cluster_identifier=name,
