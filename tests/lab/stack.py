@@ -4,9 +4,11 @@ import itertools
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import yaml
 
@@ -78,7 +80,7 @@ class Stack:
         try:
             output, _ = process.communicate(timeout=self.seconds)
         except BaseException:
-            os.killpg(process.pid, 9)
+            kill(process)
             raise
         assert (process.returncode == 0) is succeeds, output.rpartition("Diagnostics:")[2]
         assert "Traceback" not in output, output
@@ -108,6 +110,14 @@ class Stack:
 
     def destroy(self):
         return self.pulumi("destroy", "--yes", "--skip-preview")
+
+
+def kill(process):
+    """Pulumi's plugins have process groups of their own, and would outlive it."""
+    for pid in (process.pid, *(int(each.name) for each in Path("/proc").glob("[0-9]*"))):
+        with suppress(ProcessLookupError):
+            if os.getsid(pid) == process.pid:
+                os.kill(pid, signal.SIGKILL)
 
 
 def reported(output, rule):

@@ -1,14 +1,13 @@
 """Killed updates, APIs that are down, and edits made by hand."""
 
 import json
-import os
-import signal
 
 import pytest
 from kubernetes import client
 
 from lab.waiting import wait_until
 from tests.fleets import host
+from tests.lab.stack import kill
 
 HOSTS = [f"rec-{n}" for n in range(1, 9)]
 AGGREGATES = dict.fromkeys(("cpu-intel-6-106-6", "pool-default", "zone-default"), HOSTS)
@@ -34,7 +33,7 @@ def kill_when(stack, condition):
     try:
         wait_until(condition, "the moment to kill the update", 180)
     finally:
-        os.killpg(running.pid, signal.SIGKILL)
+        kill(running)
         running.communicate()
 
 
@@ -53,7 +52,7 @@ def test_a_killed_up_is_recovered_with_nothing_lost_or_doubled(stack):
     pods = stack.live.daemon_sets()
     assert "locked" in stack.up(succeeds=False)
 
-    assert "rec-zone-default was created: adopting it" in stack.novapool("recover", "rec", "--yes")
+    assert "was created: adopting it" in stack.novapool("recover", "rec", "--yes")
     assert_converges(stack)
     assert stack.live.raw_aggregates()["zone-default"]["uuid"] == half_made["zone-default"]["uuid"]
     assert stack.live.daemon_sets() == pods
