@@ -34,6 +34,7 @@ lint: $(INSTALLED) ## Check style, types and import rules
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
 	$(VENV)/mypy policy .github/scripts
+	$(VENV)/mypy package
 	$(VENV)/lint-imports
 
 bench: $(INSTALLED) ## Run the benchmarks

@@ -19,6 +19,7 @@ from novapool.cli import (
     explain,
     impact,
     import_mosk,
+    init,
     preview,
     recover,
     render,
@@ -36,6 +37,7 @@ app = typer.Typer(
     # Typer's own tracebacks can show local variables.
     pretty_exceptions_enable=False,
 )
+app.command("init")(init.init)
 app.command("check")(check.check)
 app.command("render")(render.render)
 app.command("cpu")(cpu.cpu)

@@ -17,7 +17,7 @@ def args_from_config(config: pulumi.Config) -> ComputeFleetArgs:
     if not fleet:
         stop(["the stack names no fleet file: run `pulumi config set fleet PATH`"])
     try:
-        kubernetes, openstack = connections_from(_provider_setting)
+        kubernetes, openstack = connections_from(provider_setting)
     except ValueError as error:
         stop([error])
     return ComputeFleetArgs(
@@ -59,7 +59,7 @@ def _secret(config: pulumi.Config, name: str) -> str | None:
     return value
 
 
-def _provider_setting(key: str) -> str | None:
+def provider_setting(key: str) -> str | None:
     provider, _, name = key.partition(":")
     config = pulumi.Config(provider)
     confidential = name in ("password", "applicationCredentialSecret")

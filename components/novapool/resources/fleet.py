@@ -45,6 +45,8 @@ class ComputeFleet(pulumi.ComponentResource):
     pools: Mapping[str, ComputePool]
     """Empty for a fleet of aggregates only, which has no `nodes` or `libvirt` either."""
     aggregates: HostAggregates
+    concluded: pulumi.Output[None]
+    """Resolves once the pods are ready and Nova agrees, and fails otherwise."""
     outputs: Mapping[str, pulumi.Input[Any]]
     """A summary for `pulumi.export`, whose size does not grow with the hosts."""
 
@@ -85,7 +87,7 @@ class ComputeFleet(pulumi.ComponentResource):
             {}
         )
         # Together, so that one stalled pool neither hides another nor cuts the aggregates short.
-        conclude(*(each.outcome for each in workloads), self.aggregates.outcome)
+        self.concluded = conclude(*(each.outcome for each in workloads), self.aggregates.outcome)
 
         self.outputs = {
             "namespace": self.nodes.namespace if deployment.has_pods else None,
