@@ -2,21 +2,17 @@
 
 import base64
 import json
-import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from lab.tools.python import uv, uv_environment
 from novapool.resources.package_schema import camel
 from tests.fleets import ROOT, host
-from tests.lab.stack import SECRETS, reported
+from tests.lab.stack import SECRETS, kill, reported
 
 pytestmark = pytest.mark.engine
 
@@ -32,11 +28,7 @@ def run(stack, *arguments, succeeds=True):
     try:
         output, _ = process.communicate(timeout=stack.seconds)
     finally:
-        # Each plugin has a process group of its own, in the session that `start` made.
-        for pid in (int(each.name) for each in Path("/proc").glob("[0-9]*")):
-            with suppress(ProcessLookupError):
-                if os.getsid(pid) == process.pid:
-                    os.kill(pid, signal.SIGKILL)
+        kill(process)
     assert (process.returncode == 0) is succeeds, output
     assert "novapool/resources" not in output, output
     return output

@@ -17,6 +17,7 @@ RESERVED_PATHS = (
     "/etc/libvirt/secrets",
     "/etc/lvm",
     "/etc/machine-id",
+    "/etc/mdevctl.d",
     "/etc/novapool",
     "/etc/sudoers.d",
     "/lib/modules",
