@@ -51,7 +51,7 @@ def from_node(
     propagation: Propagation | None = None,
 ) -> Mount:
     """A path of the node, at the same place in the container."""
-    name = path.strip("/").replace("/", "-")
+    name = path.strip("/").replace("/", "-").replace(".", "-")
     return Mount(name, path, "hostPath", {"path": path, "type": path_type}, read_only, propagation)
 
 
