@@ -100,9 +100,8 @@ Uuid = Annotated[
     matching(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}", "a UUID"),
     AfterValidator(str.lower),
 ]
-Url = Annotated[
-    str, matching(r"https?://[^\s/@]+(/\S*)?", "an http or https URL without credentials")
-]
+AFTER_SCHEME = r"://[^\s\x00/@]+(/[^\s\x00]*)?"
+Url = Annotated[str, matching(f"https?{AFTER_SCHEME}", "an http or https URL without credentials")]
 Endpoint = Annotated[
     str,
     matching(

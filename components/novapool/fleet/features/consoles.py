@@ -15,7 +15,7 @@ from novapool.fleet.features.feature import (
     futile,
 )
 from novapool.fleet.features.option import HostAddress, Mosk, Values, setting
-from novapool.fleet.model import Url, matching
+from novapool.fleet.model import AFTER_SCHEME, Url, matching
 
 _ENABLED = "Let the proxy reach it, on `live_migration_interface`."
 _PROXY_URL = "The proxy, as users' browsers reach it."
@@ -98,7 +98,7 @@ class Spice(Console):
     agent: bool | None = setting("spice.agent_enabled", "Add the guest agent's channel.")
 
 
-WebSocketUrl = Annotated[str, matching(r"wss?://[^\s/@]+(/\S*)?", "a ws or wss URL")]
+WebSocketUrl = Annotated[str, matching(f"wss?{AFTER_SCHEME}", "a ws or wss URL")]
 PortRange = Annotated[
     str, matching(r"[0-9]{1,5}:[0-9]{1,5}", "FIRST:LAST ports"), AfterValidator(_rising)
 ]

@@ -8,7 +8,7 @@ from pydantic import AfterValidator
 
 from novapool.fleet.features.feature import Context, Feature, Need
 from novapool.fleet.features.option import File, Mosk, Values, setting
-from novapool.fleet.model import CommaSeparated, matching
+from novapool.fleet.model import AFTER_SCHEME, CommaSeparated, matching
 
 _PROVIDERS = "api.vendordata_providers"
 _TARGETS = "api.vendordata_dynamic_targets"
@@ -31,7 +31,7 @@ def _targets(mosk: Mosk) -> Any:
 
 
 Target = Annotated[
-    str, matching(r"[A-Za-z0-9_.-]+@https?://[^\s/@]+(/\S*)?", "NAME@URL, without credentials")
+    str, matching(f"[A-Za-z0-9_.-]+@https?{AFTER_SCHEME}", "NAME@URL, without credentials")
 ]
 
 
