@@ -1,5 +1,7 @@
 """The three shipped stacks, from `up` to `destroy`."""
 
+import json
+
 import pytest
 
 from tests.lab.stack import SECRETS
@@ -81,6 +83,8 @@ def test_a_stack_deploys_settles_and_leaves_nothing(new_stack, name):
     }
     assert live.zones() == expected["zone"]
     assert live.flavors()
+    needs = json.loads(stack.pulumi("stack", "output", "control_plane", "--json"))
+    assert "discover_hosts_in_cells_interval" in [each["option"] for each in needs["scheduler"]]
     assert stack.changes("--refresh=false") == []
     assert stack.changes() == []
 
