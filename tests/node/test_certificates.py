@@ -114,6 +114,22 @@ def test_an_unsound_renewal_is_not_installed_and_the_next_one_is(libvirt, reason
     assert "server-update-tls libvirtd" in libvirt.read(f"{layout.WORK}/reloads")
 
 
+def test_a_secret_is_followed_when_the_kubelet_swaps_its_folder(libvirt):
+    volume = libvirt.path(layout.CERTIFICATES)
+    versions = {"..1": CA.files(name="node-2"), "..2": CA.files(name="node-2")}
+    for version, files in versions.items():
+        supply(libvirt, files, f"{layout.CERTIFICATES}/{version}")
+    for name in versions["..1"]:
+        (volume / name).symlink_to(f"..data/{name}")
+    (volume / "..data").symlink_to("..1")
+    watch(libvirt)("has loaded")
+
+    (volume / "..next").symlink_to("..2")
+    (volume / "..next").replace(volume / "..data")
+
+    wait_until(lambda: installed(libvirt) == versions["..2"]["node-2.crt"])
+
+
 def test_a_reload_is_tried_until_it_works(libvirt):
     libvirt.program("virt-admin", '[ -e up ] || { echo "no socket"; exit 1; }')
     supply(libvirt, CA.files())
