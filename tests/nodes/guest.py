@@ -52,14 +52,14 @@ class Guest:
         answer = self._act({"os-getConsoleOutput": {}})
         return answer.json()["output"] if answer.ok else ""
 
-    def assert_never_restarted(self):
+    def assert_never_restarted(self, statuses=("ACTIVE",)):
         """It counts on from now, under its first boot id, and its disk keeps what it writes."""
         start = eventually(self._ticks, "the guest's console")[-1]
         ticks = eventually(lambda: (t := self._ticks()) and t[-1] != start and t, "a new line")
         assert {tick.boot for tick in ticks} == {self.last.boot}
         assert ticks[-1].count > self.last.count
         assert [tick for tick in ticks if tick.disk != str(tick.count - 1)] == []
-        assert self.server["status"] == "ACTIVE"
+        assert self.server["status"] in statuses
         self.last = ticks[-1]
 
     def migrations(self):
@@ -79,7 +79,8 @@ class Guest:
 
         moved = eventually(outcome, f"the migration to {host} to end") == "completed"
         assert self.host == (host if moved else source)
-        self.assert_never_restarted()
+        # Where the refusal is libvirt's, Nova marks the server as failed although it runs on.
+        self.assert_never_restarted(("ACTIVE",) if moved else ("ACTIVE", "ERROR"))
         return moved
 
     def live_migrate(self, host):

@@ -6,9 +6,10 @@ SECONDS = 900
 
 
 def eventually(condition, what):
-    """The condition's first true value. Asks once a second: each answer costs the nodes time."""
-    deadline = time.monotonic() + SECONDS
+    """The condition's first true value. Each answer costs the nodes time, so it asks ever less."""
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up after {SECONDS} s of waiting for {what}"
-        time.sleep(1)
+        waited = time.monotonic() - start
+        assert waited < SECONDS, f"gave up after {SECONDS} s of waiting for {what}"
+        time.sleep(min(1 + waited / 8, 10))
     return value
