@@ -1,6 +1,9 @@
 PYTHON ?= python3
 TIER ?= b c
+# Each worker has a lab of its own. A file's tests share a stack, so they stay together.
+WORKERS ?= 2
 VENV := .venv/bin
+PYTEST := $(VENV)/python -m pytest --numprocesses $(WORKERS) --dist loadfile
 INSTALLED := .venv/.installed
 UV := $(PYTHON) -m lab.tools.uv
 LOCK := $(UV) pip compile --quiet --python-version 3.11 --no-header --no-annotate
@@ -17,14 +20,14 @@ demo-stop: $(INSTALLED) ## Stop the demo's lab
 	@$(VENV)/python -m lab down
 
 test: setup ## Run all tests
-	$(VENV)/python -m pytest
+	$(PYTEST)
 
 test-quick: $(INSTALLED) ## Run the tests that need no lab and no browser
-	$(VENV)/python -m pytest -m "not browser and not lab"
+	$(PYTEST) -m "not browser and not lab"
 
 test-current-engine: $(INSTALLED) ## Repeat the engine tests on the current Pulumi engine
 	$(VENV)/python -m lab setup --engine current
-	LAB_ENGINE=current $(VENV)/python -m pytest -m engine
+	LAB_ENGINE=current $(PYTEST) -m engine
 
 test-nodes: setup-nodes ## Run the pods and real guests on two nodes, as root (TIER=b or c: one tier; SLOW=no: fewer tests)
 	$(VENV)/python -m pytest -v $(if $(filter no,$(SLOW)),-m "not slow") $(addprefix tests/nodes/,$(TIER))
