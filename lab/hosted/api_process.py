@@ -5,7 +5,7 @@ import sys
 import threading
 
 from lab.hosted.listener import Listener
-from lab.hosted.locking import queue_transactions
+from lab.hosted.locking import one_at_a_time, queue_transactions
 
 
 def main() -> None:
@@ -13,7 +13,8 @@ def main() -> None:
     del sys.argv[1:]  # the applications parse it when they are imported
     if service == "placement":
         queue_transactions()
-    Listener(int(port), importlib.import_module(f"{service}.wsgi.api").application).open()
+    application = importlib.import_module(f"{service}.wsgi.api").application
+    Listener(int(port), one_at_a_time(application) if service == "keystone" else application).open()
     threading.Event().wait()
 
 

@@ -1,5 +1,9 @@
 """Lets services that were written for MySQL take parallel requests on SQLite."""
 
+import threading
+from collections.abc import Iterable
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
 from sqlalchemy import event
 from sqlalchemy.engine import Engine
 
@@ -17,3 +21,14 @@ def _lock_at_begin(
     _connection: object, _cursor: object, statement: str, parameters: object, *_rest: object
 ) -> tuple[str, object]:
     return "BEGIN IMMEDIATE" if statement == "BEGIN" else statement, parameters
+
+
+def one_at_a_time(application: WSGIApplication) -> WSGIApplication:
+    """Queue whole requests, which is safe for a service that calls no other."""
+    turn = threading.Lock()
+
+    def serve(environment: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
+        with turn:
+            return application(environment, start)
+
+    return serve
