@@ -15,7 +15,7 @@ from lab.waiting import wait_until
 from novapool.cli.main import app
 from novapool.cloud import libvirt_pods
 from novapool.cloud.cluster import Cluster
-from novapool.cloud.connections import KubernetesConnection
+from novapool.cloud.connections import KubernetesConnection, OpenStackConnection
 from novapool.cloud.discovery import readings
 from novapool.cloud.operations import lock
 from novapool.cloud.operations.nova_admin import NovaAdmin
@@ -144,6 +144,9 @@ def test_an_empty_cluster_is_deployed_in_two_rounds(operator, lab):
     stack.up()
     assert list(operator.live.zones().values()) == [list(HOSTS)]
     assert operator.run("status")["findings"] == []
+    with lab.pause("nova"):
+        found = operator.run("discover")
+    assert (list(found["rules"]), found["changed"]) == (["nova-unread"], {})
     # As the stack connects, in a process of its own, which gets no answer from any pod.
     output = stack.novapool("discover", "--stack", "ops")
     assert "they keep their old facts" in output
@@ -228,6 +231,17 @@ def test_drain_does_not_overrule_the_scheduler(operator, server):
         assert operator.host_of(tied) == "ops-4"
 
 
+@pytest.mark.parametrize("key", ["hypervisors", "migrations"])
+def test_every_page_of_novas_lists_is_read(operator, key):
+    nova = NovaAdmin(OpenStackConnection())
+    path = {"hypervisors": "/os-hypervisors/detail", "migrations": "/os-migrations"}[key]
+    whole = [each["id"] for each in nova._listed(path, key)]
+
+    assert len(whole) > 2
+    pages = nova._listed(path, key, limit=str(len(whole) // 2))
+    assert sorted(each["id"] for each in pages) == sorted(whole)
+
+
 def test_drain_serves_the_guard_although_the_file_has_changed(operator, server):
     stack = operator.stack
     defaults = stack.data["defaults"] | {"images": {"backend": "lvm"}}
@@ -237,6 +251,26 @@ def test_drain_serves_the_guard_although_the_file_has_changed(operator, server):
         operator.run("drain", "ops-1", "--to", "ops-2")
 
     assert operator.host_of(server) == "ops-2"
+
+
+def test_a_host_whose_pods_are_someone_elses_takes_guests_and_is_not_rolled(operator, server, lab):
+    stack = operator.stack
+    lab.add_nodes(["ops-helm"])
+    lab.register_computes(["ops-helm"])
+    (zone,) = (a for a in operator.live.raw_aggregates().values() if a["availability_zone"])
+    operator.compute.add_host_to_aggregate(zone["id"], "ops-helm")
+    hosts = {name: example() for name in (*HOSTS, "ops-helm")}
+
+    with edited(stack, hosts=hosts, manage_pods=HOSTS):
+        assert (
+            "no libvirt pod" in operator.text("drain", "ops-1", "--to", "ops-helm", code=1).stdout
+        )
+        operator.run("drain", "ops-1", "--to", "ops-helm", "--no-exec")
+        assert operator.host_of(server) == "ops-helm"
+        assert operator.run("rollout", "--host", "ops-helm")["waves"] == []
+        operator.run("drain", "ops-helm", "--no-exec")
+
+    operator.compute.remove_host_from_aggregate(zone["id"], "ops-helm")
 
 
 @contextmanager

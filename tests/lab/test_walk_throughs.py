@@ -16,7 +16,7 @@ def stack(tmp_path_factory):
     try:
         secrets = dict.fromkeys(("ceph_key", "cinder_ceph_key", "neutron_password"), "c2VjcmV0")
         stack = Stack(lab, tmp_path_factory.mktemp("jobs"), "prod").init(SECRETS | secrets)
-        stack.provide_hosts().up()
+        stack.provide_hosts(record_only=False).up()
         commit_project(stack.folder, stack.environment)
         yield stack
     finally:
@@ -28,6 +28,6 @@ def test_a_walk_through_works_after_the_others(stack, page):
     for command in follow(page, stack.folder):
         extra = "--no-exec" if re.match("novapool (drain|rollout|status)", command.line) else ""
         if command.line.startswith("pulumi up"):
-            stack.provide_hosts()
+            stack.provide_hosts(record_only=False)
             extra = "--skip-preview"
         command.run(stack.folder, stack.environment, extra)
