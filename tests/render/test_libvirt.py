@@ -1,6 +1,8 @@
 """The libvirt workload keeps guests alive and its port closed to strangers."""
 
-from novapool.render import render_libvirt
+import re
+
+from novapool.render import render_fleet, render_libvirt
 from tests.render.fleets import EVERYTHING, SMALL, plan_of, pod_spec
 
 
@@ -21,6 +23,15 @@ def test_plain_tcp_still_gives_qemu_the_certificates() -> None:
 def test_libvirtd_sees_neither_other_nodes_keys_nor_the_changing_config_map() -> None:
     container = pod_spec(render_libvirt(plan_of(EVERYTHING)))["containers"][0]
     assert not {"certificates", "config-map"} & {m["name"] for m in container["volumeMounts"]}
+
+
+def test_every_volume_has_a_name_that_kubernetes_takes() -> None:
+    daemon_sets = [
+        each for each in render_fleet(plan_of(EVERYTHING)) if each["kind"] == "DaemonSet"
+    ]
+    names = {v["name"] for each in daemon_sets for v in each["spec"]["template"]["spec"]["volumes"]}
+    assert "etc-mdevctl-d" in names
+    assert [name for name in names if not re.fullmatch("[a-z0-9-]{1,63}", name)] == []
 
 
 def test_guests_can_outlive_the_pod() -> None:

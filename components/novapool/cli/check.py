@@ -59,12 +59,11 @@ def _print_summary(plan: "Plan") -> None:
     rows = []
     for pool in plan.pools.values():
         hosts = [plan.hosts[name] for name in pool.hosts]
-        guest = pool.guest
         rows.append(
             (
                 pool.name,
                 len(hosts),
-                " ".join([",".join(guest.models) or guest.mode, *guest.extra_flags]),
+                str(pool.guest),
                 pool.settings.images.kind,
                 pool.settings.live_migration_interface or "-",
                 name_some(sorted({host.group for host in hosts if host.group}), 3) or "-",

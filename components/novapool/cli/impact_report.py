@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from novapool.cli.blocks import Item, Report, Section
 from novapool.cli.output import count, tally
 from novapool.impact.compare import Impact
-from novapool.impact.hazards import describe_guest
 from novapool.impact.hosts import Effect, Move
 from novapool.impact.paths import OldGuests, PathChange
 from novapool.plan import Finding, Plan, Severity
@@ -120,11 +119,11 @@ def _conf(impact: Impact) -> Iterator[Item]:
 
 
 def _old_guests(plan: Plan, guests: OldGuests) -> Item:
-    kept = f"`{describe_guest(guests.old)}`"
+    kept = f"`{guests.old}`"
     if guests.old == guests.new:
         text = f"keep the CPU that {kept} gave them before the change"
     else:
-        text = f"keep {kept}; after a hard reboot they get `{describe_guest(guests.new)}`"
+        text = f"keep {kept}; after a hard reboot they get `{guests.new}`"
     details = [f"they can still go to {_hosts(plan, guests.destinations)}"]
     if guests.closed:
         details.append(f"unlike new guests, they cannot go to {_hosts(plan, guests.closed)}")

@@ -46,8 +46,7 @@ class Impact:
             "other_changes": [each._asdict() for each in self.others],
             "paths": {"lost": list(map(vars, self.lost)), "gained": list(map(vars, self.gained))},
             "old_guests": [
-                vars(each)
-                | {key: hazards.describe_guest(getattr(each, key)) for key in ("old", "new")}
+                vars(each) | {key: str(getattr(each, key)) for key in ("old", "new")}
                 for each in self.old_guests
             ],
         }

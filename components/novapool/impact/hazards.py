@@ -32,10 +32,6 @@ class Change:
         return [now.name for was, now in host_pairs(self.old, self.new) if was and now]
 
 
-def describe_guest(guest: GuestCpu) -> str:
-    return " ".join([",".join(guest.models) or guest.mode, *guest.extra_flags])
-
-
 @rule("cpu-flag-lost", remedy=_SAFE_ORDER.format(masks="`-FLAG`"))
 def lost_flags(change: Change) -> Iterator[Finding]:
     """A kernel or microcode patch can take a flag from a host. A running guest that has the flag
@@ -82,7 +78,7 @@ def unlisted_guests(change: Change) -> Iterator[Finding]:
         if guest.extra_flags:
             entry += f", cpu_extra_flags: [{', '.join(guest.extra_flags)}]"
         yield warning(
-            f"running guests keep {describe_guest(guest)} until a hard reboot",
+            f"running guests keep {guest} until a hard reboot",
             change.new.locate_setting(change.new.hosts[min(hosts)].pool, "vcpu_type"),
             hosts,
             remedy=f"Until then, add `earlier: [{{{entry}}}]` to the pool, so that verdicts "
