@@ -1,11 +1,14 @@
-"""`discover` and `status` on real libvirt pods, with a real guest."""
+"""`discover`, `status` and `rollout` on real libvirt pods, with a real guest."""
 
 import json
 import os
+import signal
 
 import yaml
 
+from lab.nodes.image import LIBVIRT_NEXT
 from novapool.fleet import load_fleet
+from tests.nodes.patience import eventually
 
 NODES = ["node-1", "node-2"]
 
@@ -14,6 +17,10 @@ def report(site, *arguments):
     done = site.novapool(*arguments, site.fleet_file, "--json")
     assert done.returncode == 0, done.stdout + done.stderr
     return json.loads(done.stdout)
+
+
+def hosts_under(found, rule):
+    return [host for each in found["findings"] if each["rule"] == rule for host in each["hosts"]]
 
 
 def test_discover_writes_what_libvirt_says(site, tmp_path):
@@ -44,3 +51,47 @@ def test_discover_writes_what_libvirt_says(site, tmp_path):
         status = report(site, "status")
     assert status["stale"] == {}
     assert [each["server"] for each in status["older_guests"]] == [guest.id]
+
+
+def test_a_guest_outlives_a_draining_rollout_that_is_killed_and_resumed(site):
+    site.deploy()
+
+    with site.guest("node-1") as guest:
+        site.deploy(kubernetes={"images": {"libvirt": LIBVIRT_NEXT}})
+
+        first = site.start("rollout", "--drain", site.fleet_file, program=("novapool",))
+        try:
+            eventually(lambda: first.poll() is not None or guest.migrations(), "the migration")
+            assert first.poll() is None, first.communicate()[0]
+        finally:
+            if first.poll() is None:
+                os.killpg(first.pid, signal.SIGKILL)
+                first.communicate()
+
+        status = report(site, "status")
+        assert status["outdated"]["libvirt"] == ["node-1"]
+        assert hosts_under(status, "rollout-unfinished") == ["node-1"]
+        assert status["older_guests"] == []
+
+        assert report(site, "rollout", "--drain")["done"] == ["node-1"]
+
+        assert guest.host == "node-2"
+        assert [each["status"] for each in guest.migrations()] == ["completed"]
+        guest.assert_never_restarted()
+        assert images(site) == [LIBVIRT_NEXT] * 2
+        for node in NODES:
+            site.wait_until_enabled(node)
+
+        # Back to the first image, with the guest left where it is.
+        site.deploy()
+        assert report(site, "rollout")["waves"] == [["node-1"], ["node-2"]]
+        assert LIBVIRT_NEXT not in images(site)
+        guest.assert_never_restarted()
+
+        assert report(site, "drain", "node-2")["moves"][0]["destination"] == "node-1"
+        assert report(site, "drain", "node-2", "--undo")["service"] == "enabled"
+        guest.assert_never_restarted()
+
+
+def images(site):
+    return [site.pods(node, "libvirt")[0]["spec"]["containers"][0]["image"] for node in NODES]
