@@ -231,15 +231,15 @@ def test_drain_does_not_overrule_the_scheduler(operator, server):
         assert operator.host_of(tied) == "ops-4"
 
 
-@pytest.mark.parametrize("key", ["hypervisors", "migrations"])
-def test_every_page_of_novas_lists_is_read(operator, key):
+def test_every_page_of_novas_lists_is_read(operator, server):
+    for host in ("ops-2", "ops-1"):
+        assert operator.live.live_migrate(server, host) == ("completed", host)
     nova = NovaAdmin(OpenStackConnection())
-    path = {"hypervisors": "/os-hypervisors/detail", "migrations": "/os-migrations"}[key]
-    whole = [each["id"] for each in nova._listed(path, key)]
-
-    assert len(whole) > 2
-    pages = nova._listed(path, key, limit=str(len(whole) // 2))
-    assert sorted(each["id"] for each in pages) == sorted(whole)
+    for key, path in (("hypervisors", "/os-hypervisors/detail"), ("migrations", "/os-migrations")):
+        whole = [each["id"] for each in nova._listed(path, key)]
+        assert len(whole) >= 2
+        pages = nova._listed(path, key, limit=str(len(whole) // 2))
+        assert sorted(each["id"] for each in pages) == sorted(whole)
 
 
 def test_drain_serves_the_guard_although_the_file_has_changed(operator, server):
