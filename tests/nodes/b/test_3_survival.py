@@ -22,6 +22,7 @@ def test_a_guest_outlives_its_libvirt_pod_and_still_migrates(site, options):
         migrate_over(site, guest, "node-1", "eth1")
 
 
+@pytest.mark.slow
 def test_a_guest_outlives_a_change_to_nova_conf(site):
     site.deploy()
 
@@ -39,6 +40,7 @@ def test_a_guest_outlives_a_change_to_nova_conf(site):
             assert "pc-q35" in site.run("node-1", "libvirt", "virsh", "dumpxml", newer.domain)
 
 
+@pytest.mark.slow
 def test_a_guest_outlives_its_hosts_move_to_a_pool_with_another_interface(site):
     pools = {"fast": {"match": {"network": "fast"}, "live_migration_interface": "eth2"}}
     site.deploy(pools=pools)

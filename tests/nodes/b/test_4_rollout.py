@@ -4,6 +4,7 @@ import json
 import os
 import signal
 
+import pytest
 import yaml
 
 from lab.nodes.image import LIBVIRT_NEXT
@@ -53,6 +54,7 @@ def test_discover_writes_what_libvirt_says(site, tmp_path):
     assert [each["server"] for each in status["older_guests"]] == [guest.id]
 
 
+@pytest.mark.slow
 def test_a_guest_outlives_a_draining_rollout_that_is_killed_and_resumed(site):
     site.deploy()
 
