@@ -8,7 +8,7 @@ INSTALLED := .venv/.installed
 UV := $(PYTHON) -m lab.tools.uv
 LOCK := $(UV) pip compile --quiet --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo demo-stop test test-quick test-current-engine test-nodes lint bench lock setup setup-nodes python .venv
+.PHONY: help demo demo-stop test test-manual test-quick test-current-engine test-nodes lint bench lock setup setup-nodes python .venv
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[.a-z-]+:.*## / { printf "make %-20s %s\n", $$1, $$2 }' Makefile
@@ -19,8 +19,11 @@ demo: $(INSTALLED) ## Start the lab, deploy the dev stack to it and show the res
 demo-stop: $(INSTALLED) ## Stop the demo's lab
 	@$(VENV)/python -m lab down
 
-test: setup ## Run all tests
-	$(PYTEST)
+test: setup ## Run the tests
+	$(PYTEST) -m "not slow"
+
+test-manual: setup ## Follow the manual's walk-throughs on the lab
+	$(VENV)/python -m pytest tests/lab/test_walk_throughs.py
 
 test-quick: $(INSTALLED) ## Run the tests that need no lab and no browser
 	$(PYTEST) -m "not browser and not lab"

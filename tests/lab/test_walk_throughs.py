@@ -8,6 +8,8 @@ from lab import Lab
 from tests.lab.stack import SECRETS, Stack
 from tests.manual import PAGES, commit_project, follow
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
