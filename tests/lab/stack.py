@@ -83,7 +83,8 @@ class Stack:
             kill(process)
             raise
         assert (process.returncode == 0) is succeeds, output.rpartition("Diagnostics:")[2]
-        assert "Traceback" not in output, output
+        # Pulumi's SDK prints one of its own if the engine stops while it is registering.
+        assert "Traceback" not in output or "monitor has terminated" in output, output
         return output
 
     def pulumi(self, *arguments, succeeds=True):
