@@ -49,7 +49,7 @@ class Cpu:
         return text.replace("</vendor>", f"</vendor>{added}", 1)
 
 
-def write_fleet(folder: Path, hosts: int, shape: Shape = "racks") -> Path:
+def write_fleet(folder: Path, hosts: int, shape: Shape = "racks", pools: int = POOLS) -> Path:
     """Write a fleet that has no errors, and return its file.
 
     `racks` gives a pool two kinds of CPU. `crossed` puts any CPU in any pool. `own-files` is
@@ -62,7 +62,7 @@ def write_fleet(folder: Path, hosts: int, shape: Shape = "racks") -> Path:
     texts = [{format: cpu.describe(format) for format in _FORMATS} for cpu in cpus]
     chance, written, entries = random.Random(0), set[str](), {}
     for number in range(hosts):
-        name, pool = f"cmp-{number:05}", number % POOLS
+        name, pool = f"cmp-{number:05}", number % pools
         choices = range(CPUS) if shape == "crossed" else _rack(cpus, pool)
         kind = chance.choice(choices)
         stem = name if shape == "own-files" else f"cpu-{kind:02}"
@@ -81,7 +81,7 @@ def write_fleet(folder: Path, hosts: int, shape: Shape = "racks") -> Path:
         "version": 1,
         "openstack_release": "2025.1",
         "defaults": {"live_migration_interface": "eth1"},
-        "pools": {f"pool-{n:02}": _pool(cpus, n, shape) for n in range(POOLS)},
+        "pools": {f"pool-{n:02}": _pool(cpus, n, shape) for n in range(pools)},
         "zones": {"by": "label", "label": "topology.kubernetes.io/zone"},
         "hosts": "hosts.yaml",
     }

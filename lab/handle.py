@@ -108,9 +108,14 @@ class Lab:
             "OS_CLOUD": "lab",
         }
 
-    def add_nodes(self, names: Iterable[str], labels: Mapping[str, str] | None = None) -> None:
-        """Make these Nodes exist, be Ready and carry the labels."""
-        nodes.add_nodes(self._cluster.api(), names, labels or {})
+    def add_nodes(
+        self, names: Iterable[str], labels: Mapping[str, str] | None = None, real_size: bool = False
+    ) -> None:
+        """Make these Nodes exist, be Ready and carry the labels.
+
+        With `real_size` they also have the labels, conditions and images of a working node.
+        """
+        nodes.add_nodes(self._cluster.api(), names, labels or {}, real_size)
 
     def remove_node(self, name: str) -> None:
         """Delete a Node, if it exists, and wait for its pods to go."""

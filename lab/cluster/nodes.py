@@ -9,13 +9,26 @@ from lab.waiting import wait_until
 _NODES = "/api/v1/nodes"
 _NOT_READY = "node.kubernetes.io/not-ready"
 _CAPACITY = {"cpu": "128", "memory": "1Ti", "ephemeral-storage": "1Ti", "pods": "110"}
+_BULK = {f"example.net/hardware-feature-{number}": "true" for number in range(60)}
 
 
-def add_nodes(api: Api, names: Iterable[str], labels: Mapping[str, str]) -> None:
+def add_nodes(
+    api: Api, names: Iterable[str], labels: Mapping[str, str], real_size: bool = False
+) -> None:
     for name in names:
         well_known = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}
-        metadata = {"name": name, "labels": {**well_known, **labels}}
-        status = {"capacity": _CAPACITY, "allocatable": _CAPACITY, "conditions": _conditions(True)}
+        metadata = {
+            "name": name,
+            "labels": {**well_known, **labels, **(_BULK if real_size else {})},
+        }
+        status: Object = {
+            "capacity": _CAPACITY,
+            "allocatable": _CAPACITY,
+            "conditions": _conditions(True),
+        }
+        if real_size:
+            status["conditions"] += _healthy()
+            status["images"] = _images()
         if not api.call("POST", _NODES, {"metadata": metadata, "status": status}, tolerate=[409]):
             node = api.call("PATCH", f"{_NODES}/{name}", {"metadata": metadata})
             if not is_ready(node):
@@ -45,6 +58,22 @@ def _conditions(ready: bool) -> list[Object]:
     reason = "KubeletReady" if ready else "KubeletNotReady"
     times = {"lastHeartbeatTime": now(), "lastTransitionTime": now()}
     return [{"type": "Ready", "status": str(ready), "reason": reason, **times}]
+
+
+def _healthy() -> list[Object]:
+    times = {"lastHeartbeatTime": now(), "lastTransitionTime": now()}
+    return [
+        {"type": kind, "status": "False", "reason": f"No{kind}", "message": f"no {kind}", **times}
+        for kind in ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
+    ]
+
+
+def _images() -> list[Object]:
+    names = (f"registry.example.net/openstack/image-{number}" for number in range(50))
+    return [
+        {"names": [f"{name}@sha256:{'0' * 64}", f"{name}:2025.1"], "sizeBytes": 500_000_000}
+        for name in names
+    ]
 
 
 def _pods_on(api: Api, name: str) -> list[Object]:
