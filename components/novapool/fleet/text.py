@@ -61,3 +61,8 @@ def _respell(token: re.Match[str]) -> str:
             return token[0]
         quoted = '"' + escaped.replace('"', '\\"') + '"'
     return f"? {quoted}{token['colon']} " if token["colon"] else quoted
+
+
+def comment_text(text: str) -> str:
+    """Printable ASCII, so that no key or file name can end a comment or act on a terminal."""
+    return "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in text)

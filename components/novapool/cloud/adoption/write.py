@@ -15,6 +15,7 @@ from novapool.cloud.discovery.store import Store
 from novapool.cloud.libvirt_pods import LibvirtShell, Limits, Progress
 from novapool.cloud.nova import Nova
 from novapool.fleet import FleetError, fleet_from_data
+from novapool.fleet.text import comment_text
 from novapool.plan.findings import name_some
 
 HOSTS_FILE = "hosts.yaml"
@@ -40,8 +41,7 @@ def adopt(
             raise FleetError.at(str(each), None, "is taken, and `adopt` overwrites nothing")
     fleet_from_data({**keys, "hosts": {}})
 
-    hypervisors = {each["service"]["host"]: each for each in nova.hypervisors()}
-    known = NovaHosts(frozenset(nova.services()), hypervisors)
+    known = NovaHosts.of(nova)
     nodes = cluster.nodes() if cluster else {}
     found = survey(known, nova.aggregates(), cluster, nodes, selector)
     fleet = fleet_from_data({**keys, **found.keys, "hosts": found.hosts})
@@ -67,7 +67,7 @@ def adopt(
 def _text(keys: Mapping[str, Any], found: Adoption) -> str:
     lines = textwrap.wrap(_HEADER, 98)
     for note in found.notes:
-        printable = "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in note)
+        printable = comment_text(note)
         lines += textwrap.wrap(f"- {printable}", 98, subsequent_indent="  ", break_on_hyphens=False)
     data = {**keys, "hosts": HOSTS_FILE, **found.keys}
     return "".join(f"# {line}\n" for line in lines) + yaml.safe_dump(data, sort_keys=False)

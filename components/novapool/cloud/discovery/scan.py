@@ -37,11 +37,14 @@ class NovaHosts:
     problem: str | None = None
 
     @classmethod
+    def of(cls, nova: Nova) -> "NovaHosts":
+        hypervisors = {each["service"]["host"]: each for each in nova.hypervisors()}
+        return cls(frozenset(nova.services()), hypervisors)
+
+    @classmethod
     def read(cls, connect: Callable[[], Nova]) -> "NovaHosts":
         try:
-            nova = connect()
-            hypervisors = {each["service"]["host"]: each for each in nova.hypervisors()}
-            return cls(frozenset(nova.services()), hypervisors)
+            return cls.of(connect())
         except CloudError as error:
             return cls(problem=str(error))
 

@@ -9,6 +9,7 @@ from novapool.fleet.hosts import Host
 from novapool.fleet.mosk.convert import Conversion
 from novapool.fleet.mosk.notes import Kind, Note
 from novapool.fleet.nfd import NfdCpu
+from novapool.fleet.text import comment_text
 
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
@@ -21,13 +22,12 @@ def fleet_text(conversion: Conversion) -> str:
 
 
 def report_lines(conversion: Conversion) -> list[str]:
-    """Printable ASCII, so that no key or file name can end a comment or act on a terminal."""
     lines: list[str] = []
     for kind in Kind:
         if notes := _in_order(note for note in conversion.notes if note.kind is kind):
             lines.append(f"{kind.value}:")
             lines += (f"- {f'{n.location}: ' if n.location else ''}{n.message}" for n in notes)
-    return ["".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in line) for line in lines]
+    return [comment_text(line) for line in lines]
 
 
 def _in_order(notes: Iterable[Note]) -> list[Note]:
