@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from lab import commands, shell, tools
-from lab.errors import LabError
+from lab.errors import exit_code
 from lab.handle import Lab
 from lab.tools.pulumi import ENGINES, default_engine
 
@@ -34,29 +34,22 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main() -> int:
+def main() -> None:
     arguments = _parser().parse_args()
-    try:
-        match arguments.command:
-            case "setup":
-                commands.setup(arguments.engine)
-            case "up":
-                commands.up(arguments.dir)
-            case "down":
-                commands.down(arguments.dir)
-            case "env":
-                print(shell.exports(Lab.attach(arguments.dir), arguments.engine), end="")
-            case "demo":
-                from lab.demo import demo  # the one command that needs novapool itself
+    match arguments.command:
+        case "setup":
+            commands.setup(arguments.engine)
+        case "up":
+            commands.up(arguments.dir)
+        case "down":
+            commands.down(arguments.dir)
+        case "env":
+            print(shell.exports(Lab.attach(arguments.dir), arguments.engine), end="")
+        case "demo":
+            from lab.demo import demo  # the one command that needs novapool itself
 
-                demo(arguments.dir, arguments.engine)
-    except LabError as error:
-        print(f"lab: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+            demo(arguments.dir, arguments.engine)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_code(main))

@@ -1,5 +1,7 @@
 """The lab's exceptions, and the log excerpt that goes into their messages."""
 
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -9,6 +11,18 @@ class LabError(Exception):
 
 class LostServiceError(LabError):
     """A process of a lab that had started is gone, as after a crash or a reboot."""
+
+
+def exit_code(command: Callable[[], None]) -> int:
+    """Run a command, and print its LabError without a traceback."""
+    try:
+        command()
+    except LabError as error:
+        print(f"lab: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
 
 
 def log_tail(log: Path, lines: int = 25) -> str:

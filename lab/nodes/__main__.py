@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from lab import shell, tools
-from lab.errors import LabError
+from lab.errors import LabError, exit_code
 from lab.nodes.handle import TIERS, NodeLab, setup, stop_node_lab
 from lab.tools.cache import say
 
@@ -50,27 +50,20 @@ def _up(directory: Path, tier: str) -> None:
     say(f"tier {tier.upper()} is running; run `pulumi up` in {lab.project}")
 
 
-def main() -> int:
+def main() -> None:
     arguments = _parser().parse_args()
-    try:
-        match arguments.command:
-            case "setup":
-                setup(arguments.tier)
-            case "up":
-                _up(arguments.dir, arguments.tier)
-            case "down":
-                stop_node_lab(arguments.dir)
-                say(f"nothing is running in {arguments.dir}")
-            case "env":
-                lab = NodeLab.attach(arguments.dir)
-                print(f"{shell.exports(lab)}export LAB_NODES_DIR={shlex.quote(str(lab.directory))}")
-    except LabError as error:
-        print(f"lab: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    match arguments.command:
+        case "setup":
+            setup(arguments.tier)
+        case "up":
+            _up(arguments.dir, arguments.tier)
+        case "down":
+            stop_node_lab(arguments.dir)
+            say(f"nothing is running in {arguments.dir}")
+        case "env":
+            lab = NodeLab.attach(arguments.dir)
+            print(f"{shell.exports(lab)}export LAB_NODES_DIR={shlex.quote(str(lab.directory))}")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_code(main))

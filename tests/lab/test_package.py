@@ -8,9 +8,9 @@ import subprocess
 import sys
 
 import pytest
+from pydantic.alias_generators import to_camel
 
 from lab.tools.python import uv, uv_environment
-from novapool.resources.package_schema import camel
 from tests.fleets import ROOT, host
 from tests.lab.stack import SECRETS, kill, reported
 
@@ -60,7 +60,7 @@ def test_the_schema_has_what_the_fleet_puts_out(stack):
     assert fleet["inputProperties"]["secrets"]["secret"]
     state = json.loads(stack.pulumi("stack", "export"))["deployment"]["resources"]
     (outputs,) = (r["outputs"] for r in state if r["type"] == "novapool:index:ComputeFleet")
-    assert set(map(camel, outputs)) == fleet["properties"].keys()
+    assert set(map(to_camel, outputs)) == fleet["properties"].keys()
 
 
 def test_it_deploys_and_keeps_secrets_secret(stack):

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 
+from pydantic.alias_generators import to_camel
+
 
 class CloudError(Exception):
     """An API could not be reached or refused a read. The text holds no credential."""
@@ -55,8 +57,7 @@ def connections_from(
     """From the providers' own settings in a stack, such as `openstack:authUrl`."""
 
     def openstack(name: str) -> str | None:
-        first, *rest = name.split("_")
-        return setting(f"openstack:{first}{''.join(word.title() for word in rest)}")
+        return setting(f"openstack:{to_camel(name)}")
 
     login = {each.name: openstack(each.name) for each in fields(OpenStackLogin)}
     return (

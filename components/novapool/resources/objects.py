@@ -5,6 +5,7 @@ from typing import Any
 
 import pulumi
 import pulumi_kubernetes as k8s
+from pydantic.alias_generators import to_snake
 
 from novapool.cloud.connections import CloudError
 from novapool.cloud.rollout_wait import RolloutWait
@@ -38,7 +39,7 @@ def register(
     group = _GROUPS.get(manifest["apiVersion"])
     construct = getattr(group, kind) if group else k8s.apiextensions.CustomResource
     annotations = _OWNED | (_NO_WAIT if kind == "DaemonSet" else {})
-    fields = {_snake(key): value for key, value in annotated(manifest, annotations).items()}
+    fields = {to_snake(key): value for key, value in annotated(manifest, annotations).items()}
     resource: pulumi.CustomResource = construct(
         manifest["metadata"]["name"],
         **fields,
@@ -92,7 +93,3 @@ def await_rollout(
             return unreachable(error)
 
     return daemon_set.id.apply(finish)
-
-
-def _snake(key: str) -> str:
-    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in key)

@@ -12,12 +12,13 @@ import pulumi
 from pulumi.output import UNKNOWN, Unknown
 from pulumi.provider import ConstructResult, Provider, main
 from pulumi.runtime.sync_await import _sync_await
+from pydantic.alias_generators import to_camel
 
 from novapool.cloud.connections import connections_from
 from novapool.fleet.validation import suggestion
 from novapool.resources.config import provider_setting
 from novapool.resources.fleet import ComputeFleet, ComputeFleetArgs
-from novapool.resources.package_schema import FLEET, INPUTS, SETTINGS, camel, package_schema
+from novapool.resources.package_schema import FLEET, INPUTS, SETTINGS, package_schema
 from novapool.resources.reporting import stop
 
 
@@ -47,7 +48,7 @@ class _Components(Provider):
             return await fleet.urn.future()
 
         urn: Any = concluded_urn()
-        return ConstructResult(urn, {camel(key): each for key, each in fleet.outputs.items()})
+        return ConstructResult(urn, {to_camel(key): each for key, each in fleet.outputs.items()})
 
 
 @contextmanager

@@ -3,6 +3,8 @@
 from dataclasses import fields
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
 from novapool.cloud.connections import OpenStackLogin
 
 FLEET = "novapool:index:ComputeFleet"
@@ -10,17 +12,11 @@ FLEET = "novapool:index:ComputeFleet"
 _TEXT = {"type": "string"}
 _CONFIDENTIAL = ("kubeconfig", "password", "applicationCredentialSecret")
 
-
-def camel(name: str) -> str:
-    first, *rest = name.split("_")
-    return first + "".join(word.title() for word in rest)
-
-
 SETTINGS = {
     "kubernetes": ("kubeconfig", "context"),
     "openstack": (
         *("cloud", "region", "endpointType", "cacertFile"),
-        *(camel(each.name) for each in fields(OpenStackLogin)),
+        *(to_camel(each.name) for each in fields(OpenStackLogin)),
     ),
 }
 """The keys of each connection, named as its provider names them."""
