@@ -16,11 +16,11 @@ SERVER, CLIENT = ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUT
 
 
 class Authority:
-    def __init__(self, name="ca", parent=None):
+    def __init__(self, name="ca", parent=None, seconds=3600):
         self.key = ec.generate_private_key(ec.SECP256R1())
         self.name = x509.Name.from_rfc4514_string(f"CN={name}")
         constraints = x509.BasicConstraints(ca=True, path_length=None)
-        self.pem = (parent or self).sign(self.name, self.key.public_key(), [constraints])
+        self.pem = (parent or self).sign(self.name, self.key.public_key(), [constraints], seconds)
 
     def sign(self, subject, public_key, extensions, seconds=3600):
         now = datetime.datetime.now(datetime.UTC)

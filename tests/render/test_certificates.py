@@ -95,3 +95,29 @@ def test_ssh_can_be_left_out():
 def test_two_sources_are_refused():
     with pytest.raises(FleetError, match="give `cert_manager` or `secret`, not both"):
         plan_of(EVERYTHING, {"libvirt/certificates/cert_manager": {}})
+
+
+@pytest.mark.parametrize("source", [{}, ISSUED], ids=["supplied", "issued"])
+def test_the_proxys_ca_reaches_only_the_containers_that_keep_the_vnc_files(source):
+    before = plan_of(EVERYTHING, source | {"libvirt/vnc_tls": True})
+    own_ca = {"libvirt/vnc_tls": True, "libvirt/vnc_ca_config_map": "proxy-ca"}
+    after = plan_of(EVERYTHING, source | own_ca)
+    assert render_pool(after, "default").daemon_set == render_pool(before, "default").daemon_set
+    assert "vnc_pki.sh" not in render_libvirt(before).config_map["data"]
+    spec = pod_spec(render_libvirt(after))
+    assert {"name": "vnc-ca", "configMap": {"name": "proxy-ca", "optional": True}} in spec[
+        "volumes"
+    ]
+    assert {
+        each["name"]: each["command"][1:]
+        for each in spec["initContainers"][2:] + spec["containers"]
+        if "vnc-ca" in (mount["name"] for mount in each["volumeMounts"])
+    } == {
+        "vnc-ca": ["/novapool/node/vnc_pki.sh"],
+        "watch-vnc-ca": ["/novapool/node/vnc_pki.sh", "5"],
+    }
+
+
+def test_the_proxys_ca_needs_vnc_tls():
+    with pytest.raises(FleetError, match="needs `vnc_tls: true`"):
+        plan_of(SMALL, {"libvirt/vnc_ca_config_map": "proxy-ca"})

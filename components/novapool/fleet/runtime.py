@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from novapool.fleet.certificates import Certificates
-from novapool.fleet.model import Image, Model, OrEmpty, dns_label, matching
+from novapool.fleet.model import Image, Model, ObjectName, OrEmpty, dns_label, matching
 from novapool.fleet.pod import PodSettings
 
 
@@ -42,8 +42,11 @@ class Libvirt(Model):
         "every host to anyone on its networks.",
     )
     certificates: Annotated[Certificates, OrEmpty] = Field(default_factory=Certificates)
-    vnc_tls: bool = Field(
-        False, description="Guests' VNC consoles need TLS, and a certificate of the hosts' CA."
+    vnc_tls: bool = Field(False, description="Guests' VNC consoles need TLS and a certificate.")
+    vnc_ca_config_map: ObjectName | None = Field(
+        None,
+        description="An existing ConfigMap whose `ca.crt` is a CA for the console proxy alone. "
+        "Without it the proxy needs a certificate of the hosts' CA, and that is root on each.",
     )
     pod: Annotated[PodSettings, OrEmpty] = Field(default_factory=PodSettings)
 
@@ -51,6 +54,8 @@ class Libvirt(Model):
     def _vnc_tls_needs_certificates(self) -> Self:
         if self.vnc_tls and self.transport != "tls":
             raise ValueError("`vnc_tls` needs the certificates of `transport: tls`")
+        if self.vnc_ca_config_map and not self.vnc_tls:
+            raise ValueError("`vnc_ca_config_map` needs `vnc_tls: true`")
         return self
 
 

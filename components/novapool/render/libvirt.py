@@ -21,6 +21,8 @@ _SCRIPTS = (
     "pki.sh",
     "watch_certificates.sh",
 )
+_VNC_SCRIPT = "vnc_pki.sh"
+_VNC_PKI = f"{layout.RUN}/vnc-pki"
 # libvirtd.sh gives libvirtd 30 s after SIGTERM, and as long again after SIGKILL.
 _GRACE_SECONDS = 75
 
@@ -28,6 +30,11 @@ _GRACE_SECONDS = 75
 def render_libvirt(plan: Plan) -> Workload:
     fleet, settings = plan.fleet, plan.fleet.spec.libvirt
     name = labels.libvirt_name(fleet.name)
+    scripts, prepare, sidecars = [*_SCRIPTS], [_certificates(settings)], [_watch(settings)]
+    if proxy_ca := settings.vnc_ca_config_map:
+        scripts.append(_VNC_SCRIPT)
+        prepare.append(_vnc_pki("vnc-ca", proxy_ca))
+        sidecars.append(_vnc_pki("watch-vnc-ca", proxy_ca, "5"))
     return workload(
         fleet,
         name=name,
@@ -35,13 +42,13 @@ def render_libvirt(plan: Plan) -> Workload:
         image=libvirt_image(fleet),
         files={
             "libvirtd.conf": _libvirtd_conf(tls=settings.transport == "tls"),
-            "qemu.conf": _qemu_conf(vnc_tls=settings.vnc_tls),
-            **{script: source(script) for script in _SCRIPTS},
+            "qemu.conf": _qemu_conf(settings),
+            **{script: source(script) for script in scripts},
         },
-        prepare=_certificates(settings),
+        prepare=prepare,
         main=_libvirtd(),
         settings=settings.pod,
-        sidecars=[_watch(settings)],
+        sidecars=sidecars,
         pod_fields={
             "nodeSelector": {labels.FLEET_LABEL: fleet.name},
             "serviceAccountName": name,
@@ -76,7 +83,7 @@ def _libvirtd_conf(*, tls: bool) -> str:
     )
 
 
-def _qemu_conf(*, vnc_tls: bool) -> str:
+def _qemu_conf(settings: Libvirt) -> str:
     return _conf(
         {
             "user": "nova",
@@ -86,7 +93,8 @@ def _qemu_conf(*, vnc_tls: bool) -> str:
             "security_driver": "none",
             "default_tls_x509_cert_dir": layout.PKI,
             "default_tls_x509_verify": 1,
-            **({"vnc_tls": 1, "vnc_tls_x509_verify": 1} if vnc_tls else {}),
+            **({"vnc_tls": 1, "vnc_tls_x509_verify": 1} if settings.vnc_tls else {}),
+            **({"vnc_tls_x509_cert_dir": _VNC_PKI} if settings.vnc_ca_config_map else {}),
         }
     )
 
@@ -110,6 +118,14 @@ def _watch(settings: Libvirt) -> Container:
         [*_certificate_mounts(settings), from_node("/run/libvirt")],
         fields=sidecar_fields("CHOWN", "DAC_OVERRIDE"),
     )
+
+
+def _vnc_pki(name: str, config_map: str, *arguments: str) -> Container:
+    # Optional: without the ConfigMap the proxy is refused, but libvirt still starts.
+    volume = {"name": config_map, "optional": True}
+    mounts = [Mount("vnc-ca", layout.TRUSTED, "configMap", volume, True), from_node(layout.RUN)]
+    command = _script(_VNC_SCRIPT, *arguments)
+    return Container(name, command, mounts, fields=sidecar_fields("CHOWN", "DAC_OVERRIDE"))
 
 
 def _certificate_mounts(settings: Libvirt) -> list[Mount]:

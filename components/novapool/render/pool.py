@@ -40,7 +40,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         labels=own_labels,
         image=nova_compute_image(fleet, pool.settings),
         files=_files(parts),
-        prepare=Container("prepare", run_phase("prepare"), [GENERATED, api_access()]),
+        prepare=[Container("prepare", run_phase("prepare"), [GENERATED, api_access()])],
         main=_nova_compute(mounts),
         settings=pool.settings.pod,
         sidecars=[each.container for part in parts for each in part.sidecars],

@@ -67,7 +67,7 @@ def workload(
     labels: Mapping[str, str],
     image: str,
     files: Mapping[str, str],
-    prepare: Container,
+    prepare: Sequence[Container],
     main: Container,
     sidecars: Sequence[Container] = (),
     settings: PodSettings,
@@ -85,12 +85,9 @@ def workload(
     sized = {"resources": resources(settings, main.fields["resources"]["requests"])}
     main = replace(main, mounts=[*main.mounts, *extra_mounts(settings)], fields=main.fields | sized)
     frozen = replace(_WORK, read_only=True)
-    containers = [
-        _freeze(name, revision),
-        *(replace(each, mounts=[frozen, *each.mounts]) for each in (prepare, main, *sidecars)),
-    ]
-    volumes = {mount.name: mount.volume() for each in containers for mount in each.mounts}
-    freeze, prepared, *lasting = (_container(fleet, image, each) for each in containers)
+    first = [_freeze(name, revision), *(replace(c, mounts=[frozen, *c.mounts]) for c in prepare)]
+    lasting = [replace(c, mounts=[frozen, *c.mounts]) for c in (main, *sidecars)]
+    volumes = {mount.name: mount.volume() for each in first + lasting for mount in each.mounts}
     pod = {
         **pod_fields,
         "automountServiceAccountToken": False,
@@ -100,8 +97,8 @@ def workload(
         "hostIPC": True,
         "dnsPolicy": "ClusterFirstWithHostNet",
         **scheduling_fields(settings),
-        "initContainers": [freeze, prepared],
-        "containers": lasting,
+        "initContainers": [_container(fleet, image, each) for each in first],
+        "containers": [_container(fleet, image, each) for each in lasting],
         "volumes": list(volumes.values()),
     }
     spec = {
