@@ -61,6 +61,19 @@ def test_a_variable_overrides_the_file_as_in_oslo_config(judge):
     assert hosts_under("cpu-startup", judge(*resources)) == ["a1", "a2"]
 
 
+@pytest.mark.parametrize("character", ["\x0c", "\x85", "\u2028"])
+def test_only_a_line_break_ends_an_option_as_in_oslo_config(judge, character):
+    assert judge(*compute("a", sysinfo_serial=f"a{character}b")) == []
+    hidden = {"live_migration_scheme": None, "x": f"a{character}live_migration_scheme = tls"}
+    assert rules(judge(*compute("a", **hidden))) == {"migration-insecure"}
+
+
+def test_only_capitals_name_the_default_section_as_in_oslo_config(judge):
+    resources = compute("a", default={"state_path": "/scratch"})
+    resources[0].props["data"]["nova.conf"] += "[default]\nstate_path = /var/lib/nova\n"
+    assert rules(judge(*resources)) == {"nova-state"}
+
+
 def test_a_label_that_the_stack_sets_decides_the_pool(judge):
     hosts = racks(a=PAIR, b="broadwell")
     resources = compute("a", "Cascadelake-Server-noTSX")
@@ -130,6 +143,7 @@ def test_the_floor_is_the_environments(judge, model, floor, holds):
         ({"live_migration_uri": "qemu+tcp://%s/system"}, "", False),
         ({"live_migration_scheme": "ssh", "live_migration_with_native_tls": None}, "", False),
         ({"live_migration_scheme": "ssh"}, "", True),
+        ({"live_migration_uri": "qemu://%s/system", "live_migration_scheme": None}, "", True),
         ({}, 'listen_tcp = 1\nauth_tcp = "none"', False),
         ({}, 'listen_tcp = 0\nauth_tcp = "none"', True),
         ({}, "tls_no_verify_certificate = 1", False),

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from novapool.cpu import GuestCpu
 from novapool.fleet.settings import Settings
-from novapool.policy.conf import Options, is_true, read_ceph_conf, read_ini
+from novapool.policy.conf import Options, is_true, read_ceph_conf, read_ini, section_name
 from novapool.policy.mounts import File, stored_files
 from novapool.policy.resource import ALL_KEYS, UNKNOWN, dig, holds_unknown, listed
 from novapool.policy.workloads import NOVA_COMPUTE, Workload, command_line
@@ -58,7 +58,7 @@ def read_nova_conf(workload: Workload) -> NovaConf:
     for name, value in _environment(workload, container):
         if (variable := _VARIABLE.fullmatch(name)) and variable[2].lower() not in _CREDENTIALS:
             if isinstance(value, str):
-                conf.options[variable[1].lower(), variable[2].lower()] = value
+                conf.options[section_name(variable[1]), variable[2].lower()] = value
             else:
                 conf.faults.append(f"the value of the variable {name} is not known")
     if not conf.faults:
@@ -121,7 +121,7 @@ def _environment(workload: Workload, container: Any) -> Iterator[tuple[str, Any]
 def _interpret(conf: NovaConf, files: list[File]) -> None:
     mode, backend = conf.libvirt("cpu_mode", "host-model"), conf.libvirt("images_type", "default")
     if backend == "default":
-        cow = conf.options.get(("default", "use_cow_images"), "true")
+        cow = conf.options.get(("DEFAULT", "use_cow_images"), "true")
         backend = "qcow2" if is_true(cow) else "raw"
     for name, known in (("cpu_mode", mode in _MODES), ("images_type", backend in _BACKENDS)):
         if not known:

@@ -77,8 +77,8 @@ def nova_state(stack: Stack) -> Iterator[Finding]:
             continue
         mounts = _mounts(workload)
         if conf.settings:
-            state = conf.options.get(("default", "state_path")) or _STATE
-            instances = conf.options.get(("default", "instances_path")) or f"{state}/instances"
+            state = conf.options.get(("DEFAULT", "state_path")) or _STATE
+            instances = conf.options.get(("DEFAULT", "instances_path")) or f"{state}/instances"
             instances = instances.replace("${state_path}", state).replace("$state_path", state)
             shared = {"nfs", "cephfs", "persistentVolumeClaim"} & set(_volume_at(instances, mounts))
             kept = _on_node(_volume_at(state, mounts))
@@ -170,8 +170,9 @@ def _libvirt_faults(text: str) -> list[str]:
 
 
 def _nova_faults(conf: NovaConf) -> list[str]:
-    uri = conf.libvirt("live_migration_uri").partition("://")[0].partition("+")[2]
-    scheme = uri or conf.libvirt("live_migration_scheme", "tcp")
+    scheme = conf.libvirt("live_migration_scheme", "tcp")
+    if uri := conf.libvirt("live_migration_uri"):
+        scheme = uri.partition("://")[0].partition("+")[2] or "tls"  # libvirt's default.
     faults = []
     if scheme not in ("tls", "ssh", "libssh", "libssh2"):
         faults.append("Nova reaches other hosts' libvirt without TLS or SSH")
