@@ -1,7 +1,8 @@
 """What the workloads need before they can start: their namespace, accounts and issuer."""
 
+from novapool.fleet import Fleet
 from novapool.plan import Plan
-from novapool.render.authority import render_authority
+from novapool.render.authority import GROUP, render_own_ca
 from novapool.render.labels import FLEET_LABEL, libvirt_name, nova_compute_name
 from novapool.render.objects import Manifest, manifest
 
@@ -14,20 +15,30 @@ _PRIVILEGED = {
 def render_base(plan: Plan) -> list[Manifest]:
     fleet = plan.fleet
     namespace, labels = fleet.namespace, {FLEET_LABEL: fleet.name}
-    nova = nova_compute_name(fleet.name)
     objects = []
     if fleet.spec.kubernetes.create_namespace:
         objects.append(manifest("v1", "Namespace", namespace, None, labels | _PRIVILEGED))
-    for account in (libvirt_name(fleet.name), nova):
+    for account in (libvirt_name(fleet.name), nova_compute_name(fleet.name)):
         objects.append(manifest("v1", "ServiceAccount", account, namespace, labels))
-    rules = [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}]
-    binding = {
-        "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": nova},
-        "subjects": [{"kind": "ServiceAccount", "name": nova, "namespace": namespace}],
-    }
+    objects += _grant(fleet, None, "", "nodes", "get")
+    if issued := fleet.spec.libvirt.certificates.cert_manager:
+        # Requests hold public keys only. The pods get no right to any Secret.
+        objects += _grant(fleet, namespace, GROUP, "certificaterequests", "create", "get", "delete")
+        if not issued.issuer:
+            objects += render_own_ca(fleet)
+    return objects
+
+
+def _grant(
+    fleet: Fleet, namespace: str | None, group: str, resource: str, *verbs: str
+) -> list[Manifest]:
+    """A role for nova-compute's account, in a namespace or in the whole cluster."""
+    name, kind = nova_compute_name(fleet.name), "Role" if namespace else "ClusterRole"
+    about = (name, namespace, {FLEET_LABEL: fleet.name})
+    rules = [{"apiGroups": [group], "resources": [resource], "verbs": list(verbs)}]
+    role = {"apiGroup": _RBAC, "kind": kind, "name": name}
+    account = {"kind": "ServiceAccount", "name": name, "namespace": fleet.namespace}
     return [
-        *objects,
-        manifest(f"{_RBAC}/v1", "ClusterRole", nova, None, labels, rules=rules),
-        manifest(f"{_RBAC}/v1", "ClusterRoleBinding", nova, None, labels, **binding),
-        *render_authority(fleet),
+        manifest(f"{_RBAC}/v1", kind, *about, rules=rules),
+        manifest(f"{_RBAC}/v1", f"{kind}Binding", *about, roleRef=role, subjects=[account]),
     ]
