@@ -3,6 +3,8 @@ import pytest
 from novapool.fleet import FleetError
 from novapool.impact.compare import compare
 from novapool.impact.membership import LiveAggregate, schedule
+from novapool.plan.explain import explain
+from novapool.plan.migration import kind_of
 from novapool.render import render_fleet
 from tests.fleets import TODAY, findings_of, host, plan_of
 
@@ -96,3 +98,20 @@ def test_members_outside_the_fleet_stay():
     state = [LiveAggregate("r1", "", "east", {}, frozenset({"a", "b", "stranger"}))]
     steps = schedule(racks(["a"], []), state).steps
     assert next(s.aggregate.members for s in steps if s.aggregate.name == "r1") == ("a", "stranger")
+
+
+@pytest.mark.parametrize(("ours", "theirs"), ["ab", "ba"])
+def test_of_two_hosts_without_facts_only_ours_waits_for_its_zone(ours, theirs):
+    plan = plan_of({"a": host(None), "b": host(None)}, zones={"by": "cpu"}, manage_pods=ours)
+    for name, waits in ((ours, True), (theirs, False)):
+        assert kind_of(plan, name).runs_compute is not waits
+        assert ("only libvirt" in explain(plan, plan.hosts[name], []).zone.text) is waits
+
+
+@pytest.mark.parametrize("zones", [{}, {"by": "cpu"}, {"by": "label", "label": "room"}])
+def test_explain_names_the_aggregate_that_gives_a_host_its_zone(zones):
+    named = {"any": {"hosts": "a"}, "r": {"zone": "east", "hosts": "a"}}
+    plan = plan_of({"a": host(None), "b": host(None)}, zones=zones, aggregates=named)
+    inside, outside = (explain(plan, each, []).zone.text for each in plan.hosts.values())
+    assert inside == "the zone of its aggregate r"
+    assert outside != "the fleet has no zones"

@@ -108,14 +108,20 @@ def _why_group(plan: Plan, host: HostPlan) -> Reason:
 
 def _why_zone(plan: Plan, host: HostPlan) -> Reason:
     zones = plan.fleet.spec.zones
+    giving = [plan.aggregates[name] for name in host.aggregates if plan.aggregates[name].zone]
+    if giving and all(each.named for each in giving):
+        name = giving[0].name
+        return Reason(f"the zone of its aggregate {name}", plan.fleet.locate("aggregates", name))
     if zones.by == "none":
-        return Reason("the fleet has no zones")
+        return Reason("no aggregate gives it a zone" if plan.zones else "the fleet has no zones")
     if zones.by == "label":
         text = f"{'the value of its' if host.zone else 'it lacks the'} label {zones.label}"
     elif host.zone:
         text = f"named after its {'CPU group' if zones.by == 'cpu' else 'pool'}"
     else:
-        text = "it has no CPU group yet, so it runs only libvirt"
+        text = "it has no CPU group yet" + (
+            "" if host.runs_compute else ", so it runs only libvirt"
+        )
     return Reason(text, plan.fleet.locate("zones"))
 
 

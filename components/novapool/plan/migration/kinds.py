@@ -87,8 +87,8 @@ def _index(plan: Plan) -> tuple[dict[HostKind, tuple[str, ...]], dict[str, HostK
     alike: dict[tuple[object, ...], list[str]] = defaultdict(list)
     for name, host in plan.hosts.items():
         v = host.facts.versions
-        key = id(host.cpu), host.pool, host.zone, v.libvirt, v.qemu, v.kernel, v.microcode
-        alike[key].append(name)
+        place = host.pool, host.zone, host.runs_compute
+        alike[id(host.cpu), place, v.libvirt, v.qemu, v.kernel, v.microcode].append(name)
 
     nova = plan.fleet.release.nova
     storages = {name: _storage(pool.settings) for name, pool in plan.pools.items()}
