@@ -109,6 +109,22 @@ def test_a_host_without_facts_is_unknown_unless_its_guests_have_a_named_model():
     assert migration(named, "read", "unread").verdict == "unknown"
 
 
+@pytest.mark.parametrize(
+    ("libvirt", "flags", "verdict"),
+    [
+        ("9.0.0", [], "unknown"),
+        ("9.0.0", ["-mpx"], "clear"),
+        ("11.3.0", [], "clear"),
+        ("2024", [], "unknown"),
+    ],
+)
+def test_a_source_without_facts_expands_a_model_by_its_own_libvirt(libvirt, flags, verdict):
+    hosts = {"a": host(None), "b": running(None, libvirt=libvirt), "c": running(libvirt="11.3.0")}
+    plan = plan_of(hosts, {"vcpu_type": "Cascadelake-Server-noTSX", "cpu_extra_flags": flags})
+    assert migration(plan, "b", "c").verdict == verdict
+    assert [fleet_paths(plan).verdict(source, 2) for source in (0, 1)] == ["clear", verdict]
+
+
 def test_pools_with_equal_settings_are_one_kind():
     plan = plan_of({"a": host(), "b": host(rack="2")}, pools={"two": {"match": {"rack": "2"}}})
     assert list(host_kinds(plan).values()) == [("a", "b")]

@@ -3,7 +3,20 @@
 from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache, partial
 
-from novapool.cpu import Fit, GuestCpu, HostCpu, Verdict, families, guest_fits, nova_precheck
+from novapool.cpu import (
+    CpuInputError,
+    Description,
+    Fit,
+    Format,
+    GuestCpu,
+    HostCpu,
+    Verdict,
+    families,
+    guest_fits,
+    identify,
+    nova_precheck,
+)
+from novapool.cpu.flags import EVERY_FLAG
 from novapool.cpu.verdict import DOMCAPABILITIES
 from novapool.plan.migration.aspect import aspect
 from novapool.plan.migration.kinds import HostKind
@@ -14,7 +27,8 @@ Compare = Callable[[HostCpu, HostCpu, GuestCpu], Fit]
 
 def _guests(kind: HostKind) -> Hashable:
     named = kind.cpu and all(guest.mode == "custom" for guest in kind.guests)
-    return _naming(kind.cpu) if named else kind.plain_cpu, kind.guests, kind.virt_type
+    cpu = _naming(kind.cpu) if named else kind.plain_cpu or kind.libvirt
+    return cpu, kind.guests, kind.virt_type
 
 
 @lru_cache(maxsize=4096)
@@ -43,11 +57,12 @@ def _compare(
     kind: str, source: HostKind, destination: HostKind, compare: Compare
 ) -> Iterator[Reason]:
     for index, guest in enumerate(source.guests):
-        # A named model means the same wherever it was started.
-        origin = source.cpu or (destination.cpu if guest.mode == "custom" else None)
+        origin, named = source.cpu, guest.mode == "custom"
+        if named and destination.cpu and not origin:
+            origin = _any_cpu(source.libvirt, destination.cpu)
         if origin is None or destination.cpu is None:
-            role = "destination" if origin or guest.mode == "custom" else "source"
-            hosts = f"the {role}" if role == "destination" or destination.cpu else "both hosts"
+            hosts = "the destination" if origin or named else "both hosts"
+            hosts = "the source" if destination.cpu else hosts
             yield doubt(kind, f"CPU facts are lacking; {DOMCAPABILITIES} on {hosts} gives them.")
             continue
         fit = compare(origin, destination.cpu, guest)
@@ -57,3 +72,12 @@ def _compare(
         elif fit.verdict is Verdict.unknown:
             hint = "" if "`" in message else " `virsh dumpxml` shows the CPU that a guest has."
             yield doubt(kind, message + hint)
+
+
+def _any_cpu(libvirt: str | None, like: HostCpu) -> HostCpu | None:
+    """Stands in for a source without facts, as its libvirt still decides what a model holds."""
+    nothing_known = Description(Format.domcapabilities, like.arch, hidden=EVERY_FLAG)
+    try:
+        return identify([nothing_known], libvirt, like.catalogues)
+    except CpuInputError:  # The version names no release.
+        return None
