@@ -76,6 +76,20 @@ def test_only_managed_hosts_are_rendered_and_restart():
     assert compare(old, new, TODAY).restarts == {"nova-compute": ["a"], "libvirt": []}
 
 
+@pytest.mark.parametrize(
+    ("keys", "rule"),
+    [
+        ({"defaults": {"vnc": {"enabled": True}}}, "feature-change"),
+        ({"kubernetes": {"images": {"libvirt": "example.net/libvirt:2"}}}, "libvirt-image"),
+        ({"libvirt": {"transport": "tcp-unauthenticated"}}, "libvirt-transport-change"),
+        ({"libvirt": {"certificates": {"cert_manager": {}}}}, "certificate-source-change"),
+    ],
+)
+def test_a_change_to_our_pods_is_no_risk_to_other_hosts(keys, rule):
+    old, new = plan_of(HOSTS, manage_pods="a"), plan_of(HOSTS, manage_pods="a", **keys)
+    assert [f.hosts for f in compare(old, new, TODAY).findings if f.rule == rule] == [("a",)]
+
+
 def test_impact_shows_a_hand_over_and_warns_of_a_hand_back():
     some, every = plan_of(HOSTS, manage_pods="a"), plan_of(HOSTS)
     ((effect, hosts),) = compare(some, every, TODAY).effects.items()

@@ -29,7 +29,9 @@ class Change:
 
     @property
     def staying(self) -> list[str]:
-        return [now.name for was, now in host_pairs(self.old, self.new) if was and now]
+        """The hosts that have our pods before and after."""
+        pairs = host_pairs(self.old, self.new)
+        return [now.name for was, now in pairs if was and now and was.managed and now.managed]
 
 
 @rule("cpu-flag-lost", remedy=_SAFE_ORDER.format(masks="`-FLAG`"))
@@ -171,7 +173,8 @@ def new_name(change: Change) -> Iterator[Finding]:
     """The Nodes' labels and all objects carry the fleet's name, so `up` takes a renamed fleet for
     another one that claims the same Nodes."""
     old, new = change.old.fleet, change.new.fleet
-    if old.name != new.name and (hosts := change.staying):
+    hosts = [now.name for was, now in host_pairs(change.old, change.new) if was and now]
+    if old.name != new.name and hosts:
         message = f"the fleet {old.name} becomes {new.name}, which `up` refuses"
         yield error(message, new.locate("name"), hosts)
 
@@ -183,7 +186,7 @@ def changed_features(change: Change) -> Iterator[Finding]:
     old, new = change.old, change.new
     moves: dict[tuple[str, str], list[str]] = defaultdict(list)
     for before, after in host_pairs(old, new):
-        if before and after and before.runs_compute:
+        if before and after and before.runs_compute and after.managed:
             moves[before.pool, after.pool].append(after.name)
     found: list[Found] = []
     for (left, pool), hosts in moves.items():
