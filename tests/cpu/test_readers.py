@@ -140,6 +140,7 @@ def test_other_architectures_are_read(sample):
         ("<network/>", "found <network>", None),
         ('{"features": ["a"],\n}', "malformed", 2),
         ('{"features": [], "features": ["aes"]}', "given twice", None),
+        (r'{"features": [], "arch": "aarch64", "model": "\ud800"}', "half of a character", None),
         ('{"features": [1]}', "not the name of a CPU flag", None),
         ('{"hypervisor": {"hypervisor_hostname": "c1"}}', "2.88", None),
         (json.dumps([CPU_INFO, CPU_INFO]), "2 entries", None),

@@ -17,6 +17,7 @@ MAX_NAMES = 2000
 
 _TOO_DEEP = f"the document is nested more than {MAX_DEPTH} levels deep"
 _TOO_MANY = f"the document has more than {MAX_NODES:,} tags or values; no CPU needs so many"
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _DTD = re.compile(r"<!(?:DOCTYPE|ENTITY)")
 
 
@@ -87,8 +88,12 @@ def parse_json(text: str, start: int = 0) -> tuple[Any, int]:
             if isinstance(child, dict | list)
         ]
         if not parents:
-            return value, end
-    raise CpuInputError(_TOO_DEEP)
+            break
+    else:
+        raise CpuInputError(_TOO_DEEP)
+    if _SURROGATE.search(json.dumps(value, ensure_ascii=False)):
+        raise CpuInputError("the JSON holds a \\u escape that is only half of a character")
+    return value, end
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
