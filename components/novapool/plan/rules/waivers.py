@@ -39,7 +39,8 @@ def apply_waivers(
     result = list(findings)
     for index, waiver in enumerate(plan.fleet.spec.waivers):
         if waiver.rule not in rules and waiver.rule not in JUDGED_ELSEWHERE:
-            fault = "names no rule" + suggestion(waiver.rule, [*rules, *JUDGED_ELSEWHERE])
+            fault = "names no rule that can be waived"
+            fault += suggestion(waiver.rule, [*rules, *JUDGED_ELSEWHERE])
         elif waiver.rule in rules and not rules[waiver.rule].waivable:
             fault = "has no effect: that rule cannot be waived"
         elif waiver.expires < today:
