@@ -18,6 +18,9 @@ class Verdict(StrEnum):
     unknown = "unknown"
 
 
+WORST_FIRST = (Verdict.blocked, Verdict.unknown, Verdict.clear)
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
     """The result of one comparison, before it is put into words."""
@@ -86,5 +89,4 @@ def whichever(outcomes: Iterable[Outcome], doubt: str = "") -> Outcome:
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
     """What can be said when all of these must pass: the first blocked, or else unknown."""
-    order = (Verdict.blocked, Verdict.unknown, Verdict.clear)
-    return min(outcomes, key=lambda each: order.index(each.verdict), default=CLEAR)
+    return min(outcomes, key=lambda each: WORST_FIRST.index(each.verdict), default=CLEAR)

@@ -87,8 +87,7 @@ def schedule(plan: Plan, live: Sequence[LiveAggregate], staying: Collection[str]
             # Only zones exclude each other. Elsewhere a host may be in both for a moment.
             if zone := wanted[name].zone:
                 deferred |= dict.fromkeys(members, zone)
-                joining = tuple(each for each in wanted[name].members if each not in members)
-                wanted[name] = dataclasses.replace(wanted[name], members=joining)
+                wanted[name] = _with_members(wanted[name], set(wanted[name].members) - members)
 
     # Unchanged members chain aggregates too: `destroy` follows the order that was saved.
     steps = []

@@ -3,13 +3,12 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from novapool.cpu import Verdict
+from novapool.cpu.verdict import WORST_FIRST
 from novapool.plan.migration.kinds import host_kinds, kind_of
 from novapool.plan.migration.reasons import Migration, blocker
 from novapool.plan.migration.verdicts import judge
 from novapool.plan.model import Plan
 
-_ORDER = (Verdict.clear, Verdict.unknown, Verdict.blocked)
 _ELSEWHERE = Migration(
     (blocker("zone", "They are in other zones, and Nova keeps a guest in the one it asked for."),)
 )
@@ -32,4 +31,4 @@ def destinations(plan: Plan, source: str) -> list[Destinations]:
             cause = Migration(cause.blockers[:1])
         causes[cause] += (host for host in hosts if host != source)
     found = [Destinations(cause, tuple(sorted(hosts))) for cause, hosts in causes.items() if hosts]
-    return sorted(found, key=lambda each: (_ORDER.index(each.migration.verdict), -len(each.hosts)))
+    return sorted(found, key=lambda d: (-WORST_FIRST.index(d.migration.verdict), -len(d.hosts)))

@@ -59,6 +59,10 @@ class HostKind(NamedTuple):
         return self.runs_compute and self.starts
 
     @property
+    def microcode_hex(self) -> str | None:
+        return None if self.microcode is None else hex(self.microcode)
+
+    @property
     def plain_cpu(self) -> HostCpu | None:
         """The CPU without its microcode revision, which no comparison of flags reads."""
         return self.cpu and _without_microcode(self.cpu)

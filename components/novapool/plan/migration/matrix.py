@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from novapool.cpu import Verdict
+from novapool.cpu.verdict import WORST_FIRST, Verdict
 from novapool.plan.migration.kinds import HostKind, host_kinds
 from novapool.plan.migration.paths import Paths, as_set, positions
 from novapool.plan.migration.reasons import Reason
@@ -47,8 +47,7 @@ class Cell:
 
     def ranked(self) -> list[tuple[Reason, int]]:
         """Blockers, then unknowns, then notes; the most widespread first."""
-        order = (Verdict.blocked, Verdict.unknown, Verdict.clear)
-        return sorted(self.reasons.most_common(), key=lambda each: order.index(each[0].verdict))
+        return sorted(self.reasons.most_common(), key=lambda r: WORST_FIRST.index(r[0].verdict))
 
 
 @dataclass(frozen=True)

@@ -83,8 +83,9 @@ def _patch_level(kind: HostKind) -> Hashable:
 def patch_level(source: HostKind, destination: HostKind) -> Iterator[Reason]:
     if not _passes_through(source):
         return
+    revisions = source.microcode_hex, destination.microcode_hex
     for what, ours, theirs, command in (
-        ("microcode", _hex(source), _hex(destination), "grep -m1 microcode /proc/cpuinfo"),
+        ("microcode", *revisions, "grep -m1 microcode /proc/cpuinfo"),
         ("kernel", source.kernel, destination.kernel, "uname -r"),
     ):
         needs = f"host-passthrough needs the same {what} on both hosts"
@@ -92,7 +93,3 @@ def patch_level(source: HostKind, destination: HostKind) -> Iterator[Reason]:
             yield doubt("version", f"{needs}, and it is not given for both; `{command}` shows it.")
         elif ours != theirs:
             yield blocker("version", f"{needs}, and they have {ours} and {theirs}.")
-
-
-def _hex(kind: HostKind) -> str | None:
-    return None if kind.microcode is None else hex(kind.microcode)

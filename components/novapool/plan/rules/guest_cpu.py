@@ -18,13 +18,12 @@ from novapool.cpu import (
 )
 from novapool.cpu.flags import listing, mask, names
 from novapool.cpu.guest import flag_name
-from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE
 from novapool.plan.findings import Finding, name_some
 from novapool.plan.memo import per_plan
 from novapool.plan.model import Plan
 from novapool.plan.rules.grouping import CpuSetting, cpu_settings, pools_label
 from novapool.plan.rules.rule import error, info, rule, warning
-from novapool.plan.rules.startup import as_yaml, startup_of
+from novapool.plan.rules.startup import as_yaml, fatal_flags, startup_of
 
 _LEAST_LEVEL = 2
 # The flag to add against each attack, by vendor.
@@ -39,10 +38,10 @@ _DEFENCES = {
 def cpu_flag_unknown(plan: Plan) -> Iterator[Finding]:
     """Nova checks extra flags at start-up only with a named model, and not always then. libvirt
     refuses to boot a guest whose CPU names a flag that it does not know."""
-    old = plan.fleet.release.nova < HYPERVISOR_COMPARE_SINCE
     for setting in cpu_settings(plan):
         guest = setting.guest
         misspelt = {f.written: f.suggestion for f in rejected_flags(guest, plan.fleet.catalogues)}
+        fatal = {each.written for each in fatal_flags(plan, setting)}
         for flag in guest.extra_flags:
             bit = mask([flag_name(flag)])
             proven, likely = list[str](), list[str]()
@@ -52,9 +51,7 @@ def cpu_flag_unknown(plan: Plan) -> Iterator[Finding]:
                 if startup_of(plan, setting, cpu).verdict is not Verdict.blocked:
                     sure = cpu.catalogue_is_exact or len(cpu.views) > 1
                     (proven if sure else likely).extend(hosts)
-            stops_nova = guest.mode == "custom" and setting.virt_type == "kvm"
-            stops_nova = stops_nova and (old or not flag.startswith("-"))
-            if flag in misspelt and not stops_nova and all(cpu.is_x86 for cpu in setting.cpus):
+            if flag in misspelt and flag not in fatal and all(cpu.is_x86 for cpu in setting.cpus):
                 proven += setting.unread
             hint = f"; did you mean {misspelt[flag]}?" if misspelt.get(flag) else ""
             if proven:

@@ -20,7 +20,7 @@ _ODD_SHARE = 20
 # Without a signature, CPUs that differ in more flags than this are taken for different hardware.
 _FEW_FLAGS = 6
 _VERSIONS: dict[str, Callable[[HostKind], str | None]] = {
-    "microcode": lambda kind: None if kind.microcode is None else hex(kind.microcode),
+    "microcode": lambda kind: kind.microcode_hex,
     "kernel": lambda kind: kind.kernel,
     "QEMU": lambda kind: kind.qemu,
     "libvirt": lambda kind: kind.libvirt,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from novapool.cpu import (
     GuestCpu,
     HostCpu,
+    RejectedFlag,
     Startup,
     Verdict,
     check_startup,
@@ -38,8 +39,9 @@ def cpu_startup(plan: Plan) -> Iterator[Finding]:
             if startup.verdict is Verdict.blocked and members[0] not in reported:
                 causes[_explain(plan, setting, cpu, startup), startup.missing] += members
         if unread := [host for host in setting.unread if host not in reported]:
-            for message in _fatal_flags(plan, setting):
-                causes[message, ()] += unread
+            for flag in fatal_flags(plan, setting):
+                lack = f"libvirt has no CPU flag {flag.written!r}{_did_you_mean([flag.suggestion])}"
+                causes[f"nova-compute would not start: {lack}", ()] += unread
         for (message, missing), hosts in causes.items():
             yield error(
                 f"{setting.label}: {message}",
@@ -97,15 +99,14 @@ def _unknown_models(plan: Plan, setting: CpuSetting) -> Iterator[tuple[str, list
             yield f"libvirt knows no CPU model {model!r}{hint}", hosts
 
 
-def _fatal_flags(plan: Plan, setting: CpuSetting) -> Iterator[str]:
+def fatal_flags(plan: Plan, setting: CpuSetting) -> list[RejectedFlag]:
     """Misspellings that stop nova-compute on any x86 host. One that disables can slip through."""
-    if setting.virt_type != "kvm" or not all(cpu.is_x86 for cpu in setting.cpus):
-        return
+    compared = setting.guest.mode == "custom" and setting.virt_type == "kvm"
+    if not (compared and all(cpu.is_x86 for cpu in setting.cpus)):
+        return []
     old = plan.fleet.release.nova < HYPERVISOR_COMPARE_SINCE
-    for flag in rejected_flags(setting.guest, plan.fleet.catalogues):
-        if old or not flag.written.startswith("-"):
-            hint = _did_you_mean([flag.suggestion])
-            yield f"nova-compute would not start: libvirt has no CPU flag {flag.written!r}{hint}"
+    rejected = rejected_flags(setting.guest, plan.fleet.catalogues)
+    return [flag for flag in rejected if old or not flag.written.startswith("-")]
 
 
 def _explain(plan: Plan, setting: CpuSetting, cpu: HostCpu, startup: Startup) -> str:
