@@ -118,10 +118,10 @@ def _why_zone(plan: Plan, host: HostPlan) -> Reason:
         text = f"{'the value of its' if host.zone else 'it lacks the'} label {zones.label}"
     elif host.zone:
         text = f"named after its {'CPU group' if zones.by == 'cpu' else 'pool'}"
+    elif host.runs_compute:
+        text = "it has no CPU group yet"
     else:
-        text = "it has no CPU group yet" + (
-            "" if host.runs_compute else ", so it runs only libvirt"
-        )
+        text = "it has no CPU group yet, so it runs only libvirt"
     return Reason(text, plan.fleet.locate("zones"))
 
 
