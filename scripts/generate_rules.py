@@ -30,6 +30,9 @@ An error from one of these also stops `pulumi up`. Those with a level are in
 
 ## `novapool impact`
 
+These need both fleet files, so
+[`pulumi up` does not run them](guard.md#what-the-guard-does-not-see).
+
 {impact}
 
 ## The change guard
