@@ -73,6 +73,10 @@ CASES = {
         {"libvirt": {"transport": "tcp-unauthenticated"}},
         ("libvirt-transport", "warning", "16509", ("a", "b")),
     ),
+    "one CA for hosts and consoles": (
+        {"libvirt": {"vnc_tls": True}},
+        ("console-ca", "warning", "root on every host", ("a", "b")),
+    ),
     "misspelt model": (
         {"defaults": {"vcpu_type": "Skylake-Sever"}},
         ("cpu-startup", "error", "did you mean Skylake-Server", ("a", "b")),

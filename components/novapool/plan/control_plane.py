@@ -98,7 +98,8 @@ def _of_fleet(plan: Plan) -> Iterator[Need]:
         why = "consoles with TLS, and those of guests that were started without it"
         yield Need(("novncproxy",), why, "vnc.auth_schemes", ("vencrypt,none",))
         files = "`[vnc] vencrypt_ca_certs`, `vencrypt_client_cert` and `vencrypt_client_key`"
-        yield Need(("novncproxy",), f"Give {files} the hosts' CA and a certificate from it.")
+        signer = "the proxy's own CA" if spec.libvirt.vnc_ca_config_map else "it"
+        yield Need(("novncproxy",), f"Give {files} the hosts' CA and a certificate from {signer}.")
     if plan.zones:
         unzoned = any(host.runs_compute and not host.zone for host in plan.hosts.values())
         yield Need(

@@ -92,4 +92,16 @@ def libvirt_transport(plan: Plan) -> Iterator[Finding]:
         )
 
 
-RULES = (migration_interface, image_backend, ceph_identity, libvirt_transport)
+@rule("console-ca", remedy="Give the proxy a CA of its own, in `libvirt.vnc_ca_config_map`.")
+def console_ca(plan: Plan) -> Iterator[Finding]:
+    """libvirt accepts any certificate of the hosts' CA, and the console proxy faces users."""
+    libvirt = plan.fleet.spec.libvirt
+    if libvirt.vnc_tls and not libvirt.vnc_ca_config_map and plan.fleet.manages_pods:
+        yield warning(
+            "the console proxy needs a certificate that also makes it root on every host",
+            plan.fleet.locate("libvirt", "vnc_tls"),
+            (host.name for host in plan.hosts.values() if host.managed),
+        )
+
+
+RULES = (migration_interface, image_backend, ceph_identity, libvirt_transport, console_ca)
