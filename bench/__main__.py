@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench.fleets import Shape, write_fleet
 from bench.measure import Cost, best_of
+from bench.targets import Target, report
 
 Fleet = tuple[Shape, int]
 Costs = Mapping[tuple[Fleet, str], Cost]
@@ -41,16 +42,11 @@ def main() -> int:
                     commands[fleet, name] = [sys.executable, "-m", "novapool", name, str(file)]
         costs = best_of(commands, runs, Path(scratch, "bytecode"))
     _print_table(costs)
-    print()
-    missed = False
-    for what, value, most in targets(costs):
-        missed |= value > most
-        print(f"{'MISSED' if value > most else 'met':7}{what}: {value:.2f}, at most {most}")
-    return int(missed)
+    return report(targets(costs))
 
 
-def targets(costs: Costs) -> Iterator[tuple[str, float, float]]:
-    """Each target's name, value and limit. CPU time is judged: other load disturbs it least."""
+def targets(costs: Costs) -> Iterator[Target]:
+    """CPU time is judged: other load disturbs it least."""
     for name in COMMANDS:
         ours = costs[STANDARD, name]
         yield f"{name}, times the floor", ours.cpu / costs[STANDARD, "floor"].cpu, MOST_TIMES_FLOOR

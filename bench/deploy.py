@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from bench.site import Program, Site
+from bench.targets import Target, report
 from lab import Lab
 from lab.tools.cache import say
 
@@ -40,12 +41,7 @@ def main() -> int:
     for hosts, command in ((each, command) for each in sizes for command in _COMMANDS):
         ours, floor = (seconds[hosts, command, program] for program in _PROGRAMS)
         print(f"{hosts:5,}  {command:8}{ours:11.1f}{floor:9.1f}")
-    print()
-    missed = False
-    for what, value, most in targets(seconds, strays, sizes):
-        missed |= value > most
-        print(f"{'MISSED' if value > most else 'met':7}{what}: {value:.2f}, at most {most:g}")
-    return int(missed)
+    return report(targets(seconds, strays, sizes))
 
 
 def measure(site: Site, hosts: int, runs: int) -> tuple[Seconds, int]:
@@ -69,8 +65,12 @@ def measure(site: Site, hosts: int, runs: int) -> tuple[Seconds, int]:
     times: dict[tuple[int, str, Program], list[float]] = defaultdict(list)
     for run in range(runs):
         for program in _PROGRAMS:
+            # The state holds where in the program each resource was made, and the engine saves it
+            # whole for each one that has moved. So a program starts from a state of its own.
+            site.declare(hosts)
             site.give_floor(before)
-            site.deploy("floor")
+            site.deploy(program)
+            site.declare(hosts + 1)
             site.give_floor(after)
             if not run and site.changes(program) != changes:
                 raise RuntimeError(f"{program} would do otherwise: {site.changes(program)}")
@@ -81,9 +81,7 @@ def measure(site: Site, hosts: int, runs: int) -> tuple[Seconds, int]:
     return {key: min(each) for key, each in times.items()}, strays
 
 
-def targets(
-    seconds: Seconds, strays: Mapping[int, int], sizes: Sequence[int]
-) -> Iterator[tuple[str, float, float]]:
+def targets(seconds: Seconds, strays: Mapping[int, int], sizes: Sequence[int]) -> Iterator[Target]:
     for hosts in sizes:
         for command in _COMMANDS:
             ours, floor = (seconds[hosts, command, program] for program in _PROGRAMS)
