@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 
 from novapool.cloud.operations import services
 from novapool.cloud.operations.domains import Domain
+from novapool.cloud.operations.migrate import move
 from novapool.cloud.operations.nova_admin import Server
 from novapool.cloud.operations.routes import Route, routes, unfit
 from novapool.cloud.operations.run import Move, Run, Stop, error, warning
@@ -16,10 +16,7 @@ from novapool.plan import Finding
 from novapool.plan.findings import errors_in, name_some
 
 _MOVABLE = ("ACTIVE", "PAUSED")
-_ENDED = ("completed", "error", "failed", "cancelled")
 _SCHEDULING_SECONDS = 120
-_ATTEMPTS = 8
-"""Each refusal leaves a failed action in the history that the server's owner sees."""
 NO_EXEC = "If the pods cannot be entered, `--no-exec` goes by the fleet's files."
 
 
@@ -98,18 +95,20 @@ class Drainer:
         while True:
             hosts = site.hosts()
             host = hosts.get(host.name) or site.again(host)
+            # Asked first, or a guest could arrive between the list of servers and the question.
+            quiet = not self.activity(host)
             evacuation = self.plan(host, hosts, site.free_memory())
             if errors_in(evacuation.findings):
                 raise Stop(*evacuation.findings)
             for route in evacuation.routes:
-                self._move(host, route, hosts)
+                move(run, host, route, hosts, self.rules.seconds)
             if activity := self.activity(host):
                 run.say(f"{host.name}: waiting, because {activity}")
                 if activity := run.wait(partial(self.activity, host), self.rules.seconds):
                     message = f"after {self.rules.seconds:g} s, {activity}"
                     remedy = "`openstack server set --state` clears a task that is stuck."
                     raise Stop(error("host-busy", message, host.name, remedy=remedy))
-            elif not (evacuation.routes or evacuation.busy):
+            elif quiet and not (evacuation.routes or evacuation.busy):
                 run.report(*evacuation.findings)
                 return
             services.take_out(run, host, mark)
@@ -170,63 +169,6 @@ class Drainer:
             remedy = "Make a host fit for them, or stop or cold-migrate them."
             result.findings.append(error("no-destination", message, host.name, remedy=remedy))
 
-    def _move(self, host: LiveHost, route: Route, hosts: Mapping[str, LiveHost]) -> None:
-        run, server, tried = self.run, route.server, list(islice(route.destinations, _ATTEMPTS))
-        for name in tried:
-            if run.site.nova.server(server.id) != server:
-                return  # Its owner has done something to it, so it is looked at afresh.
-            run.say(f"{host.name}: migrating {server} to {name}")
-            if self._migrate(host, server, hosts[name]):
-                for note in route.destinations[name]:
-                    run.report(warning(note.kind, note.message, host.name, name))
-                return
-            run.say(f"{host.name}: Nova refused {name} for {server}")
-        raise Stop(
-            error(
-                "migration-refused",
-                f"Nova's scheduler or its checks refused {', '.join(tried)} for {server}, which "
-                "runs on where it was",
-                host.name,
-                remedy=f"{_events(server)} `novapool drain --to` names other hosts.",
-            )
-        )
-
-    def _migrate(self, host: LiveHost, server: Server, to: LiveHost) -> bool:
-        """False if Nova refused the destination before anything had moved."""
-        run, nova = self.run, self.run.site.nova
-        earlier = nova.last_migration(server.id)
-        run.before_change()
-        nova.live_migrate(server.id, to.service_name)
-
-        def under_way() -> str | None:
-            record, now = nova.last_migration(server.id), nova.server(server.id)
-            if now is None or (not now.task and now.status == "ERROR"):
-                return None
-            if record is None or (earlier and record.id == earlier.id):
-                return "Nova has not begun it"
-            return f"it is {record.status}" if now.task or record.status not in _ENDED else None
-
-        if state := run.wait(under_way, self.rules.seconds):
-            message = (
-                f"the migration of {server} has not ended in {self.rules.seconds:g} s: {state}"
-            )
-            remedy = (
-                "It goes on. Wait, or use `openstack server migration abort` or `force complete`."
-            )
-            raise Stop(error("migration-slow", message, host.name, remedy=remedy))
-        record, now = nova.last_migration(server.id), nova.server(server.id)
-        if now is None:
-            return True
-        if record and now.status in _MOVABLE:
-            if record.status == "completed" and now.host == to.service_name:
-                run.moves.append(Move(server.id, server.name, host.name, to.name))
-                return True
-            if not record.destination and now.host == server.host:
-                return False
-        ending = f"{record.status if record else 'error'}; the server is {now.status} on {now.host}"
-        message = f"the migration of {server} to {to.name} ended as {ending}"
-        raise Stop(error("migration-failed", message, host.name, remedy=_events(server)))
-
 
 def drain(drainer: Drainer, host: LiveHost) -> None:
     """Refuses before it changes anything if it sees that it could not finish."""
@@ -240,8 +182,12 @@ def drain(drainer: Drainer, host: LiveHost) -> None:
         if busy := [str(each) for each in evacuation.busy]:
             message = f"busy servers are judged once their tasks have ended: {name_some(busy)}"
             run.report(warning("host-busy", message, host.name))
-    else:
-        drainer.empty(host, services.DRAINED)
+        return
+    drainer.empty(host, services.DRAINED)
+    if any(each.rule == "guest-unlisted" for each in run.findings):
+        message = "guests still run here, and Nova cannot move them"
+        remedy = "After a failed migration such a guest can be the only copy. See `virsh list`."
+        raise Stop(error("host-not-empty", message, host.name, remedy=remedy))
 
 
 def undo(run: Run, host: LiveHost) -> None:
@@ -263,18 +209,16 @@ def _is_dead(host: LiveHost) -> bool:
 def _immovable(host: LiveHost, running: Sequence[Server]) -> Iterator[Finding]:
     for status in sorted({each.status for each in running}.difference(_MOVABLE)):
         servers = name_some(str(each) for each in running if each.status == status)
-        yield error(
-            "server-immovable",
-            f"Nova live-migrates no server that is {status}, and these are running: {servers}",
-            host.name,
-            remedy="Confirm the resize, end the rescue or repair the error; or stop them.",
-        )
+        message = f"Nova live-migrates no server that is {status}, and these are running: {servers}"
+        remedy = "Confirm the resize or end the rescue; or stop them."
+        if status == "ERROR":
+            remedy = (
+                "A failed migration leaves them so. For those that `virsh list` shows on this "
+                "host, `openstack server set --state active` clears it."
+            )
+        yield error("server-immovable", message, host.name, remedy=remedy)
 
 
 def _unread(host: LiveHost, why: str) -> Finding:
     message = f"the CPUs that the guests carry are not known: {why}"
     return error("host-unread", message, host.name, remedy=NO_EXEC)
-
-
-def _events(server: Server) -> str:
-    return f"`openstack server event list {server.id}` leads to Nova's reason."

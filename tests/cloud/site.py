@@ -1,0 +1,101 @@
+"""A deployed fleet in memory, for the moments that a real Nova cannot be made to show."""
+
+from dataclasses import replace
+
+from novapool.cloud.daemon_pods import DaemonPod
+from novapool.cloud.operations import domains
+from novapool.cloud.operations.nova_admin import MigrationRecord, Server, Service
+from novapool.cloud.operations.run import Run
+from novapool.cloud.operations.site import LiveHost, Profile
+from novapool.plan.migration import kind_of
+from tests.cloud.hosts import MACHINE, domain, node
+from tests.fleets import plan_of
+from tests.plan.hardware import running
+
+PLAN = plan_of({"a": running("icelake", qemu="8.2.2", kernel="6.8.0")}, {"vcpu_type": "Nehalem"})
+DOMAIN = domains.parse(domain("1", "Nehalem"))["1"]
+
+
+class Cloud:
+    """The Site, its Nova and its cluster. Hosts `a` and `b`; the server `web` runs on `a`."""
+
+    plan, limits = PLAN, True
+
+    def __init__(self):
+        self.nova = self.cluster = self
+        self.services = {name: Service(name, True, True, "", "nova") for name in "ab"}
+        self.pods = {
+            each: DaemonPod(each, True, "new", each, "old", outdated=True)
+            for each in ("libvirt", "nova-compute")
+        }
+        self.web = Server("1", "web", "a", "ACTIVE")
+        self.qemu_on = "a"
+        self.record = self.lease = None
+
+    def run(self, work):
+        run = Run(self, print)
+        with run.locked("a test"):
+            work(run)
+        return run
+
+    def hosts(self):
+        return {
+            name: LiveHost(name, node(name), name, service, "default", "qcow2", dict(self.pods))
+            for name, service in self.services.items()
+        }
+
+    def again(self, host):
+        return self.hosts()[host.name]
+
+    def servers(self, hosts):
+        return {each.name: [self.web] if self.web.host == each.name else [] for each in hosts}
+
+    def domains(self, hosts):
+        return {each.name: {"1": DOMAIN} if self.qemu_on == each.name else {} for each in hosts}, {}
+
+    def profiles(self, hosts):
+        return {each.name: Profile(kind_of(PLAN, "a"), frozenset([MACHINE])) for each in hosts}, {}
+
+    def free_memory(self):
+        return dict.fromkeys(self.services, 1024)
+
+    def compute_services(self, host):
+        return self.services
+
+    def disable(self, service, reason):
+        self.services[service.id] = replace(service, enabled=False, reason=reason)
+
+    def server(self, server):
+        return self.web
+
+    def migrating(self, host):
+        return {"a": {"1"}, "b": {"1"}} if self.web.task == "migrating" else {}
+
+    def undecided(self):
+        return set()
+
+    def unconfirmed(self, host):
+        return []
+
+    def last_migration(self, server):
+        return self.record
+
+    def live_migrate(self, server, host):
+        self.end_migration("completed", host, qemu_on=host, host=host)
+
+    def end_migration(self, ending, to, qemu_on, **server):
+        self.record = MigrationRecord(self.record.id + 1 if self.record else 1, ending, to)
+        self.web, self.qemu_on = replace(self.web, task=None, **server), qemu_on
+
+    def get(self, path):
+        return self.lease
+
+    def send(self, method, path, body):
+        if "/pods/" in path:
+            self.replace_pod(path.rpartition("/")[2])
+        elif method != "DELETE":
+            self.lease = body | {"metadata": {"resourceVersion": "1"}}
+        return body
+
+    def replace_pod(self, name):
+        self.pods[name] = replace(self.pods[name], uid="new", outdated=False)
