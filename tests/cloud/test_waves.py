@@ -36,6 +36,12 @@ def test_an_empty_canary_proves_nothing_for_guests():
     assert rolled(tasks) == ["a3", "b2 a2", "b1 a1"]
 
 
+def test_guests_that_outlive_a_nova_compute_prove_nothing_for_libvirt():
+    compute = frozenset({"default 5"})
+    tasks = [task("a1"), task("a2", 1, compute), task("b1", 5), task("c1", 5), task("d1", 5)]
+    assert rolled(tasks) == ["a1", "a2", "b1", "c1 d1"]
+
+
 def test_each_daemon_set_has_its_canary():
     tasks = [task("a1"), task("a2"), *(task(n, 0, LIBVIRT | {"gpu 7"}) for n in ("b1", "b2"))]
     assert rolled(tasks) == ["a1", "b1", "a2 b2"]

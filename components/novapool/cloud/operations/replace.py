@@ -7,6 +7,7 @@ from novapool.cloud.operations.drain import NO_EXEC
 from novapool.cloud.operations.run import Run, Stop, error
 from novapool.cloud.operations.site import LiveHost, Site
 from novapool.plan.findings import name_some
+from novapool.render.labels import LIBVIRT
 
 
 def replace_pods(run: Run, host: LiveHost, seconds: float) -> None:
@@ -29,7 +30,9 @@ def replace_pods(run: Run, host: LiveHost, seconds: float) -> None:
             )
             message = f"{component} is not ready after {seconds:g} s: {problem}"
             raise Stop(error("pod-unready", message, host.name, remedy=remedy))
-    _assert_running(site, host, guests)
+        # Before a new nova-compute can resume dead guests, or record them as stopped.
+        if component == LIBVIRT:
+            _assert_running(site, host, guests)
     expected = host.service and host.service.up
     if expected and (problem := run.wait(partial(_service_problem, site, host), seconds)):
         message = f"{seconds:g} s after the pods were ready, {problem}"
@@ -61,7 +64,9 @@ def _guests_before(site: Site, host: LiveHost) -> Collection[str]:
 def _assert_running(site: Site, host: LiveHost, before: Collection[str]) -> None:
     gone = sorted(set(before).difference(_guests(site, host))) if before else []
     servers = filter(None, map(site.nova.server, gone))
-    if lost := [str(each) for each in servers if each.host == host.service_name and not each.task]:
+    # Nova itself powers off a server whose guest it finds dead.
+    idle = (each for each in servers if each.task in (None, "powering-off"))
+    if lost := [str(each) for each in idle if each.host == host.service_name]:
         message = f"guests that ran under the old libvirt pod have stopped: {name_some(lost)}"
         remedy = "Unless their owners stopped them, start them, and go on only with `--drain`."
         raise Stop(error("guests-lost", message, host.name, remedy=remedy))

@@ -35,8 +35,8 @@ class Waves:
     canary: str | None = None
     proven: set[str] = field(default_factory=set)
     """The revisions that have become ready on a host in this run."""
-    guests_proven: bool = False
-    """Whether guests have come through, by migration or in place."""
+    survived: set[str] = field(default_factory=set)
+    """Those that guests have come through, by migration or in place."""
 
     def next(
         self,
@@ -60,7 +60,8 @@ class Waves:
         wave: list[Task] = []
         for task in ordered:
             full = sum(each.zone == task.zone for each in wave) >= budget[task.zone]
-            risky = task.guests and not self.guests_proven and any(each.guests for each in wave)
+            untried = task.guests and not task.revisions <= self.survived
+            risky = untried and any(each.guests for each in wave)
             ready = task.revisions <= self.proven and len(wave) != most
             if ready and not (full or risky) and admit(task, wave):
                 wave.append(task)
@@ -68,4 +69,5 @@ class Waves:
 
     def record(self, task: Task) -> None:
         self.proven |= task.revisions
-        self.guests_proven |= bool(task.guests and task.revisions)
+        if task.guests:
+            self.survived |= task.revisions
