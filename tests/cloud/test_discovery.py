@@ -207,6 +207,31 @@ def test_hosts_in_the_fleet_file_move_to_a_file_of_their_own(project):
     assert vendors == {"a": "Intel", "old": "AMD"}
 
 
+@pytest.mark.parametrize("rounds", [["rome"], ["icelake", "rome"]])
+def test_another_output_takes_no_description_from_the_fleets_own_hosts(project, rounds):
+    project.discover({"a": virsh()})
+    other = project.folder / "hosts.new"
+
+    for cpu in rounds:
+        project.discover({"a": virsh(cpu)}, output=other)
+    assert project.plan().hosts["a"].cpu.vendor == "Intel"
+
+    project.discover({"a": virsh()})
+    project.declare(other.name)
+    assert project.plan().hosts["a"].cpu.vendor == "AMD"
+
+
+def test_a_description_stays_while_a_host_names_it_by_any_path(project, monkeypatch):
+    path = project.folder / project.discover({"a": virsh()}).hosts["a"].cpu[0]
+    project.hosts.write_text(f"{project.hosts.read_text()}b: {{cpu: {path}}}\n")
+    monkeypatch.chdir(project.folder)
+    project.fleet = project.fleet.relative_to(project.folder)
+
+    project.discover({"a": virsh("rome")})
+
+    assert project.plan().hosts["b"].cpu.vendor == "Intel"
+
+
 def test_a_cpu_map_needs_its_index():
     listing = "\n--novapool-- index.xml\n<cpus/>\n--novapool-- x86_486.xml\n<cpus/>"
     assert list(cpu_maps.parse(listing).files) == ["index.xml", "x86_486.xml"]

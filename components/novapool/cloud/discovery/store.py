@@ -7,7 +7,7 @@ the hosts file. So a run that ends at any point leaves either the old facts or t
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,15 +67,21 @@ class Store:
         return self.path.with_name(f"{self.path.stem}.cpus")
 
     def save(self, hosts: Mapping[str, Host], files: Mapping[str, str]) -> None:
-        used = {Path(os.path.normpath(self.path.parent / p)) for h in hosts.values() for p in h.cpu}
         for name, text in files.items():
             _replace(self.folder / name, text)
         if (read_text(self.path) if self.path.exists() else None) != self.text:
             raise FleetError.at(str(self.path), None, "changed during the scan; run it again")
         if self.text is None or hosts != self.fleet.hosts:
             _replace(self.path, hosts_text(hosts, self.text or ""))
+        self._sweep({Path(path).name for host in hosts.values() for path in host.cpu})
+
+    def _sweep(self, used: Collection[str]) -> None:
+        """Hosts files that differ only in their suffix share the folder."""
+        alike = (each for each in self.path.parent.iterdir() if each.stem == self.path.stem)
+        named = b"".join(each.read_bytes() for each in alike if each.is_file())
         for file in self.folder.glob("*"):
-            if FILE_NAME.fullmatch(file.name) and Path(os.path.normpath(file)) not in used:
+            name = file.name
+            if FILE_NAME.fullmatch(name) and name not in used and name.encode() not in named:
                 file.unlink()
 
     def save_cpu_map(self, name: str, files: Mapping[str, str]) -> Path:
