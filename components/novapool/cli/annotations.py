@@ -46,5 +46,8 @@ def _command(level: str, title: str, at: Location | None, text: str) -> str:
 
 
 def _in_repository(file: str) -> str:
-    path, root = Path(file).resolve(), Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
+    path, root = (
+        Path(printable(file)).resolve(),
+        Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve(),
+    )
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()

@@ -77,7 +77,7 @@ def discover(
         output.print_json(report | {"findings": [each.to_json() for each in found.findings]})
     else:
         output.print_findings(found.findings)
-        _print(report, dry_run)
+        _print(report, dry_run, is_new=store.text is None)
     if any(each.severity == "error" for each in found.findings):
         raise typer.Exit(output.EXIT_FINDINGS)
 
@@ -98,7 +98,7 @@ def _copy_cpu_maps(
     }
 
 
-def _print(report: dict[str, Any], dry_run: bool) -> None:
+def _print(report: dict[str, Any], dry_run: bool, is_new: bool) -> None:
     from novapool.plan.findings import name_some
 
     changes = defaultdict(list, {"added": report["added"]} if report["added"] else {})
@@ -110,7 +110,8 @@ def _print(report: dict[str, Any], dry_run: bool) -> None:
     for image, folder in report["cpu_maps"].items():
         print(output.printable(f"{folder} is the cpu_map of {image}"))
     sources = Counter(report["sources"].values())
-    outcome = "is up to date" if not changes else "would change" if dry_run else "was written"
+    written = "would change" if dry_run else "was written"
+    outcome = written if changes or is_new else "is up to date"
     print(
         f"{output.count(sources.total(), 'host')}, {sources['libvirt']} read from libvirt: "
         f"{output.printable(report['file'])} {outcome}"

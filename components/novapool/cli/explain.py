@@ -31,16 +31,13 @@ def explain(
     as_json: output.JsonOption = False,
 ) -> None:
     """Show a host's pool, group, zone and settings, and where each came from."""
-    from novapool.fleet.validation import suggestion
     from novapool.plan import check
     from novapool.plan import explain as explaining
-    from novapool.plan.findings import errors_in, name_some
+    from novapool.plan.findings import errors_in
 
     path, name = _fleet_and_host(words, fleet)
     plan = output.load_plan(path)
-    if (host := explaining.find_host(plan, name)) is None:
-        hint = suggestion(name, list(plan.hosts)) or f"; it has: {name_some(plan.hosts) or 'none'}"
-        output.refuse_input([f"{path} has no host {name!r}{hint}"])
+    host = output.host_in(plan, path, name)
     found = explaining.explain(plan, host, check(plan, datetime.date.today()))
     if as_json:
         output.print_json(_to_json(found))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
 import typer
 
 if TYPE_CHECKING:
-    from novapool.plan import Finding, Plan
+    from novapool.plan import Finding, HostPlan, Plan
 
 EXIT_FINDINGS = 1
 EXIT_INPUT = 2
@@ -36,6 +36,18 @@ def load_plan(path: Path) -> "Plan":
         return build_plan(load_fleet(path))
     except FleetError as error:
         refuse_input(error.problems)
+
+
+def host_in(plan: "Plan", fleet: Path, name: str) -> "HostPlan":
+    """The host that has this name in the fleet, in Kubernetes or in Nova; or exit."""
+    from novapool.fleet.validation import suggestion
+    from novapool.plan.explain import find_host
+    from novapool.plan.findings import name_some
+
+    if (host := find_host(plan, name)) is None:
+        hint = suggestion(name, list(plan.hosts)) or f"; it has: {name_some(plan.hosts) or 'none'}"
+        refuse_input([f"{fleet} has no host {name!r}{hint}"])
+    return host
 
 
 def printable(text: str) -> str:

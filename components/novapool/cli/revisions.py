@@ -11,7 +11,7 @@ from novapool.fleet import Fleet, FleetError, Location, Problem, load_fleet
 
 def load_earlier(old: str, new: Fleet, new_path: Path) -> Fleet:
     """`old` is a file, a git ref at which to read `new_path`, or REF:PATH."""
-    if Path(old).is_file():
+    if os.path.isfile(old):  # noqa: PTH113 (Path raises for a name that is too long)
         return load_fleet(old)
     ref, _, inside = old.partition(":")
     folder = new_path.resolve().parent

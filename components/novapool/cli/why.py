@@ -1,7 +1,6 @@
 """`novapool why`: where a host's guests can live-migrate, and what stands in the way."""
 
 import textwrap
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -29,24 +28,13 @@ def why(
     Exits with 1 unless the path is clear, or without DST unless at least one is.
     """
     plan = output.load_plan(fleet)
-    source = _find(plan, fleet, source)
+    source = output.host_in(plan, fleet, source).name
     if destination is None:
         verdict = _to_all(plan, source, as_json)
     else:
-        verdict = _to_one(plan, source, _find(plan, fleet, destination), as_json)
+        verdict = _to_one(plan, source, output.host_in(plan, fleet, destination).name, as_json)
     if verdict != "clear":
         raise typer.Exit(output.EXIT_FINDINGS)
-
-
-def _find(plan: "Plan", fleet: Path, name: str) -> str:
-    from novapool.fleet.validation import suggestion
-    from novapool.plan.explain import find_host
-    from novapool.plan.findings import name_some
-
-    if (host := find_host(plan, name)) is None:
-        hint = suggestion(name, list(plan.hosts)) or f"; it has: {name_some(plan.hosts) or 'none'}"
-        output.refuse_input([f"{fleet} has no host {name!r}{hint}"])
-    return host.name
 
 
 def _to_one(plan: "Plan", source: str, destination: str, as_json: bool) -> str:

@@ -31,7 +31,11 @@ class ProjectStack:
     def fleet_file(self) -> Path:
         """From the stack's settings file, so that no backend or passphrase is needed."""
         project = _mapping(read_document(self.folder / "Pulumi.yaml").data)
-        path = self.folder / project.get("stackConfigDir", "") / f"Pulumi.{self.short_name}.yaml"
+        path = (
+            self.folder
+            / str(project.get("stackConfigDir") or "")
+            / f"Pulumi.{self.short_name}.yaml"
+        )
         config = _mapping(_mapping(read_document(path).data).get("config"))
         fleet = config.get(f"{project.get('name')}:fleet", config.get("fleet"))
         if not isinstance(fleet, str):
