@@ -125,6 +125,15 @@ def test_older_names_and_json_lists_are_read(imported):
 
 
 @pytest.mark.parametrize(
+    ("url", "why"), [("https://a/?token=CANARY", "is a secret"), ("http://$my_ip/CANARY", "$my_ip")]
+)
+def test_no_setting_takes_a_secret_or_a_reference(imported, url, why):
+    result = imported(osdpl(raw={"vnc": {"novncproxy_base_url": url}}))
+    assert why in result.report
+    assert "CANARY" not in result.text
+
+
+@pytest.mark.parametrize(
     ("raw", "key"),
     [
         ({"pci": {"device_spec": '{"own_tag": "CANARY"}'}}, "pci.devices"),

@@ -27,7 +27,7 @@ username = placement
 password = hunter2
 [libvirt]
 """
-LOCAL = "cpu_mode = host-passthrough\nswtpm_group = tss\n"
+LOCAL = "cpu_mode = host-passthrough\nswtpm_group = tss\nnum_pcie_ports = 16\n"
 CEPH = "cpu_mode = custom\ncpu_models = Nehalem\nimages_type = rbd\nrbd_user = cinder\n"
 CEPH_CONF = f"[global]\nfsid = {FSID}\nmon host = [v2:192.0.2.10:3300/0,v1:192.0.2.10:6789/0]\n"
 
@@ -162,7 +162,9 @@ def test_adopt_keeps_names_ids_aggregates_and_settings(stack):
         "virtual_host": "cell1",
     }
     assert data["discovery"]["libvirt_pods"]["namespace"] == "old-chart"
-    assert "[libvirt] swtpm_group" in said
+    assert data["pools"]["local"]["vtpm"] == {"group": "tss"}
+    assert data["pools"]["local"]["nova_conf"] == {"libvirt": {"num_pcie_ports": "16"}}
+    assert "[placement] password" in said
     assert "hunter2" not in said + text
 
     assert "overwrites nothing" in stack.novapool(*arguments, succeeds=False)

@@ -1,32 +1,34 @@
 """The settings of another deployment's nova-compute, from the files that its pod mounts."""
 
+import copy
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import unquote
 
-from pydantic import BaseModel, ValidationError
-
+from novapool.cloud.adoption.carry import carry
+from novapool.cloud.adoption.control_plane import OPTIONS, control_plane
+from novapool.cloud.adoption.options import stated_options
 from novapool.cloud.cluster import Cluster, Json
 from novapool.cloud.connections import CloudError
 from novapool.cloud.foreign_pods import ForeignPod
-from novapool.fleet.control_plane import Keystone, MessageBus
-from novapool.policy.conf import Options, is_true, read_ceph_conf
+from novapool.fleet.nova_conf import spelt
+from novapool.fleet.nova_options.owners import owner_of, presets
+from novapool.fleet.nova_options.registry import registry
+from novapool.fleet.releases import Release
+from novapool.policy.conf import is_true, read_ceph_conf
 from novapool.policy.nova_conf import NovaConf, read_nova_conf
-from novapool.policy.resource import Resource
+from novapool.policy.resource import Resource, dig
 from novapool.policy.workloads import NOVA_COMPUTE, Workload
 
-# The sections that say how guests run. The others are about the way to the control plane.
-_GUEST_SECTIONS = ("libvirt", "compute", "pci", "devices", "workarounds", "vnc", "spice")
-_CARRIED = {
-    *("cpu_mode", "cpu_model", "cpu_models", "cpu_model_extra_flags", "virt_type"),
-    *("hw_machine_type", "skip_cpu_compare_on_dest", "images_type", "images_volume_group"),
-    *("images_rbd_pool", "images_rbd_ceph_conf", "rbd_user", "rbd_secret_uuid"),
-    "volume_use_multipath",
-}
+# The settings that `_basics` gives. The features and `nova_conf` get the other options.
+_BASICS = (
+    *("vcpu_type", "cpu_extra_flags", "skip_cpu_compare_on_dest", "virt_type", "machine_type"),
+    *("images.backend", "volumes.multipath"),
+)
+_BY_BACKEND = {"ceph": ("images.ceph",), "lvm": ("images.lvm.volume_group", "images.encryption")}
 
 
 @dataclass
@@ -40,15 +42,34 @@ class Configuration:
     """They name files and options, and never quote a value."""
 
 
-def configurations(cluster: Cluster, pods: Iterable[ForeignPod]) -> list[Configuration]:
-    """One for each set of pods that mount the same files."""
+def configurations(
+    cluster: Cluster, pods: Iterable[ForeignPod], release: Release
+) -> list[Configuration]:
+    """One for each set of pods that start in the same way from the same files."""
     found: dict[tuple[str, str], Configuration] = {}
     for pod in pods:
-        key = pod.owner, json.dumps(sorted(set(_mounted(pod.pod))))
+        spec = _expanded(pod.pod["spec"])
+        parts = json.dumps([spec.get(key) for key in ("volumes", "initContainers", "containers")])
+        # Each pod has its own name for the volume with its token.
+        key = pod.owner, re.sub(r"kube-api-access-\w+", "", parts)
         if key not in found:
-            found[key] = _read(cluster, pod)
+            found[key] = _read(cluster, pod, {**pod.pod, "spec": spec}, release)
         found[key].nodes.append(pod.node)
     return [found[key] for key in sorted(found)]
+
+
+def _expanded(spec: Json) -> Json:
+    """With each `subPathExpr` worked out, by which a pod can mount its own Node's file."""
+    spec = copy.deepcopy(spec)
+    for container in (*spec.get("initContainers", ()), *spec["containers"]):
+        for mount in container.get("volumeMounts", ()):
+            if path := mount.pop("subPathExpr", None):
+                for each in container.get("env", ()):
+                    is_node = dig(each, "valueFrom", "fieldRef", "fieldPath") == "spec.nodeName"
+                    if value := spec["nodeName"] if is_node else each.get("value"):
+                        path = path.replace(f"$({each['name']})", value)
+                mount["subPath"] = path
+    return spec
 
 
 def _mounted(pod: Json) -> Iterator[tuple[str, str]]:
@@ -60,37 +81,45 @@ def _mounted(pod: Json) -> Iterator[tuple[str, str]]:
                 yield "Secret", secret.get("secretName") or secret["name"]
 
 
-def _read(cluster: Cluster, pod: ForeignPod) -> Configuration:
+def _read(cluster: Cluster, pod: ForeignPod, manifest: Json, release: Release) -> Configuration:
     stores = defaultdict(list)
     try:
-        for kind, name in set(_mounted(pod.pod)):
+        for kind, name in set(_mounted(manifest)):
             if data := cluster.get(f"/api/v1/namespaces/{pod.namespace}/{kind.lower()}s/{name}"):
                 stores[kind, name].append(Resource(f"kubernetes:core/v1:{kind}", name, data))
     except CloudError as error:
         return Configuration(pod.owner, notes=[f"its nova.conf was not read: {error}"])
-    workload = Workload(Resource("kubernetes:core/v1:Pod", pod.owner, pod.pod), stores)
+    workload = Workload(Resource("kubernetes:core/v1:Pod", pod.owner, manifest), stores)
     conf = read_nova_conf(workload) if NOVA_COMPUTE in workload.roles else NovaConf()
     if conf.settings is None:
         return Configuration(
             pod.owner, notes=["its nova.conf is in no ConfigMap or Secret, or cannot be understood"]
         )
-    result = Configuration(pod.owner, control_plane=_control_plane(conf.options))
-    result.settings = conf.settings.model_dump(mode="json", exclude_defaults=True)
-    result.settings["vcpu_type"] = ", ".join(conf.settings.vcpu_type)
-    result.settings["images"] = _images(conf, workload, result.notes)
-    if is_true(conf.libvirt("volume_use_multipath")):
-        result.settings["volumes"] = {"multipath": True}
-    carried = _CARRIED - (
-        {"rbd_user", "rbd_secret_uuid"} if conf.settings.images.kind != "ceph" else set()
-    )
-    if left := [
-        f"[{section}] {name}"
-        for section, name in sorted(conf.options)
-        if (section in _GUEST_SECTIONS and name not in carried)
-        or (section == "default" and re.search("allocation_ratio|^reserved_|_path$", name))
-    ]:
-        result.notes.append(f"not carried over: {', '.join(left)}")
+    result = Configuration(pod.owner, control_plane=control_plane(conf.options))
+    known = registry(release.nova)
+    stated = stated_options(workload, known)
+    basics = (*_BASICS, *_BY_BACKEND.get(conf.settings.images.kind, ()))
+    taken = [place for place in stated if (o := owner_of(known, place)) and o.setting in basics]
+    taken += (place for key in result.control_plane for place in OPTIONS[key])
+    carried, left_out = carry(stated, taken, release)
+    result.settings = _basics(conf, workload, result.notes) | carried
+    result.notes += left_out
+    if chosen := sorted(presets(conf.settings) - stated.keys()):
+        names = ", ".join(map(spelt, chosen))
+        result.notes.append(f"novapool's own choice replaces Nova's default for {names}")
     return result
+
+
+def _basics(conf: NovaConf, workload: Workload, notes: list[str]) -> dict[str, Any]:
+    assert conf.settings
+    settings = conf.settings.model_dump(mode="json", exclude_defaults=True)
+    settings["vcpu_type"] = ", ".join(conf.settings.vcpu_type)
+    if conf.libvirt("cpu_mode") == "none":
+        notes.append("a fleet file has no `cpu_mode` of `none`; QEMU's default model stands in")
+    settings["images"] = _images(conf, workload, notes)
+    if is_true(conf.libvirt("volume_use_multipath")):
+        settings["volumes"] = {"multipath": True}
+    return settings
 
 
 def _images(conf: NovaConf, workload: Workload, notes: list[str]) -> dict[str, Any]:
@@ -124,39 +153,3 @@ def _images(conf: NovaConf, workload: Workload, notes: list[str]) -> dict[str, A
     }
     notes += (f"fill in `images.ceph.{key}`" for key, value in ceph.items() if not value)
     return {"backend": "ceph", "ceph": {key: value for key, value in ceph.items() if value}}
-
-
-def _control_plane(options: Options) -> dict[str, Any]:
-    """Everything but the passwords."""
-    url = options.get(("default", "transport_url"), "")
-    nodes, _, virtual_host = url.removeprefix("rabbit://").partition("?")[0].partition("/")
-    logins = [each.rpartition("@") for each in nodes.split(",")]
-    bus = {
-        # Without an `@` in each part, the URL was cut inside a password.
-        "hosts": [host for _, _, host in logins] if all(at for _, at, _ in logins) else [],
-        "user": unquote(logins[0][0].partition(":")[0]),
-        "virtual_host": unquote(virtual_host),
-        "tls": is_true(options.get(("oslo_messaging_rabbit", "ssl"))),
-        "quorum_queues": is_true(options.get(("oslo_messaging_rabbit", "rabbit_quorum_queue"))),
-    }
-    keystone = {
-        key: options.get(("placement", name))
-        for key, name in (
-            ("auth_url", "auth_url"),
-            ("user", "username"),
-            ("project", "project_name"),
-            ("user_domain", "user_domain_name"),
-            ("project_domain", "project_domain_name"),
-            ("region", "region_name"),
-        )
-    }
-    found = {"message_bus": _valid(MessageBus, bus), "keystone": _valid(Keystone, keystone)}
-    return {key: value for key, value in found.items() if value}
-
-
-def _valid(model: type[BaseModel], values: dict[str, Any]) -> dict[str, Any] | None:
-    try:
-        valid = model.model_validate({key: value for key, value in values.items() if value})
-    except ValidationError:
-        return None
-    return valid.model_dump(mode="json", exclude_defaults=True)

@@ -12,6 +12,7 @@ from novapool.cloud.connections import CloudError
 from novapool.cloud.discovery.naming import service_names
 from novapool.cloud.discovery.scan import NovaHosts
 from novapool.cloud.foreign_pods import ForeignPod, foreign_pods
+from novapool.fleet.releases import Release
 from novapool.impact.membership import LiveAggregate
 from novapool.plan.findings import name_some
 from novapool.plan.names import FLEET_KEY
@@ -35,6 +36,7 @@ def survey(
     cluster: Cluster | None,
     nodes: Mapping[str, LiveNode],
     selector: Mapping[str, str],
+    release: Release,
 ) -> Adoption:
     result = Adoption({"manage_pods": "none"})
     node_of = _take_hosts(result, nova, aggregates, nodes, selector)
@@ -42,7 +44,7 @@ def survey(
         host_of = {node: host for host, node in node_of.items()}
         pods = list(foreign_pods(cluster, host_of))
         computes = (pod for pod in pods if pod.role == "nova-compute")
-        _take_settings(result, configurations(cluster, computes), host_of)
+        _take_settings(result, configurations(cluster, computes, release), host_of)
         discovery = {"selector": dict(selector), "libvirt_pods": _libvirt_pods(pods)}
         result.keys["discovery"] = {key: value for key, value in discovery.items() if value}
     else:
@@ -108,8 +110,10 @@ def _take_settings(
     """Equal settings make a pool, and what all pools share becomes the defaults."""
     pools: dict[str, dict[str, Any]] = {}
     pool_of: dict[str, str] = {}
+    owners: dict[str, set[str]] = defaultdict(set)
     for each in sorted(found, key=lambda each: -len(each.nodes)):
-        result.notes += (f"{each.owner}: {note}" for note in each.notes)
+        for note in each.notes:
+            owners[note].add(each.owner)
         if each.settings is None:
             continue
         name = next((n for n, settings in pools.items() if settings == each.settings), None)
@@ -118,23 +122,43 @@ def _take_settings(
         pool_of |= {host_of[node]: name for node in each.nodes}
         if result.keys.setdefault("control_plane", each.control_plane) != each.control_plane:
             result.notes.append(f"{each.owner} has another control plane, as another cell does")
+    result.notes += (f"{name_some(sorted(names))}: {note}" for note, names in owners.items())
     if unread := [name for name in result.hosts if name not in pool_of]:
         result.notes.append(
             f"no nova.conf was read for {name_some(unread)}: verdicts assume novapool's defaults "
             "until you state their `vcpu_type` and `images`. Do so before a hand-over"
         )
-    first = next(iter(pools.values()), {})
-    shared = {k: v for k, v in first.items() if all(p.get(k) == v for p in pools.values())}
+    shared = {} if unread else _shared(list(pools.values()))
+    result.keys["defaults"] = shared
     if len(pools) == 1 and not unread:
-        result.keys["defaults"] = shared
         return
-    result.keys["defaults"] = shared = {} if unread else shared
     result.keys["pools"] = {
-        name: {"match": {POOL_LABEL: name}} | {k: v for k, v in each.items() if k not in shared}
-        for name, each in pools.items()
+        name: {"match": {POOL_LABEL: name}} | _beyond(shared, each) for name, each in pools.items()
     }
     for host, name in pool_of.items():
         result.hosts[host]["labels"] = {POOL_LABEL: name}
+
+
+def _shared(layers: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Mappings count key by key, as they do when a pool is laid over the defaults."""
+    shared = {}
+    for key, first in layers[0].items():
+        values = [each.get(key) for each in layers]
+        if all(value == first for value in values):
+            shared[key] = first
+        elif all(isinstance(value, dict) for value in values) and (
+            inner := _shared([each[key] for each in layers])
+        ):
+            shared[key] = inner
+    return shared
+
+
+def _beyond(shared: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _beyond(shared[key], value) if key in shared else value
+        for key, value in layer.items()
+        if key not in shared or shared[key] != value
+    }
 
 
 def _pool_name(owner: str, taken: Mapping[str, object]) -> str:

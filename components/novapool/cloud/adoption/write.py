@@ -39,11 +39,11 @@ def adopt(
     for each in (path, hosts_file):
         if each.exists() or path == hosts_file:
             raise FleetError.at(str(each), None, "is taken, and `adopt` overwrites nothing")
-    fleet_from_data({**keys, "hosts": {}})
+    release = fleet_from_data({**keys, "hosts": {}}).release
 
     known = NovaHosts.of(nova)
     nodes = cluster.nodes() if cluster else {}
-    found = survey(known, nova.aggregates(), cluster, nodes, selector)
+    found = survey(known, nova.aggregates(), cluster, nodes, selector, release)
     fleet = fleet_from_data({**keys, **found.keys, "hosts": found.hosts})
 
     # Nova's facts need no Node, and the selector must add no host that Nova lacks.

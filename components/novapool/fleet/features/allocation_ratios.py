@@ -7,7 +7,6 @@ from novapool.fleet.features.feature import Conflict, Context, Feature, futile
 from novapool.fleet.features.option import Mosk, setting
 
 _RESOURCES = ("cpu", "ram", "disk")
-_IN_MOSK = {"cpu": "8.0", "ram": "1.0", "disk": "1.6"}
 
 
 def _enforced(resource: str) -> Any:
@@ -19,8 +18,7 @@ def _initial(resource: str) -> Any:
     option = f"DEFAULT.initial_{resource}_allocation_ratio"
 
     def read(mosk: Mosk) -> Any:
-        typed = f"nova.allocation_ratios.{resource}"
-        return mosk.option(option) or mosk.feature(typed) or _IN_MOSK[resource]
+        return mosk.option(option) or mosk.feature(f"nova.allocation_ratios.{resource}")
 
     text = "The ratio that a new host registers with."
     return setting(option, text, read=read, gt=0, allow_inf_nan=False)

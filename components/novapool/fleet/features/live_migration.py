@@ -12,13 +12,7 @@ from novapool.fleet.features.feature import (
     futile,
     refused,
 )
-from novapool.fleet.features.option import Mosk, setting
-
-_AUTO_CONVERGE = "libvirt.live_migration_permit_auto_converge"
-
-
-def _auto_converge(mosk: Mosk) -> object:
-    return mosk.option(_AUTO_CONVERGE) or True
+from novapool.fleet.features.option import setting
 
 
 class LiveMigration(Feature):
@@ -36,7 +30,7 @@ class LiveMigration(Feature):
         "Permit post-copy, during which a network fault loses the guest.",
     )
     auto_converge: bool | None = setting(
-        _AUTO_CONVERGE, "Slow a busy guest down until it can move.", read=_auto_converge
+        "libvirt.live_migration_permit_auto_converge", "Slow a busy guest down until it can move."
     )
     bandwidth_mib: int | None = setting(
         "libvirt.live_migration_bandwidth", "The limit in MiB/s; 0 is none.", ge=0

@@ -36,7 +36,7 @@ Values = Mapping[str, Value]
 
 
 class Mosk(Protocol):
-    """What an OpenStackDeployment says for one set of hosts. Scalars are text; unset is None."""
+    """What MOSK, or a running nova.conf, says for some hosts. Scalars are text; unset is None."""
 
     def option(self, *names: str) -> Any:
         """The raw value under the first of these `section.option` names that has one."""
@@ -54,6 +54,9 @@ class Option(NamedTuple):
     until: int | None
     write: Callable[[Any], Value] | None
     read: Callable[[Mosk], Any] | None
+
+    def value_in(self, mosk: Mosk) -> Any:
+        return self.read(mosk) if self.read else self.name and mosk.option(self.name)
 
     def lacking(self, nova: int) -> str | None:
         """Why this major version of Nova cannot take the setting."""
@@ -77,7 +80,7 @@ def setting(
 ) -> Any:
     """A field that sets `section.option`, in Nova's major versions from `since` to `until`.
 
-    `write` turns its value into the option's, and `read` finds it in a MOSK deployment. Without
+    `write` turns its value into the option's, and `read` finds it in another deployment. Without
     them the value is the option's own, both ways.
     """
     notes = [description]

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,12 +45,15 @@ def convert(deployment: Path, inventory: Path, given: Given) -> Conversion:
     """Raises FleetError unless the result is a fleet file that loads."""
     spec = read_deployment(deployment)
     release = _release(spec, given.release)
-    layers = read_layers(spec)
+    try:
+        known = find_release(release)
+    except ValueError:  # A bad --release is reported below.
+        known = find_release(ASSUMED_RELEASE)
+    layers = read_layers(spec, known)
     _add_interface(spec, layers, given.live_migration_interface)
     _add_ceph(spec, layers, given.ceph)
     _note_fleet_wide(spec, layers)
-    with suppress(ValueError):  # A bad --release is reported below.
-        add_raw_conf(spec, layers, find_release(release))
+    add_raw_conf(spec, layers, known)
     vnc_tls = spec.flag("features", "nova", "console", "novnc", "tls", "enabled")
     spec.note_unread()
     matched = {key for pool in layers.pools.values() for key in pool["match"]}

@@ -3,29 +3,21 @@
 from typing import Any
 
 from novapool.fleet.features import FEATURES
-from novapool.fleet.features.feature import declared
 from novapool.fleet.features.option import Option
 from novapool.fleet.mosk.notes import Kind
 from novapool.fleet.mosk.options import raw_conf, unwrapped
 from novapool.fleet.mosk.spec import Keys, Spec
+from novapool.fleet.nova_options.carry import Blocks, hazard
+from novapool.fleet.releases import Release
 
-Blocks = dict[str, dict[str, Any]]
-
-
-def read_features(spec: Spec, level: Keys) -> Blocks:
-    """What holds for the hosts of `()` or `("nodes", LABEL)`, as a fleet file writes it."""
-    blocks: Blocks = {}
-    for key, feature in FEATURES.items():
-        for name, option in declared(feature).items():
-            source = _Source(spec, level)
-            try:
-                if (raw := source.find(option)) not in (None, ""):
-                    value = feature.model_validate({name: raw})
-                    data = value.model_dump(mode="json", exclude_unset=True)
-                    blocks.setdefault(key, {}).update(data)
-            except (ValueError, TypeError, AttributeError, RecursionError):
-                source.leave_out(f"it has a form that `{key}.{name}` cannot hold", first=True)
-    return blocks
+# What MOSK sets without being told.
+_IMPLIED = {
+    "DEFAULT.initial_cpu_allocation_ratio": "8.0",
+    "DEFAULT.initial_ram_allocation_ratio": "1.0",
+    "DEFAULT.initial_disk_allocation_ratio": "1.6",
+    "DEFAULT.resume_guests_state_on_host_boot": "true",
+    "libvirt.live_migration_permit_auto_converge": "true",
+}
 
 
 def beyond(defaults: Blocks, blocks: Blocks) -> Blocks:
@@ -39,33 +31,39 @@ def beyond(defaults: Blocks, blocks: Blocks) -> Blocks:
     return own
 
 
-class _Source:
-    """Looks one setting up. A label's values beat the global ones, of whichever kind."""
+class Level:
+    """`()` or `("nodes", LABEL)`. A label's values beat the global ones, of whichever kind."""
 
-    def __init__(self, spec: Spec, level: Keys) -> None:
-        self._spec, self._level = spec, level
-        self._levels = [level]
+    def __init__(self, spec: Spec, level: Keys, release: Release) -> None:
+        self._spec, self._level, self._release = spec, level, release
+        self._levels: list[Keys] = []
         self._found: list[Keys] = []
 
     def find(self, option: Option) -> Any:
-        def read() -> Any:
-            return option.read(self) if option.read else option.name and self.option(option.name)
+        self._levels, self._found = [self._level], []
+        value, features = option.value_in(self), (*self._level, "features")
+        if self._level and not any(path[: len(features)] == features for path in self._found):
+            self._levels.append(())
+            value = option.value_in(self)
+        return value or _IMPLIED.get(option.name or "", value)
 
-        own, features = read(), (*self._level, "features")
-        if not self._level or any(path[: len(features)] == features for path in self._found):
-            return own
-        self._levels.append(())
-        return read()
+    def refuse(self, message: str) -> None:
+        self._spec.note(Kind.LEFT_OUT, message, self._found[0])
 
     def option(self, *names: str) -> Any:
         paths = [(*raw_conf(at), "nova", *n.split(".", 1)) for at in self._levels for n in names]
-        return unwrapped(self._take(paths))
+        if (value := unwrapped(self._take(paths))) is not None:
+            *_, section, name = self._found[-1]
+            if why := hazard((section, name), value, self._release):
+                self.leave_out(why)
+                return None
+        return value
 
     def feature(self, path: str) -> Any:
         return self._take([(*level, "features", *path.split(".")) for level in self._levels])
 
-    def leave_out(self, message: str, first: bool = False) -> None:
-        self._spec.note(Kind.LEFT_OUT, message, self._found[0 if first else -1])
+    def leave_out(self, message: str) -> None:
+        self._spec.note(Kind.LEFT_OUT, message, self._found[-1])
 
     def _take(self, paths: list[Keys]) -> Any:
         for path in paths:

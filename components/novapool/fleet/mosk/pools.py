@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from novapool.fleet.mosk.features import beyond, read_features
+from novapool.fleet.mosk.features import Level, beyond
 from novapool.fleet.mosk.names import pool_names
 from novapool.fleet.mosk.notes import Kind
 from novapool.fleet.mosk.options import Options, read_options
 from novapool.fleet.mosk.settings import BACKEND, ENCRYPTED, Values, checked, settings_of
 from novapool.fleet.mosk.spec import Keys, Spec
+from novapool.fleet.nova_options.carry import read_features
+from novapool.fleet.releases import Release
 from novapool.fleet.schema import DEFAULT_POOL
 
 
@@ -18,12 +20,12 @@ class Layers:
     pools: dict[str, dict[str, Any]]
 
 
-def read_layers(spec: Spec) -> Layers:
+def read_layers(spec: Spec, release: Release) -> Layers:
     top = read_options(spec, ())
     defaults = settings_of(spec, top, DEFAULT_POOL)
     stated = list(top.values())
     used = {each.path for each in defaults.values()}
-    features = read_features(spec, ())
+    features = read_features(Level(spec, (), release))
     labels = _compute_labels(spec)
     names = pool_names(labels)
     pools = {}
@@ -37,7 +39,7 @@ def read_layers(spec: Spec) -> Layers:
         changed = {key: each for key, each in values.items() if defaults.get(key) != each}
         key, _, value = label.partition("::")
         pools[name] = {"match": {key.strip(): value.strip()}, **checked(spec, changed)}
-        pools[name] |= beyond(features, read_features(spec, level))
+        pools[name] |= beyond(features, read_features(Level(spec, level, release)))
     for each in stated:
         if each.path not in used and each.value != "custom" and spec.peek(*each.path) is not None:
             spec.note(Kind.LEFT_OUT, "no pool's CPU mode or backend uses it", each.path)

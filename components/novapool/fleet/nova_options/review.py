@@ -1,7 +1,7 @@
 """All that is to be said about a pool's `nova_conf`. Nothing here quotes a value."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -56,10 +56,16 @@ def review_option(place: Place, value: RawValue, release: Release) -> Iterator[R
         yield Remark("value", place, fault)
     yield from _deprecation(place, found[0], release)
     texts = () if isinstance(value, dict) else (value,) if isinstance(value, str) else value
+    for name in references(options, place, texts):
+        text = f"holds `${name}`, which stays text: Nova does not substitute it here"
+        yield Remark("dollar", place, text)
+
+
+def references(options: Registry, place: Place, texts: Iterable[str]) -> Iterator[str]:
+    """The options that oslo.config would substitute into a value."""
     for section, name in (each for text in texts for each in _REFERENCE.findall(text)):
         if any(options.find((each, name)) for each in (section or place[0], "DEFAULT")):
-            text = f"holds `${name}`, which stays text: Nova does not substitute it here"
-            yield Remark("dollar", place, text)
+            yield name
 
 
 def _deprecation(place: Place, option: Option, release: Release) -> Iterator[Remark]:

@@ -1,0 +1,251 @@
+"""`adopt` on a chart's pods: the nova.conf that novapool renders holds what theirs did."""
+
+import base64
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from novapool.cloud.adoption.write import adopt
+from novapool.cloud.libvirt_pods import Limits
+from novapool.fleet import load_fleet
+from novapool.plan import build_plan, check
+from novapool.render import render_pool
+from tests.cloud.hosts import node
+from tests.features.cases import EVERY_FEATURE
+from tests.features.test_mosk import as_chart_values
+from tests.fleets import TODAY
+
+TELCO = r"""
+[DEFAULT]
+debug = true
+cpu_allocation_ratio = 4.0
+reserved_host_memory_mb = 8192
+reserved_huge_pages = node:0,size:2048,count:64
+reserved_huge_pages = node:1,size:1048576,count:2
+virt_mkfs = linux=mkfs.ext4 -L \$label
+virt_mkfs = windows=mkfs.ntfs
+[compute]
+cpu_dedicated_set = 4-31,^8
+cpu_shared_set = 2-3
+[pci]
+device_spec = {"vendor_id": "10de", "product_id": "2236"}
+device_spec = {"devname": "ens2f0", "physical_network": "fast"}
+alias = {"name": "a10", "vendor_id": "10de", "product_id": "2236"}
+[devices]
+enabled_mdev_types = i915-GVTg_V5_4
+[mdev_i915-GVTg_V5_4]
+device_addresses = 0000:00:02.0
+[filter_scheduler]
+track_instance_changes = false
+[libvirt]
+cpu_mode = custom
+cpu_models = Nehalem
+hw_machine_type = x86_64=q35,aarch64=virt
+rx_queue_size = 1024
+num_pcie_ports = 16
+rng_dev_path = /dev/hwrng
+[os_vif_ovs]
+ovsdb_connection = unix:/run/openvswitch/db.sock
+"""
+
+
+class Chart:
+    """A cluster with one nova-compute pod on each Node."""
+
+    def __init__(self):
+        self.computes, self.secrets = [], {}
+
+    def add(self, host, files, owner=None, mount=None, env=()):
+        owner = owner or f"nova-compute-{host}"
+        self.secrets[owner] = {k: base64.b64encode(v.encode()).decode() for k, v in files.items()}
+        token = f"kube-api-access-{host}"
+        mounts = [
+            {"name": "etc", "mountPath": "/etc/nova", **(mount or {})},
+            {"name": token, "mountPath": "/var/run/secrets"},
+        ]
+        volumes = [
+            {"name": "state", "hostPath": {"path": "/var/lib/nova"}},
+            {"name": "etc", "secret": {"secretName": owner}},
+            {"name": token, "projected": {"sources": []}},
+        ]
+        container = {"name": "nova-compute", "volumeMounts": mounts, "env": list(env)}
+        self.computes.append(
+            {
+                "metadata": {"namespace": "old", "ownerReferences": [{"name": owner}]},
+                "spec": {"nodeName": host, "containers": [container], "volumes": volumes},
+            }
+        )
+        return self
+
+    def nodes(self):
+        return {pod["spec"]["nodeName"]: node(pod["spec"]["nodeName"]) for pod in self.computes}
+
+    def items(self, path, fieldSelector, **query):
+        return [p for p in self.computes if fieldSelector.endswith(f"={p['spec']['nodeName']}")]
+
+    def pods(self, *arguments, **query):
+        return []
+
+    def get(self, path):
+        return {"data": self.secrets[path.rpartition("/")[2]]}
+
+
+class Adopted:
+    def __init__(self, path, notes):
+        self.text, self.notes = path.read_text(), "\n".join(notes)
+        self.data, self.plan = yaml.safe_load(self.text), build_plan(load_fleet(path))
+        self.everything = self.notes + "".join(f.read_text() for f in path.parent.glob("*.yaml"))
+
+    def conf(self, host="a"):
+        (pool,) = (name for name, each in self.plan.pools.items() if host in each.hosts)
+        return options(render_pool(self.plan, pool).config_map["data"]["nova.conf"])
+
+    def errors(self):
+        return [each.message for each in check(self.plan, TODAY) if each.severity == "error"]
+
+
+def options(text):
+    sections = as_chart_values(text).items()
+    return {(section, name): value for section, own in sections for name, value in own.items()}
+
+
+@pytest.fixture
+def adopted(tmp_path):
+    def adopted(chart, release="2025.1"):
+        if isinstance(chart, str):
+            chart = Chart().add("a", {"nova.conf": chart})
+        nova = SimpleNamespace(hypervisors=list, aggregates=list, services=chart.nodes)
+        path, keys = tmp_path / "fleet.yaml", {"version": 1, "openstack_release": release}
+        return Adopted(path, adopt(path, keys, nova, chart, {}, Limits(), lambda *_: None))
+
+    return adopted
+
+
+def test_the_rendered_nova_conf_holds_the_original_values(adopted):
+    result = adopted(TELCO)
+    assert options(TELCO).items() <= result.conf().items()
+    assert result.data["defaults"]["cpu_pinning"]["dedicated"] == ["4-31", "^8"]
+    assert result.data["defaults"]["nova_conf"]["libvirt"]["num_pcie_ports"] == "16"
+    assert "not carried over" not in result.notes
+    assert result.errors() == []
+
+
+def test_every_feature_comes_back_on_the_hosts_that_had_it(adopted):
+    plan, chart = build_plan(load_fleet(EVERY_FEATURE)), Chart()
+    texts = {pool: render_pool(plan, pool).config_map["data"]["nova.conf"] for pool in plan.pools}
+    for pool, text in texts.items():
+        chart.add(pool, {"nova.conf": text})
+    result = adopted(chart, "2026.1")
+    for pool, text in texts.items():
+        before, after = options(text), result.conf(pool)
+        lost = {place for place in before if before[place] != after.get(place)}
+        accounts = ("placement", "neutron", "cinder", "glance", "service_user", "barbican")
+        assert {
+            place for place in lost if place[0] not in (*accounts, "oslo_messaging_rabbit")
+        } == {("api", "vendordata_jsonfile_path")}
+        assert "[api] vendordata_jsonfile_path" in result.notes
+        assert {section for section, _ in after.keys() - before.keys()} <= {"oslo_messaging_rabbit"}
+
+
+def test_what_only_mosk_implies_is_not_invented(adopted):
+    assert adopted("[libvirt]\nvirt_type = kvm\n").data["defaults"] == {
+        "vcpu_type": "host-model",
+        "skip_cpu_compare_on_dest": False,
+        "images": {"backend": "qcow2"},
+    }
+
+
+def pinned(cpus, more=""):
+    return f"[compute]\ncpu_shared_set = 0-1\ncpu_dedicated_set = {cpus}\n{more}"
+
+
+def test_hosts_keep_their_own_values_and_share_the_rest(adopted):
+    chart = Chart().add("a", {"nova.conf": pinned("2-7", "[DEFAULT]\ndebug = true")})
+    chart.add("b", {"nova.conf": pinned("2-15", "[DEFAULT]\nhost = b")})
+    chart.add("c", {"nova.conf": pinned("2-15", "[DEFAULT]\nhost = c")})
+    result = adopted(chart)
+    sets = [result.conf(host)["compute", "cpu_dedicated_set"] for host in "abc"]
+    assert sets == ["2-7", "2-15", "2-15"]
+    assert [("DEFAULT", "debug") in result.conf(host) for host in "abc"] == [True, False, False]
+    assert len(result.data["pools"]) == 2
+    assert result.data["defaults"]["cpu_pinning"] == {"shared": ["0-1"]}
+    assert result.notes.count("[DEFAULT] host") == 1
+
+
+def test_pods_of_one_daemon_set_may_differ(adopted):
+    files, chart = {"a.conf": pinned("2-7"), "b.conf": pinned("2-15")}, Chart()
+    own = {"mountPath": "/etc/nova/nova.conf", "subPathExpr": "$(NODE).conf"}
+    name = {"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
+    for host in "ab":
+        chart.add(host, files, "nova-compute", own, [name])
+    variable = {"name": "OS_COMPUTE__CPU_DEDICATED_SET", "value": "2-3"}
+    chart.add("c", files, "nova-compute", own | {"subPathExpr": "a.conf"}, [variable])
+    result = adopted(chart)
+    sets = [result.conf(host)["compute", "cpu_dedicated_set"] for host in "abc"]
+    assert sets == ["2-7", "2-15", "2-3"]
+
+
+def test_files_and_old_names_count_as_in_oslo_config(adopted):
+    files = {
+        "nova.conf": "[DEFAULT]\nreserved_host_disk_mb = 1\n"
+        '[pci]\npassthrough_whitelist = {"devname": "a"}\n'
+        "[image_cache]\nmanager_interval = 5\n[DEFAULT]\nimage_cache_manager_interval = 6\n",
+        "own.conf": '[DEFAULT]\nreserved_host_disk_mb = 2\n[pci]\ndevice_spec = {"devname": "b"}\n',
+    }
+    conf = adopted(Chart().add("a", files)).conf()
+    assert conf["DEFAULT", "reserved_host_disk_mb"] == "2"
+    assert conf["image_cache", "manager_interval"] == "5"
+    assert conf["pci", "device_spec"]["values"] == ['{"devname": "a"}', '{"devname": "b"}']
+
+
+def test_vnc_stays_on_where_nova_has_it_on_by_default(adopted):
+    conf = adopted("[vnc]\nnovncproxy_base_url = https://vnc.example.net/").conf()
+    assert conf["vnc", "server_proxyclient_address"] == "$my_ip"
+
+
+@pytest.mark.parametrize(
+    ("section", "line", "why"),
+    [
+        ("DEFAULT", "transport_url = rabbit://nova:x@CANARY/y@mq/", "`control_plane.message_bus`"),
+        ("DEFAULT", "transport_url = rabbit://nova:x@CANARY,y@mq/", "`control_plane.message_bus`"),
+        ("neutron", "password = CANARY", "`control_plane.keystone`"),
+        ("neutron", "metadata_proxy_shared_secret = CANARY", "is a secret"),
+        ("key_manager", "fixed_key = CANARY", "is a secret"),
+        ("libvirt", "smbfs_mount_options = user=nova,pass=CANARY", "is a secret"),
+        ("vnc", "novncproxy_base_url = https://vnc.example.net/?token=CANARY", "is a secret"),
+        ("database", "connection = mysql://nova:CANARY@db/nova", "the control plane"),
+        ("vendor", "licence = CANARY", "is no option of 2025.1"),
+        ("libvirt", "live_migration_parallel_connections = 4", "is no option of 2025.1"),
+        ("libvirt", "volume_clear = CANARY", "must be one of"),
+        ("pci", 'device_spec = {"own_tag": "CANARY"}', "`pci.devices` cannot hold"),
+        ("vnc", "novncproxy_base_url = http://$my_ip/CANARY", "holds `$my_ip`"),
+        ("DEFAULT", "vcpu_pin_set = CANARY", "`cpu_pinning`"),
+        ("DEFAULT", "instances_path = /CANARY", "belongs to the pod"),
+        ("DEFAULT", "log_config_append = /etc/nova/CANARY", "names a file"),
+        ("nova_sys_admin", "helper_command = sudo nova-rootwrap /etc/CANARY", "names a file"),
+        ("libvirt", "rbd_user = CANARY", "`images.ceph`"),
+    ],
+)
+def test_what_cannot_be_carried_is_listed_without_its_value(adopted, section, line, why):
+    result, name = adopted(f"[{section}]\n{line}\n"), line.split()[0]
+    (note,) = (each for each in result.notes.split("\n") if f"[{section}] {name}" in each)
+    assert "not carried over" in note
+    assert why in note
+    assert "CANARY" not in result.everything
+    assert (section, name) not in result.conf()
+    assert result.errors() == []
+
+
+def test_a_stray_line_of_a_key_and_a_hidden_variable_are_listed(adopted):
+    variable = {"name": "OS_PCI__ALIAS", "valueFrom": {"secretKeyRef": {"name": "x", "key": "y"}}}
+    result = adopted(Chart().add("a", {"nova.conf": "[vault]\nAQCANARY==\n"}, env=[variable]))
+    assert "CANARY" not in result.everything
+    assert "[vault] (a stray line)" in result.notes
+    assert "[pci] alias: comes from a variable" in result.notes
+
+
+def test_values_that_novapool_adds_are_listed(adopted):
+    notes = adopted("[libvirt]\ncpu_mode = none\n[upgrade_levels]\ncompute = auto\n").notes
+    assert "no `cpu_mode` of `none`" in notes
+    assert "Nova's default for [cinder] catalog_info, [key_manager] backend\n" in notes
