@@ -1,6 +1,7 @@
 """`adopt` on a chart's pods: the nova.conf that novapool renders holds what theirs did."""
 
 import base64
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +9,7 @@ import yaml
 
 from novapool.cloud.adoption.write import adopt
 from novapool.cloud.libvirt_pods import Limits
-from novapool.fleet import load_fleet
+from novapool.fleet import FleetError, load_fleet
 from novapool.plan import build_plan, check
 from novapool.render import render_pool
 from tests.cloud.hosts import node
@@ -243,6 +244,22 @@ def test_a_stray_line_of_a_key_and_a_hidden_variable_are_listed(adopted):
     assert "CANARY" not in result.everything
     assert "[vault] (a stray line)" in result.notes
     assert "[pci] alias: comes from a variable" in result.notes
+
+
+def test_the_ceph_cluster_is_that_of_the_file_that_nova_names(adopted):
+    cluster = "[global]\nfsid = 6f1c0c3e-8f0a-4b57-9d55-0d6c1f2a7b1{0}\nmon_host = 192.0.2.{0}\n"
+    files = {
+        "nova.conf": "[libvirt]\nimages_type = rbd\nimages_rbd_ceph_conf = /etc/nova/vms/ceph.conf",
+        "volumes/ceph.conf": cluster.format(1),
+        "vms/ceph.conf": cluster.format(2),
+    }
+    ceph = adopted(Chart().add("a", files)).data["defaults"]["images"]["ceph"]
+    assert (ceph["fsid"][-1], ceph["monitors"]) == ("2", ["192.0.2.2"])
+
+
+def test_a_folder_is_no_fleet_file():
+    with pytest.raises(FleetError, match="is taken"):
+        adopt(Path(), {}, None, None, {}, Limits(), print)
 
 
 def test_values_that_novapool_adds_are_listed(adopted):

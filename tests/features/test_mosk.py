@@ -124,6 +124,23 @@ def test_older_names_and_json_lists_are_read(imported):
     assert result.settings("default").vgpu.types[0].addresses == ()
 
 
+def test_escaped_dollars_reach_nova_as_they_did(imported):
+    raw = {
+        "DEFAULT": {"instance_name_template": "a$$b\\$c"},
+        "vnc": {"novncproxy_base_url": "https://a/$$b"},
+    }
+    settings = imported(osdpl(raw=raw)).settings()
+    assert settings.nova_conf == {"DEFAULT": {"instance_name_template": "a$b$c"}}
+    assert settings.vnc.proxy_url == "https://a/$b"
+
+
+def test_the_backend_called_default_follows_use_cow_images(imported):
+    raw, own = {"libvirt": {"images_type": "default"}}, {"DEFAULT": {"use_cow_images": False}}
+    result = imported(osdpl(raw=raw, own_raw=own))
+    assert [result.settings(pool).images.kind for pool in ("default", "v")] == ["qcow2", "raw"]
+    assert "use_cow_images" not in result.report
+
+
 @pytest.mark.parametrize(
     ("url", "why"), [("https://a/?token=CANARY", "is a secret"), ("http://$my_ip/CANARY", "$my_ip")]
 )

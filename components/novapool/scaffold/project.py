@@ -67,9 +67,9 @@ def draft(folder: Path, wishes: Wishes) -> Draft:
     }
     templates = {f"{home}/fleet.yaml": "fleet.yaml", f"{home}/hosts.yaml": "hosts.yaml"}
     settings = Path(project.get("stackConfigDir") or "", f"Pulumi.{wishes.stack}.yaml").as_posix()
-    if not (has_settings := (folder / settings).exists()):
+    if not (has_settings := os.path.exists(folder / settings)):
         templates[settings] = "stack.yaml"
-    if not existing or (folder / "policy").is_dir():
+    if not existing or os.path.isdir(folder / "policy"):
         templates[f"policy/{wishes.stack}.json"] = "levels.json"
     if not existing:
         templates |= _PROJECT
@@ -106,12 +106,14 @@ def write(drafted: Draft) -> None:
 
 
 def _existing_project(folder: Path, wishes: Wishes) -> Mapping[str, Any] | None:
-    if not (paths := [p for p in (folder / "Pulumi.yaml", folder / "Pulumi.yml") if p.exists()]):
+    names = (folder / "Pulumi.yaml", folder / "Pulumi.yml")
+    if not (paths := list(filter(os.path.exists, names))):
         return None
     project, file = read_document(paths[0]).data, str(paths[0])
     if not (isinstance(project, dict) and isinstance(project.get("name"), str)):
         raise FleetError.at(file, 1, "names no project")
-    if not isinstance(project.get("stackConfigDir") or "", str):
+    settings = project.get("stackConfigDir") or ""
+    if not isinstance(settings, str) or "\0" in settings:
         raise FleetError.at(file, 1, "`stackConfigDir` must be a path")
     if wishes.source or wishes.project not in (None, project["name"]):
         raise FleetError.at(file, None, "is a project already; leave out --project and --source")

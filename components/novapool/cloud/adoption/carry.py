@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from novapool.cloud.adoption.options import Stated, unescaped
+from novapool.cloud.adoption.options import Stated
 from novapool.fleet.features.option import Option
 from novapool.fleet.nova_conf import Place, spelt
-from novapool.fleet.nova_options.carry import hazard, objection, read_features
+from novapool.fleet.nova_options.carry import hazard, objection, read_features, unescaped
 from novapool.fleet.nova_options.registry import normal, registry
 from novapool.fleet.releases import Release
 from novapool.node import layout
@@ -31,8 +31,8 @@ def carry(
         if why := objection(place, stated[place], release) or _bound_to_pod(place, stated[place]):
             source.left[place] = why
         else:
-            section, name = place
-            settings.setdefault("nova_conf", {}).setdefault(section, {})[name] = source.value(place)
+            section = settings.setdefault("nova_conf", {}).setdefault(place[0], {})
+            section[place[1]] = unescaped(stated[place])
 
     names = defaultdict(list)
     for (section, name), why in sorted(source.left.items()):
@@ -64,10 +64,6 @@ class _Options:
             if value is None
         }
 
-    def value(self, place: Place) -> str | list[str]:
-        value = self._stated[place] or ""
-        return unescaped(value) if isinstance(value, str) else list(map(unescaped, value))
-
     def find(self, option: Option) -> Any:
         self._found = []
         return option.value_in(self)
@@ -88,7 +84,7 @@ class _Options:
             return None
         self._found.append(place)
         self.read.add(place)
-        return self.value(place)
+        return unescaped(self._stated[place])
 
     def feature(self, path: str) -> None:
         """Only an OpenStackDeployment has `features`."""

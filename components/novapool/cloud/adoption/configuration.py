@@ -138,8 +138,9 @@ def _images(conf: NovaConf, workload: Workload, notes: list[str]) -> dict[str, A
         return found
     if images.kind != "ceph":
         return {"backend": images.kind}
-    name = conf.libvirt("images_rbd_ceph_conf", "ceph.conf").rpartition("/")[2]
-    texts = (file.text for file in workload.files if file.name == name)
+    path = conf.libvirt("images_rbd_ceph_conf", "/etc/ceph/ceph.conf")
+    named = (file for file in workload.files if file.name == path.rpartition("/")[2])
+    texts = (file.text for file in sorted(named, key=lambda file: file.path != path))
     cluster = read_ceph_conf(next((text for text in texts if isinstance(text, str)), ""))
     ceph = {
         "fsid": cluster.get("fsid"),

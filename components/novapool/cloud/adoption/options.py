@@ -37,10 +37,6 @@ def stated_options(workload: Workload, known: Registry) -> Stated:
     return stated
 
 
-def unescaped(text: str) -> str:
-    return text.replace("\\$", "$$").replace("$$", "$")
-
-
 def _lines(text: str) -> list[tuple[Place, str]]:
     # `read_ini` keeps a name's last value, so each line gets a name of its own.
     numbers = count()

@@ -35,7 +35,7 @@ def adopt(
     progress: Progress,
 ) -> list[str]:
     """`keys` are those that no API tells. Returns the notes that head the file."""
-    hosts_file = path.with_name(HOSTS_FILE)
+    hosts_file = path.parent / HOSTS_FILE
     for each in (path, hosts_file):
         if each.exists() or path == hosts_file:
             raise FleetError.at(str(each), None, "is taken, and `adopt` overwrites nothing")

@@ -7,7 +7,7 @@ from novapool.fleet.features.option import Option
 from novapool.fleet.mosk.notes import Kind
 from novapool.fleet.mosk.options import raw_conf, unwrapped
 from novapool.fleet.mosk.spec import Keys, Spec
-from novapool.fleet.nova_options.carry import Blocks, hazard
+from novapool.fleet.nova_options.carry import Blocks, hazard, unescaped
 from novapool.fleet.releases import Release
 
 # What MOSK sets without being told.
@@ -57,7 +57,7 @@ class Level:
             if why := hazard((section, name), value, self._release):
                 self.leave_out(why)
                 return None
-        return value
+        return unescaped(value)
 
     def feature(self, path: str) -> Any:
         return self._take([(*level, "features", *path.split(".")) for level in self._levels])

@@ -109,4 +109,7 @@ def _raw(spec: Spec, conf: Keys) -> Options:
         value = spec.flag(*path) if name in _FLAGS else unwrapped(spec.take(*path))
         if value is not None:
             options[name] = Stated(value, path)
+    cow = (*conf, "nova", "DEFAULT", "use_cow_images")
+    if (value := spec.peek(*cow)) is not None:  # Not taken, as it also goes into `nova_conf`.
+        options["use_cow_images"] = Stated(value, cow)
     return options

@@ -41,7 +41,7 @@ def read_layers(spec: Spec, release: Release) -> Layers:
         pools[name] = {"match": {key.strip(): value.strip()}, **checked(spec, changed)}
         pools[name] |= beyond(features, read_features(Level(spec, level, release)))
     for each in stated:
-        if each.path not in used and each.value != "custom" and spec.peek(*each.path) is not None:
+        if each.path not in used and each.value != "custom" and spec.was_read(*each.path):
             spec.note(Kind.LEFT_OUT, "no pool's CPU mode or backend uses it", each.path)
     return Layers(checked(spec, defaults) | features, pools)
 

@@ -8,7 +8,7 @@ from novapool.fleet.mosk.options import raw_conf, unwrapped
 from novapool.fleet.mosk.pools import Layers
 from novapool.fleet.mosk.spec import Keys, Spec
 from novapool.fleet.nova_conf import Place
-from novapool.fleet.nova_options.carry import objection
+from novapool.fleet.nova_options.carry import objection, unescaped
 from novapool.fleet.nova_options.registry import registry
 from novapool.fleet.nova_options.review import meaning
 from novapool.fleet.releases import Release
@@ -27,9 +27,7 @@ def add_raw_conf(spec: Spec, layers: Layers, release: Release) -> None:
                 continue
             # Under one name throughout, so that a pool's value replaces the global one.
             section, name = names.setdefault(meaning(known, place), place)
-            layer.setdefault("nova_conf", {}).setdefault(section, {})[name] = (
-                list(value) if isinstance(value, list) else value
-            )
+            layer.setdefault("nova_conf", {}).setdefault(section, {})[name] = unescaped(value)
 
 
 def _levels(spec: Spec, layers: Layers) -> Iterator[tuple[Keys, dict[str, Any]]]:

@@ -7,7 +7,7 @@ from novapool.fleet.document import KeyPath
 from novapool.fleet.errors import FleetError, Location
 from novapool.fleet.mosk.notes import Kind
 from novapool.fleet.mosk.options import Options, Stated
-from novapool.fleet.mosk.spec import Keys, Spec
+from novapool.fleet.mosk.spec import FALSE, Keys, Spec
 from novapool.fleet.settings import HOST_MODES, Settings
 from novapool.fleet.validation import validate
 
@@ -45,6 +45,9 @@ def settings_of(spec: Spec, options: Options, pool: str) -> Values:
     values |= {key: options[name] for name, key in _PLAIN.items() if name in options}
     if stated := options.get("images_type"):
         backend = _BACKENDS.get(_word(stated), _word(stated))
+        cow = options.get("use_cow_images")
+        if _word(stated) == "default" and cow and _word(cow) in FALSE:
+            backend = "raw"
         values[BACKEND] = dataclasses.replace(stated, value=backend)
         keys = _BY_BACKEND.get(backend, {})
         values |= {key: options[name] for name, key in keys.items() if name in options}

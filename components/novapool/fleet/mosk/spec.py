@@ -13,7 +13,7 @@ Keys = tuple[str, ...]
 # Below these, each key is listed. The rest is the control plane's, and is listed by section.
 _COMPUTE = (("features", "nova"), ("services", "compute"), ("nodes",))
 _TRUE = frozenset({"true", "yes", "on", "1"})
-_FALSE = frozenset({"false", "no", "off", "0"})
+FALSE = frozenset({"false", "no", "off", "0"})
 
 
 class Spec:
@@ -52,7 +52,7 @@ class Spec:
         if value is None:
             return None
         word = value.strip().lower() if isinstance(value, str) else ""
-        if word not in _TRUE | _FALSE:
+        if word not in _TRUE | FALSE:
             self.refuse(path, "must be true or false")
         return word in _TRUE
 

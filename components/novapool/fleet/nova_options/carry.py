@@ -56,6 +56,13 @@ def read_features(source: Source) -> Blocks:
     return blocks
 
 
+def unescaped(value: Any) -> Any:
+    """oslo.config reads `$$` and `\\$` as a dollar sign, which a fleet file writes plainly."""
+    if isinstance(value, list):
+        return [unescaped(each) for each in value]
+    return value.replace("\\$", "$$").replace("$$", "$") if isinstance(value, str) else value
+
+
 def hazard(place: Place, value: Any, release: Release) -> str | None:
     """Why no setting may take the value."""
     known, texts = registry(release.nova), tuple(map(str, as_list(value)))
