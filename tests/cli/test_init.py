@@ -78,7 +78,7 @@ def test_someone_elses_project_keeps_its_ways():
         ("stacks/dev/hosts.yaml", [], "hosts.yaml: exists"),
         ("stacks", [], "stacks: cannot be written"),
         ("Pulumi.yaml", [], "names no project"),
-        ("x", [f"--dir={'a' * 300}"], "cannot be written"),
+        ("x", [f"--dir={'a' * 300}"], "too long"),
         ("x", ["../up"], "STACK: must be"),
         ("x", ["a" * 31], "name: must be up to 30"),
         ("x", ["--release=yoga"], "unknown OpenStack release"),

@@ -213,6 +213,7 @@ def test_vnc_stays_on_where_nova_has_it_on_by_default(adopted):
         ("neutron", "password = CANARY", "`control_plane.keystone`"),
         ("neutron", "metadata_proxy_shared_secret = CANARY", "is a secret"),
         ("key_manager", "fixed_key = CANARY", "is a secret"),
+        ("cache", "backend_argument =", "is a secret"),
         ("libvirt", "smbfs_mount_options = user=nova,pass=CANARY", "is a secret"),
         ("vnc", "novncproxy_base_url = https://vnc.example.net/?token=CANARY", "is a secret"),
         ("database", "connection = mysql://nova:CANARY@db/nova", "the control plane"),

@@ -58,6 +58,8 @@ def init(
         scaffold.write(drafted)
     except FleetError as error:
         output.refuse_input(error.problems)
+    except OSError as error:
+        output.refuse_input([error])
     for path in drafted.files:
         print(f"wrote {output.printable(str(folder / path))}")
     print(f"\nCheck the values in {drafted.fleet} and list the hosts. Then:\n")

@@ -67,9 +67,9 @@ def draft(folder: Path, wishes: Wishes) -> Draft:
     }
     templates = {f"{home}/fleet.yaml": "fleet.yaml", f"{home}/hosts.yaml": "hosts.yaml"}
     settings = Path(project.get("stackConfigDir") or "", f"Pulumi.{wishes.stack}.yaml").as_posix()
-    if not (has_settings := os.path.exists(folder / settings)):
+    if not (has_settings := (folder / settings).exists()):
         templates[settings] = "stack.yaml"
-    if not existing or os.path.isdir(folder / "policy"):
+    if not existing or (folder / "policy").is_dir():
         templates[f"policy/{wishes.stack}.json"] = "levels.json"
     if not existing:
         templates |= _PROJECT
@@ -106,8 +106,7 @@ def write(drafted: Draft) -> None:
 
 
 def _existing_project(folder: Path, wishes: Wishes) -> Mapping[str, Any] | None:
-    names = (folder / "Pulumi.yaml", folder / "Pulumi.yml")
-    if not (paths := list(filter(os.path.exists, names))):
+    if not (paths := [p for p in (folder / "Pulumi.yaml", folder / "Pulumi.yml") if p.exists()]):
         return None
     project, file = read_document(paths[0]).data, str(paths[0])
     if not (isinstance(project, dict) and isinstance(project.get("name"), str)):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 from novapool.fleet.features.feature import Conflict, Context, Feature, Obstacle, futile, repeated
-from novapool.fleet.features.option import Mosk, as_list, setting
+from novapool.fleet.features.option import Mosk, as_items, setting
 from novapool.fleet.model import CommaSeparated, matching
 
 MachineType = Annotated[
@@ -17,9 +17,8 @@ MachineType = Annotated[
 
 
 def _read(mosk: Mosk) -> Any:
-    listed = as_list(mosk.option("libvirt.hw_machine_type"))
-    items = ("".join(part.split()) for each in listed for part in each.split(","))
-    return [item for item in items if item and not item.startswith("x86_64=")] or None
+    items = ("".join(item.split()) for item in as_items(mosk.option("libvirt.hw_machine_type")))
+    return [item for item in items if not item.startswith("x86_64=")] or None
 
 
 class Emulation(Feature):

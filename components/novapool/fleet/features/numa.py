@@ -14,7 +14,7 @@ from novapool.fleet.features.feature import (
     repeated,
     scheduler_filter,
 )
-from novapool.fleet.features.option import Mosk, Values, as_list, setting
+from novapool.fleet.features.option import Mosk, Values, as_items, setting
 from novapool.fleet.model import CommaSeparated, Model, OneOrMore, matching
 
 Nodes = Annotated[
@@ -30,9 +30,7 @@ class Physnet(Model):
 
 
 def _physnets(mosk: Mosk) -> Any:
-    names = (
-        n.strip() for each in as_list(mosk.option("neutron.physnets")) for n in each.split(",")
-    )
+    names = as_items(mosk.option("neutron.physnets"))
     nodes = {name: mosk.option(f"neutron_physnet_{name}.numa_nodes") for name in names}
     return [{"name": name, "nodes": each} for name, each in nodes.items() if each] or None
 

@@ -106,3 +106,8 @@ def release_name(nova: int) -> str:
 def as_list(raw: Any) -> list[Any]:
     """A raw value of an option that nova.conf repeats."""
     return [] if raw is None else raw if isinstance(raw, list) else [raw]
+
+
+def as_items(raw: Any) -> list[str]:
+    """A raw value of an option that is a comma-separated list."""
+    return [item.strip() for each in as_list(raw) for item in each.split(",") if item.strip()]

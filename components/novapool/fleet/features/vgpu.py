@@ -15,7 +15,7 @@ from novapool.fleet.features.feature import (
     refused,
     repeated,
 )
-from novapool.fleet.features.option import Mosk, Value, Values, as_list, setting
+from novapool.fleet.features.option import Mosk, Value, Values, as_items, setting
 from novapool.fleet.model import CommaSeparated, Model, OneOrMore, matching
 
 _OPTION = "devices.enabled_mdev_types"
@@ -49,9 +49,8 @@ class MdevType(Model):
 
 
 def _read(mosk: Mosk) -> Any:
-    listed = as_list(mosk.option(_OPTION, "devices.enabled_vgpu_types"))
     types = []
-    for name in filter(None, (part.strip() for each in listed for part in each.split(","))):
+    for name in as_items(mosk.option(_OPTION, "devices.enabled_vgpu_types")):
         own = {k: mosk.option(f"mdev_{name}.{o}", f"vgpu_{name}.{o}") for k, o in _PER_TYPE.items()}
         types.append({"name": name} | {key: value for key, value in own.items() if value})
     return types or None

@@ -17,7 +17,7 @@ from novapool.fleet.features.feature import (
     repeated,
     scheduler_filter,
 )
-from novapool.fleet.features.option import Mosk, as_list, setting
+from novapool.fleet.features.option import Mosk, as_items, setting
 from novapool.fleet.model import CommaSeparated, Model, OneOrMore, Word
 
 _OPTION = "libvirt.pmem_namespaces"
@@ -31,8 +31,7 @@ class Namespaces(Model):
 
 
 def _read(mosk: Mosk) -> Any:
-    items = (part for each in as_list(mosk.option(_OPTION)) for part in each.split(","))
-    pairs = (item.strip().split(":") for item in items if item.strip())
+    pairs = (item.split(":") for item in as_items(mosk.option(_OPTION)))
     return [{"label": label, "names": names.split("|")} for label, names in pairs] or None
 
 

@@ -66,7 +66,7 @@ def unescaped(value: Any) -> Any:
 def hazard(place: Place, value: Any, release: Release) -> str | None:
     """Why no setting may take the value."""
     known, texts = registry(release.nova), tuple(map(str, as_list(value)))
-    if any(is_secret(known, place, text) for text in texts):
+    if is_secret(known, place, value if isinstance(value, str) else texts):
         remedy = "" if owner_of(known, place) else "; write `{secret: NAME}` for it in `nova_conf`"
         return f"is a secret{remedy}"
     for name in references(known, place, texts):
