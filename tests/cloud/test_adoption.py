@@ -149,6 +149,13 @@ def test_every_feature_comes_back_on_the_hosts_that_had_it(adopted):
         assert {section for section, _ in after.keys() - before.keys()} <= {"oslo_messaging_rabbit"}
 
 
+def test_the_message_bus_comes_without_its_password(adopted):
+    result = adopted("[DEFAULT]\ntransport_url = rabbit://me:CANARY@a:1,me:x@CANARY@b/cell1\n")
+    bus = {"hosts": ["a:1", "b"], "user": "me", "virtual_host": "cell1"}
+    assert result.data["control_plane"] == {"message_bus": bus}
+    assert "CANARY" not in result.everything
+
+
 def test_what_only_mosk_implies_is_not_invented(adopted):
     assert adopted("[libvirt]\nvirt_type = kvm\n").data["defaults"] == {
         "vcpu_type": "host-model",

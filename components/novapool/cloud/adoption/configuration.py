@@ -95,9 +95,9 @@ def _read(cluster: Cluster, pod: ForeignPod, manifest: Json, release: Release) -
         return Configuration(
             pod.owner, notes=["its nova.conf is in no ConfigMap or Secret, or cannot be understood"]
         )
-    result = Configuration(pod.owner, control_plane=control_plane(conf.options))
     known = registry(release.nova)
     stated = stated_options(workload, known)
+    result = Configuration(pod.owner, control_plane=control_plane(stated))
     basics = (*_BASICS, *_BY_BACKEND.get(conf.settings.images.kind, ()))
     taken = [place for place in stated if (o := owner_of(known, place)) and o.setting in basics]
     taken += (place for key in result.control_plane for place in OPTIONS[key])

@@ -5,6 +5,7 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, ValidationError
 
+from novapool.cloud.adoption.options import Stated
 from novapool.fleet.control_plane import Keystone, MessageBus
 from novapool.fleet.nova_conf import Place
 from novapool.policy.conf import Options, is_true
@@ -29,14 +30,15 @@ OPTIONS: dict[str, list[Place]] = {
 """What each key of `control_plane` is read from."""
 
 
-def control_plane(options: Options) -> dict[str, Any]:
+def control_plane(stated: Stated) -> dict[str, Any]:
+    options = {place: value for place, value in stated.items() if isinstance(value, str)}
     keystone = {key: options.get(("placement", name)) for key, name in _KEYSTONE.items()}
     found = {"message_bus": _message_bus(options), "keystone": _valid(Keystone, keystone)}
     return {key: value for key, value in found.items() if value}
 
 
 def _message_bus(options: Options) -> dict[str, Any] | None:
-    url = options.get(("default", "transport_url"), "")
+    url = options.get(("DEFAULT", "transport_url"), "")
     nodes, _, virtual_host = url.removeprefix("rabbit://").partition("?")[0].partition("/")
     logins = [each.rpartition("@") for each in nodes.split(",")]
     if url.count("@") != nodes.count("@") or not all(":" in login for login, _, _ in logins):
