@@ -40,7 +40,7 @@ class NovaConf:
 
 def read_nova_conf(workload: Workload) -> NovaConf:
     conf, container = NovaConf(), workload.roles[NOVA_COMPUTE]
-    files = _in_order(workload, container)
+    files = files_in_order(workload, container)
     for file in files:
         if isinstance(file.text, str):
             options, refused = read_ini(file.text)
@@ -55,7 +55,7 @@ def read_nova_conf(workload: Workload) -> NovaConf:
         conf.faults.append("it mounts no nova.conf from a ConfigMap or Secret of the stack")
     if holds_unknown([dig(container, "command"), dig(container, "args")]):
         conf.faults.append("its command is not known before `up`")
-    for name, value in _environment(workload, container):
+    for name, value in variables(workload, container):
         if (variable := _VARIABLE.fullmatch(name)) and variable[2].lower() not in _CREDENTIALS:
             if isinstance(value, str):
                 conf.options[section_name(variable[1]), variable[2].lower()] = value
@@ -66,7 +66,7 @@ def read_nova_conf(workload: Workload) -> NovaConf:
     return conf
 
 
-def _in_order(workload: Workload, container: Any) -> list[File]:
+def files_in_order(workload: Workload, container: Any) -> list[File]:
     """The files that Nova reads, each overriding those before it."""
     own = sorted(workload.files_of(container), key=lambda file: file.path)
     arguments = _CONFIG_ARGUMENT.findall(command_line(container))
@@ -107,7 +107,7 @@ def _looks_like_nova(file: File) -> bool:
     return file.name.endswith((".conf", ALL_KEYS)) and "ceph" not in file.path
 
 
-def _environment(workload: Workload, container: Any) -> Iterator[tuple[str, Any]]:
+def variables(workload: Workload, container: Any) -> Iterator[tuple[str, Any]]:
     for source in listed(dig(container, "envFrom")):
         for kind, key in (("ConfigMap", "configMapRef"), ("Secret", "secretRef")):
             if name := dig(source, key, "name"):

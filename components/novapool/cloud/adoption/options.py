@@ -7,7 +7,7 @@ from itertools import count
 from novapool.fleet.nova_conf import Place
 from novapool.fleet.nova_options.registry import Registry
 from novapool.policy.conf import read_ini
-from novapool.policy.nova_conf import _environment, _in_order
+from novapool.policy.nova_conf import files_in_order, variables
 from novapool.policy.workloads import NOVA_COMPUTE, Workload
 
 Stated = dict[Place, str | list[str] | None]
@@ -22,14 +22,14 @@ def stated_options(workload: Workload, known: Registry) -> Stated:
     container = workload.roles[NOVA_COMPUTE]
     stated: Stated = {}
     repeated = defaultdict(list)
-    for file in _in_order(workload, container):
+    for file in files_in_order(workload, container):
         lines = _lines(file.text) if isinstance(file.text, str) else []
         # Within a file, an option's current name beats its old ones.
         for place, value in sorted(lines, key=lambda line: _current(known, line[0]) == line[0]):
             place = _current(known, place)
             repeated[place].append(value)
             stated[place] = repeated[place] if any(o.repeats for o in known.find(place)) else value
-    for name, text in _environment(workload, container):
+    for name, text in variables(workload, container):
         if variable := _VARIABLE.fullmatch(name):
             stated[_place(variable[1], variable[2].lower())] = (
                 text if isinstance(text, str) else None

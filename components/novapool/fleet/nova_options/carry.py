@@ -32,6 +32,7 @@ _CONTROL_PLANE = (
     "wsgi",
 )
 _READ_BY_COMPUTE = ("filter_scheduler", "track_instance_changes")
+_MOUNT_PASSWORD = re.compile(r"\bpass=[^\s,]")
 
 
 class Source(Protocol):
@@ -66,7 +67,8 @@ def unescaped(value: Any) -> Any:
 def hazard(place: Place, value: Any, release: Release) -> str | None:
     """Why no setting may take the value."""
     known, texts = registry(release.nova), tuple(map(str, as_list(value)))
-    if is_secret(known, place, value if isinstance(value, str) else texts):
+    mounts_with_password = any(map(_MOUNT_PASSWORD.search, texts))
+    if mounts_with_password or is_secret(known, place, value if isinstance(value, str) else texts):
         remedy = "" if owner_of(known, place) else "; write `{secret: NAME}` for it in `nova_conf`"
         return f"is a secret{remedy}"
     for name in references(known, place, texts):

@@ -19,7 +19,7 @@ _NAME = re.compile(
 _IN_VALUE = re.compile(
     # Digits up to the path are a port.
     r"://[^\s/@:\[]*:(?!\d+([/,?#]|$))\S*@"
-    r"|(password|passwd|\bpass|secret|token|api_?key)(=|[\"']\s*:)\s*[^\s&,]"
+    r"|(password|passwd|secret|token|api_?key)(=|[\"']\s*:)\s*[^\s&,]"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----",
     re.IGNORECASE,
 )
