@@ -39,6 +39,7 @@ def demo(directory: Path, engine: str) -> None:
         "The lab is still running. To explore it:\n\n"
         f"    source {shlex.quote(str(settings))}\n"
         "    kubectl get daemonsets,pods,configmaps --all-namespaces\n"
+        "    novapool status --stack dev --no-exec    # the lab's pods run no containers\n"
         "    pulumi stack output\n"
         f"    pulumi preview --diff    # after an edit to {_FLEET}\n\n"
         "`make demo` applies an edit, new hosts included. `make demo-stop` stops the lab."
