@@ -168,6 +168,7 @@ def test_a_lost_flag_that_no_guest_has_or_that_is_waived_is_no_error(patched):
         ({"kubernetes__namespace": "elsewhere"}, "guard-replace", ALL),
         ({"kubernetes__images": {"libvirt": "example.net/libvirt:2"}}, "libvirt-image", ALL),
         ({"libvirt__transport": "tcp-unauthenticated"}, "libvirt-transport-change", ALL),
+        ({"openstack_release": "2024.1"}, "release-downgrade", ALL),
         ({"libvirt__certificates": {"cert_manager": {}}}, "certificate-source-change", ALL),
     ],
     ids=str,
@@ -176,6 +177,15 @@ def test_a_risky_change_is_a_warning(edits, rule, hosts):
     assert [(f.severity, list(f.hosts)) for f in found(impact(**edits), rule)] == [
         ("warning", hosts)
     ]
+
+
+def test_a_new_release_and_new_images_are_named():
+    upgrade = impact(openstack_release="2025.2")
+    assert found(upgrade, "release-downgrade") == []
+    assert ("OpenStack release", "2025.1", "2025.2") in upgrade.others
+    assert {"libvirt image", "nova-compute image"} < {each.what for each in upgrade.others}
+    trial = impact(pools__epyc__nova_compute_image="example.net/nova:2")
+    assert trial.others == [("nova-compute image of pool epyc", None, "example.net/nova:2")]
 
 
 def test_an_acknowledgement_covers_only_its_exact_change():

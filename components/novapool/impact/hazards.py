@@ -112,6 +112,23 @@ def tied_guests(change: Change) -> Iterator[Finding]:
 
 
 @rule(
+    "release-downgrade",
+    remedy="Restore `openstack_release`, unless this undoes an upgrade that some hosts still lack.",
+    waivable=False,
+)
+def older_release(change: Change) -> Iterator[Finding]:
+    """A nova-compute refuses to start if it is older than all that Nova has on record."""
+    old, new = change.old.fleet, change.new.fleet
+    if new.release.nova < old.release.nova and (hosts := change.staying):
+        yield warning(
+            f"the release goes back from {old.release.name} to {new.release.name}; once all "
+            "hosts have run the newer one, the older nova-compute no longer starts",
+            new.locate("openstack_release"),
+            hosts,
+        )
+
+
+@rule(
     "libvirt-image",
     remedy="Replace one host's pod first, read its facts again, and migrate a guest to it.",
     waivable=False,
@@ -124,7 +141,9 @@ def new_libvirt_image(change: Change) -> Iterator[Finding]:
         yield warning(
             "a new libvirt image brings another QEMU: the hosts' facts go stale, and guests "
             "cannot migrate back to an older QEMU",
-            new.locate("kubernetes", "images", "libvirt"),
+            new.locate("kubernetes", "images", "libvirt")
+            if new.spec.kubernetes.images.libvirt
+            else new.locate("openstack_release"),
             hosts,
         )
 
@@ -202,6 +221,7 @@ RULES = (
     unlisted_guests,
     tied_guests,
     changed_features,
+    older_release,
     new_libvirt_image,
     new_transport,
     new_certificate_source,

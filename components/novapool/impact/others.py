@@ -1,9 +1,11 @@
-"""What a reviewer should see of a change, though it alters no pod, zone or aggregate."""
+"""What a reviewer should see of a change, beside hosts, paths and nova.conf."""
 
 from collections import defaultdict
 
+from novapool.fleet.settings import Settings
 from novapool.impact.hosts import Move
 from novapool.plan import Plan
+from novapool.render.container_images import libvirt_image, nova_compute_image
 
 
 def other_changes(old: Plan, new: Plan) -> list[Move]:
@@ -11,7 +13,8 @@ def other_changes(old: Plan, new: Plan) -> list[Move]:
     # A new or removed pool shows with its hosts.
     for pool in old.pools.keys() ^ new.pools.keys():
         for values in (before, after):
-            values.pop(f"rollout of pool {pool}", None)
+            for what in ("rollout", "nova-compute image"):
+                values.pop(f"{what} of pool {pool}", None)
     return [
         Move(what, before.get(what), after.get(what))
         for what in sorted(before.keys() | after.keys())
@@ -21,12 +24,18 @@ def other_changes(old: Plan, new: Plan) -> list[Move]:
 
 def _values(plan: Plan) -> dict[str, str]:
     found = defaultdict[str, list[str]](list)
+    found["OpenStack release"] = [plan.fleet.release.name]
+    if plan.fleet.manages_pods:
+        found["libvirt image"] = [libvirt_image(plan.fleet)]
+        found["nova-compute image"] = [nova_compute_image(plan.fleet, Settings())]
     for name, flavor in plan.flavors.items():
         size = f"{flavor.vcpus} vCPUs, {flavor.ram_mb} MiB, {flavor.disk_gb} GiB"
         specs = (f"{key}={value}" for key, value in sorted(flavor.extra_specs.items()))
         found[f"flavor {name}"] = [size, *specs, *([] if flavor.public else ["private"])]
     for name, pool in plan.pools.items():
         found[f"rollout of pool {name}"] = [f"{k}: {v}" for k, v in pool.settings.rollout]
+        if pool.settings.nova_compute_image:
+            found[f"nova-compute image of pool {name}"] = [pool.settings.nova_compute_image]
     for waiver in plan.fleet.spec.waivers:
         hosts = ", ".join(sorted(waiver.hosts))
         text = f"until {waiver.expires} ({' '.join(waiver.reason.split())}) for {hosts}"
