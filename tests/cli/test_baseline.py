@@ -57,6 +57,17 @@ def test_one_pool_of_a_fleet(tmp_path):
     assert advice["level"] == 4
 
 
+def test_a_fleet_file_in_place_of_a_description_is_pointed_out(tmp_path):
+    result = run("baseline", write_fleet(tmp_path))
+    assert (result.exit_code, "give it as `--fleet" in result.stderr) == (2, True)
+
+
+def test_every_flag_is_named_on_request():
+    both = files("broadwell", "icelake")
+    assert "avx512vnni" not in run("baseline", *both).stdout.partition("Hosts that")[0]
+    assert "avx512vnni" in run("baseline", *both, "--all-flags").stdout.partition("Hosts that")[0]
+
+
 def test_for_a_person():
     said = run("baseline", *files("broadwell", "skylake", "rome")).stdout
     for part in ("several vendors", "vcpu_type: EPYC-Rome", "Without 1 host", "x86-64-v3"):

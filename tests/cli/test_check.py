@@ -45,6 +45,11 @@ def test_json_places_each_host(tmp_path):
     ]
 
 
+def test_the_hosts_that_match_no_pool_are_named(tmp_path):
+    assert "match no pool" not in check(tmp_path, FLEET).stdout
+    assert "match no pool: cmp-002\n" in check(tmp_path, FLEET + "  cmp-002: {}\n").stdout
+
+
 def test_an_error_exits_1_with_its_line_hosts_and_flags(tmp_path):
     broken = FLEET.replace("[-xsaves]", "[avx512f]")
     done = check(tmp_path, broken, "--json")

@@ -47,6 +47,9 @@ def baseline(
     release: ReleaseOption = None,
     cpu_map: CpuMapOption = None,
     as_json: output.JsonOption = False,
+    all_flags: Annotated[
+        bool, typer.Option("--all-flags", help="Name every flag that is given up or gained.")
+    ] = False,
 ) -> None:
     """Advise the model and flags with which guests can run on, and move between, all hosts."""
     from novapool.cpu import advise_baseline
@@ -56,6 +59,8 @@ def baseline(
         hosts, without_facts, nova = _from_fleet(fleet, pool)
         nova = nova_version(release) if release else nova
     elif files and not (fleet or pool):
+        for path in filter(_is_fleet_file, files):
+            output.refuse_input([f"{path} is a fleet file: give it as `--fleet {path}`"])
         nova, by_host = nova_version(release), _by_host(files)
         cpus = read_hosts(by_host.values(), libvirt, load_catalogues(cpu_map))
         hosts = dict(zip(by_host, cpus, strict=True))
@@ -66,9 +71,20 @@ def baseline(
     if as_json:
         output.print_json(_to_json(advice) | {"hosts": sorted(hosts), "no_facts": without_facts})
     else:
-        _print(advice, len(hosts), without_facts)
+        _print(advice, len(hosts), without_facts, all_flags)
     if advice.recommended is None:
         raise typer.Exit(output.EXIT_FINDINGS)
+
+
+def _is_fleet_file(path: Path) -> bool:
+    try:
+        # Not a pipe, which can be read only once.
+        if path.is_file():
+            with path.open("rb") as file:
+                return b"openstack_release" in file.read(1 << 16)
+    except OSError:
+        pass
+    return False
 
 
 def _by_host(files: Sequence[Path]) -> dict[str, list[Path]]:
@@ -136,7 +152,7 @@ def _to_json(advice: "Baseline") -> dict[str, Any]:
     }
 
 
-def _print(advice: "Baseline", total: int, without_facts: Sequence[str]) -> None:
+def _print(advice: "Baseline", total: int, without_facts: Sequence[str], all_flags: bool) -> None:
     if without_facts:
         print_field("Warning", f"Not counted, for lack of CPU facts: {_some(without_facts)}")
     for note in advice.notes:
@@ -149,7 +165,7 @@ def _print(advice: "Baseline", total: int, without_facts: Sequence[str]) -> None
             print_field("Exposed to", ", ".join(profile.exposed_to))
         _heading("For the fleet file, under defaults or a pool:")
         _print_yaml(best)
-        _print_costs(advice)
+        _print_costs(advice, all_flags)
     for tier in advice.by_vendor:
         _heading(f"For a pool of the {tier.name} hosts ({_some(tier.hosts)}):")
         _print_yaml(tier.setting)
@@ -162,18 +178,23 @@ def _print(advice: "Baseline", total: int, without_facts: Sequence[str]) -> None
     print_field("Usable on all", " ".join(advice.usable) or "none is proven")
 
 
-def _print_costs(advice: "Baseline") -> None:
+def _print_costs(advice: "Baseline", all_flags: bool) -> None:
+    def gist(headlines: Sequence[str], flags: Sequence[str]) -> str:
+        if all_flags or not headlines or len(flags) <= 6:
+            return " ".join(flags) or "nothing"
+        return f"{', '.join(headlines)} ({len(flags)} flags)"
+
     sections = {
         "Every host has these, but they are left out:": [
             f"{flag_list(each.flags)}: {each.reason}" for each in advice.left_out
         ],
         "What guests give up, compared with host-model:": [
-            f"{_some(each.hosts)}: {_gist(each.headlines, each.flags)}" for each in advice.losses
+            f"{_some(each.hosts)}: {gist(each.headlines, each.flags)}" for each in advice.losses
         ],
         "Hosts that hold the baseline down:": [
             f"Without {output.count(len(each.hosts), 'host')} ({_some(each.hosts)}) the rest can "
             f"run {each.setting.models[0]}, {level_name(each.level)}, and gain "
-            + _gist(each.headlines, each.gained)
+            + gist(each.headlines, each.gained)
             for each in advice.limits
         ],
     }
@@ -191,12 +212,6 @@ def _heading(text: str) -> None:
 def _print_yaml(setting: "GuestCpu") -> None:
     for line in _yaml(setting).splitlines():
         print(f"  {line}")
-
-
-def _gist(headlines: Sequence[str], flags: Sequence[str]) -> str:
-    if not headlines or len(flags) <= 6:
-        return " ".join(flags) or "nothing"
-    return f"{', '.join(headlines)} ({len(flags)} flags)"
 
 
 def _some(hosts: Sequence[str]) -> str:

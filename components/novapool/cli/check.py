@@ -54,6 +54,7 @@ def _to_json(plan: "Plan", findings: list["Finding"]) -> dict[str, Any]:
 
 
 def _print_summary(plan: "Plan") -> None:
+    from novapool.fleet.schema import DEFAULT_POOL
     from novapool.plan.findings import name_some
 
     rows = []
@@ -70,6 +71,8 @@ def _print_summary(plan: "Plan") -> None:
             )
         )
     output.print_table(("POOL", "HOSTS", "VCPU", "IMAGES", "MIGRATION", "CPU GROUPS"), rows)
+    if plan.fleet.spec.pools and (left := plan.pools[DEFAULT_POOL].hosts):
+        print(output.printable(f"In `default`, as they match no pool: {name_some(left, 20)}"))
     if plan.zones:
         print()
         output.print_table(("ZONE", "HOSTS"), ((z, len(hosts)) for z, hosts in plan.zones.items()))
