@@ -8,13 +8,16 @@ INSTALLED := .venv/.installed
 UV := $(PYTHON) -m lab.tools.uv
 LOCK := $(UV) pip compile --quiet --python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo demo-stop test test-manual test-quick test-current-engine test-nodes lint bench lock setup setup-nodes python .venv
+.PHONY: help demo practice demo-stop test test-manual test-quick test-current-engine test-nodes lint bench lock setup setup-nodes python .venv
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[.a-z-]+:.*## / { printf "make %-20s %s\n", $$1, $$2 }' Makefile
 
 demo: $(INSTALLED) ## Start the lab, deploy the dev stack to it and show the result
 	@$(VENV)/python -m lab demo
+
+practice: $(INSTALLED) ## Deploy a copy of the prod stack to that lab, to follow docs/jobs in
+	@$(VENV)/python -m lab practice
 
 demo-stop: $(INSTALLED) ## Stop the demo's lab
 	@$(VENV)/python -m lab down
@@ -43,8 +46,9 @@ lint: $(INSTALLED) ## Check style, types and import rules
 	$(VENV)/mypy package
 	$(VENV)/lint-imports
 
-bench: $(INSTALLED) ## Run the benchmarks
+bench: setup ## Run the benchmarks: the offline commands, then `pulumi preview` and `up` on the lab
 	$(VENV)/python -m bench
+	$(VENV)/python -m bench.deploy
 
 lock: python ## Regenerate the pinned requirements
 	$(LOCK) --universal pyproject.toml --extra policy -o requirements.txt

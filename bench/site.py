@@ -1,9 +1,8 @@
 """A fleet on the lab, with our program and the floor's on one stack."""
 
 import json
+import re
 import shutil
-import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import Any, Literal
@@ -12,11 +11,11 @@ import yaml
 
 from bench.fleets import write_fleet
 from lab import Lab
+from lab.project import copy_program, pulumi
 
 Program = Literal["novapool", "floor"]
 
 POOLS = 20
-_ROOT = Path(__file__).parents[1]
 _SECRETS = ("message_bus_password", "keystone_password", "ceph_key")
 _KEYS = {
     "name": "bench",
@@ -25,28 +24,27 @@ _KEYS = {
         "keystone": {"auth_url": "https://keystone.example.net/v3"},
     },
 }
+_COUNT = re.compile(r"\d+ (?:to )?[a-z]+")
 # Local state is rewritten at every step. Set-up may skip that; nothing that is timed does.
 _NO_CHECKPOINTS = {"PULUMI_EXPERIMENTAL": "1", "PULUMI_SKIP_CHECKPOINTS": "true"}
 
 
 class Site:
-    def __init__(self, lab: Lab, folder: Path, most: int) -> None:
+    def __init__(self, lab: Lab, folder: Path, hosts: int) -> None:
+        """The fleet can grow to so many hosts."""
         self._lab, self._folder = lab, folder
         self._environment = lab.pulumi_environment(state=folder / "state")
         ours, floor = folder / "novapool", folder / "floor"
-        fleet = write_fleet(ours / "fleet", most + 1, pools=POOLS)
+        fleet = write_fleet(ours / "fleet", hosts, pools=POOLS)
         fleet.write_text(yaml.safe_dump(yaml.safe_load(fleet.read_text()) | _KEYS))
         self._hosts_file = fleet.with_name("hosts.yaml")
         self._hosts = sorted(yaml.safe_load(self._hosts_file.read_text()).items())
         self._provided = 0
-        floor.mkdir()
+        copy_program(ours)
+        copy_program(floor)
+        shutil.copy(Path(__file__).with_name("deploy_floor.py"), floor / "__main__.py")
         (ours / "stacks").mkdir()
         (floor / "stacks").symlink_to(ours / "stacks")
-        shutil.copy(_ROOT / "__main__.py", ours)
-        shutil.copy(Path(__file__).with_name("deploy_floor.py"), floor / "__main__.py")
-        for project in (ours, floor):
-            shutil.copy(_ROOT / "Pulumi.yaml", project)
-            (project / ".venv").symlink_to(sys.prefix)
         self.pulumi("novapool", "stack", "init", "--no-select")
         plain = ("--plaintext=fleet=fleet/fleet.yaml", "--plaintext=protect=false")
         secrets = (f"--secret={name}=YmVuY2g=" for name in _SECRETS)
@@ -78,29 +76,19 @@ class Site:
     def give_floor(self, resources: list[dict[str, Any]]) -> None:
         (self._folder / "floor" / "resources.json").write_text(json.dumps(resources))
 
-    def changes(self, program: Program) -> list[tuple[str, str]]:
+    def changes(self) -> list[tuple[str, str]]:
         """The steps of a preview that change something, as operation and resource name."""
-        steps = json.loads(self.pulumi(program, "preview", "--json", "--refresh=false"))["steps"]
+        steps = json.loads(self.pulumi("novapool", "preview", "--json", "--refresh=false"))["steps"]
         named = ((step["op"], step["urn"].rpartition("::")[2]) for step in steps)
         return sorted(step for step in named if step[0] != "same")
 
-    def seconds(self, program: Program, *arguments: str) -> float:
+    def timed(self, program: Program, *arguments: str) -> tuple[float, str]:
+        """The seconds that a command takes, and how many resources it changes and leaves."""
         started = time.perf_counter()
-        self.pulumi(program, *arguments)
-        return time.perf_counter() - started
+        output = self.pulumi(program, *arguments)
+        seconds = time.perf_counter() - started
+        return seconds, ", ".join(_COUNT.findall(output.rsplit("\nResources:\n", 1)[1]))
 
     def pulumi(self, program: Program, *arguments: str, quick: bool = False) -> str:
         environment = self._environment | _NO_CHECKPOINTS if quick else self._environment
-        done = subprocess.run(
-            ["pulumi", *arguments, "--stack=bench", "--non-interactive", "--color=never"],
-            cwd=self._folder / program,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
-        if done.returncode:
-            raise RuntimeError(
-                f"`pulumi {arguments[0]}` failed:\n{done.stdout[-3000:]}{done.stderr}"
-            )
-        return done.stdout
+        return pulumi(self._folder / program, environment, *arguments, "--stack=bench")

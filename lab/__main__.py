@@ -31,6 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     add("down", parents=[directory], help="stop a lab")
     add("env", parents=[directory, engine], help="print shell commands that point at a lab")
     add("demo", parents=[directory, engine], help="deploy the dev stack and show the result")
+    add("practice", parents=[directory, engine], help="deploy a copy of prod, for docs/jobs")
     return parser
 
 
@@ -46,9 +47,13 @@ def main() -> None:
         case "env":
             print(shell.exports(Lab.attach(arguments.dir), arguments.engine), end="")
         case "demo":
-            from lab.demo import demo  # the one command that needs novapool itself
+            from lab.demo import demo  # these two need novapool itself
 
             demo(arguments.dir, arguments.engine)
+        case "practice":
+            from lab.practice import practice
+
+            practice(arguments.dir, arguments.engine)
 
 
 if __name__ == "__main__":

@@ -6,26 +6,20 @@ from pathlib import Path
 
 from rich.console import Console
 
-from lab import commands, overview, shell
+from lab import commands, overview, project, shell
 from lab.environment import CHECKOUT
 from lab.errors import LabError
 from lab.handle import Lab
 from lab.tools.cache import say
-from novapool.fleet import FleetError, load_fleet
 
 _FLEET = Path("stacks/dev/fleet.yaml")
 
 
 def demo(directory: Path, engine: str) -> None:
-    try:
-        fleet = load_fleet(CHECKOUT / _FLEET)
-    except FleetError as error:
-        raise LabError(f"{_FLEET} cannot be used:\n{error}") from None
     commands.setup(engine)
     lab = commands.up(directory)
-    say(f"creating a Node and a fake-driver compute for each of the {len(fleet.hosts)} hosts")
-    lab.add_nodes(fleet.node_name(host) for host in fleet.hosts)
-    lab.register_computes(fleet.service_name(host) for host in fleet.hosts)
+    say("creating a Node and a fake-driver compute for each host")
+    project.provide_hosts(lab, CHECKOUT / _FLEET)
     settings = lab.directory / "env.sh"
     settings.write_text(shell.exports(lab, engine))
 

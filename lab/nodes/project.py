@@ -1,19 +1,15 @@
 """A Pulumi project in the lab's directory: the checkout's program, with a stack for the nodes."""
 
-import shutil
-import subprocess
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from lab.environment import CHECKOUT
-from lab.errors import LabError
 from lab.nodes import image, message_bus
 from lab.nodes.addresses import HUB, NODES
 from lab.nodes.cloud import SERVICE_PASSWORD
+from lab.project import copy_program, pulumi
 
 STACK = "nodes"
 FLEET_FILE = "fleet.yaml"
@@ -44,19 +40,9 @@ def fleet(keystone_port: int, virt_type: str) -> dict[str, Any]:
 
 
 def create(folder: Path, data: Mapping[str, Any], environment: Mapping[str, str]) -> None:
-    (folder / "stacks").mkdir(parents=True)
-    for name in ("Pulumi.yaml", "__main__.py"):
-        shutil.copy(CHECKOUT / name, folder)
-    (folder / ".venv").symlink_to(sys.prefix)
+    copy_program(folder)
+    (folder / "stacks").mkdir()
     (folder / FLEET_FILE).write_text(yaml.dump(data, sort_keys=False))
-    secrets = [f"--secret={name}={value}" for name, value in SECRETS.items()]
-    for step in (
-        ["stack", "init", STACK],
-        ["config", "set-all", f"--plaintext=fleet={FLEET_FILE}", *secrets],
-    ):
-        command = ["pulumi", "--non-interactive", *step]
-        result = subprocess.run(
-            command, cwd=folder, env=environment, capture_output=True, text=True
-        )
-        if result.returncode:
-            raise LabError(f"`pulumi {step[0]} {step[1]}` failed: {result.stderr}")
+    secrets = (f"--secret={name}={value}" for name, value in SECRETS.items())
+    pulumi(folder, environment, "stack", "init", STACK)
+    pulumi(folder, environment, "config", "set-all", f"--plaintext=fleet={FLEET_FILE}", *secrets)

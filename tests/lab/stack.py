@@ -12,6 +12,7 @@ from pathlib import Path
 
 import yaml
 
+from lab.project import copy_program
 from novapool.fleet import load_fleet
 from tests.fleets import CONTROL_PLANE, ROOT, fleet_data
 from tests.lab.readback import Readback
@@ -28,9 +29,7 @@ class Stack:
         self.environment = lab.pulumi_environment(state=folder / "state")
         self.fleet_file = self.folder / "stacks" / name / "fleet.yaml"
         shutil.copytree(ROOT / "stacks", self.folder / "stacks")
-        shutil.copy(ROOT / "__main__.py", self.folder)
-        shutil.copy(ROOT / "Pulumi.yaml", self.folder)
-        (self.folder / ".venv").symlink_to(sys.prefix)
+        copy_program(self.folder)
         self.data = None
 
     def init(self, secrets=SECRETS):

@@ -1,35 +1,29 @@
-"""docs/jobs, one page after the other, on the `prod` stack."""
+"""docs/jobs, one page after the other, in the project of `make practice`."""
 
 import re
 
 import pytest
 
-from lab import Lab
-from tests.lab.stack import SECRETS, Stack
-from tests.manual import PAGES, commit_project, follow
+from lab import Lab, practice
+from tests.manual import PAGES, follow
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory):
-    """In a lab of its own, since other tests deploy `prod` too."""
+def own_lab(tmp_path_factory):
+    """Other tests deploy `prod` too."""
     lab = Lab.start(tmp_path_factory.mktemp("jobs-lab"))
-    try:
-        secrets = dict.fromkeys(("ceph_key", "cinder_ceph_key", "neutron_password"), "c2VjcmV0")
-        stack = Stack(lab, tmp_path_factory.mktemp("jobs"), "prod").init(SECRETS | secrets)
-        stack.provide_hosts(record_only=False).up()
-        commit_project(stack.folder, stack.environment)
-        yield stack
-    finally:
-        lab.stop()
+    yield lab
+    lab.stop()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_walk_through_works_after_the_others(stack, page):
-    for command in follow(page, stack.folder):
+def test_a_walk_through_works_after_the_others(own_lab, page):
+    folder = practice.prepare(own_lab)
+    for command in follow(page, folder):
         extra = "--no-exec" if re.match("novapool (drain|rollout|status)", command.line) else ""
         if command.line.startswith("pulumi up"):
-            stack.provide_hosts(record_only=False)
+            practice.prepare(own_lab)
             extra = "--skip-preview"
-        command.run(stack.folder, stack.environment, extra)
+        command.run(folder, own_lab.pulumi_environment(), extra)
