@@ -1,70 +1,69 @@
-"""Times `pulumi preview` and `up` on a lab of its own, and exits with 1 if a target is missed."""
+"""Times `pulumi preview` and `up` on labs of its own, and exits with 1 if a target is missed."""
 
 import argparse
 import json
+import math
 import sys
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from bench.site import Program, Site
 from bench.targets import Target, report
 from lab import Lab
 from lab.tools.cache import say
 
-Seconds = Mapping[tuple[int, str, Program], float]
-
 MOST_TIMES_FLOOR = 1.25
 _PROGRAMS: tuple[Program, ...] = ("novapool", "floor")
 _COMMANDS = {"preview": ("preview",), "up": ("up", "--yes", "--skip-preview")}
 
 
+@dataclass
+class Result:
+    """Of adding one host to a fleet."""
+
+    seconds: dict[tuple[str, Program], float] = field(default_factory=dict)
+    summaries: set[tuple[str, str]] = field(default_factory=set)
+    """Each command with Pulumi's count of its steps, which is the same for both programs."""
+    strays: int = 0
+    """The resources that change although they do not name the host."""
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.deploy", description=__doc__)
-    parser.add_argument("--runs", type=int, default=2, help="take the best of so many runs")
-    parser.add_argument("--hosts", type=int, nargs="+", default=[100, 1000])
+    parser.add_argument("--runs", type=int, default=1, help="take the best of so many runs")
+    parser.add_argument("--hosts", type=int, nargs="+", default=[1000, 100])
     options = parser.parse_args()
-    sizes = sorted(options.hosts)
-    seconds: dict[tuple[int, str, Program], float] = {}
-    strays: dict[int, int] = {}
-    with tempfile.TemporaryDirectory(prefix="novapool-bench-") as scratch:
-        lab = Lab.start(Path(scratch, "lab"))
-        try:
-            site = Site(lab, Path(scratch), sizes[-1])
-            for hosts in sizes:
-                times, strays[hosts] = measure(site, hosts, options.runs)
-                seconds |= times
-        finally:
-            lab.stop()
+    results = {}
+    for hosts in options.hosts:
+        with tempfile.TemporaryDirectory(prefix="novapool-bench-") as scratch:
+            lab = Lab.start(Path(scratch, "lab"))
+            try:
+                results[hosts] = measure(Site(lab, Path(scratch), hosts + 1), hosts, options.runs)
+            finally:
+                lab.stop()
     print("hosts  command  novapool s  floor s")
-    for hosts, command in ((each, command) for each in sizes for command in _COMMANDS):
-        ours, floor = (seconds[hosts, command, program] for program in _PROGRAMS)
+    for hosts, command in ((each, command) for each in sorted(results) for command in _COMMANDS):
+        ours, floor = (results[hosts].seconds[command, program] for program in _PROGRAMS)
         print(f"{hosts:5,}  {command:8}{ours:11.1f}{floor:9.1f}")
-    return report(targets(seconds, strays, sizes))
+    return report(targets(results))
 
 
-def measure(site: Site, hosts: int, runs: int) -> tuple[Seconds, int]:
-    """Each command adds one host to `hosts`. Also counts the resources that it should not touch."""
+def measure(site: Site, hosts: int, runs: int) -> Result:
     say(f"deploying {hosts:,} hosts")
     site.declare(hosts)
     site.deploy("novapool")
     before = site.resources()
     site.declare(hosts + 1)
-    changes = site.changes("novapool")
-    site.deploy("novapool")
-    after = site.resources()
-    host = site.host(hosts)
-    own = {
-        each["urn"].rpartition("::")[2]
-        for each in after
-        if json.dumps(host) in json.dumps(each.get("inputs", {}))
-    }
+    host, changes = site.host(hosts), site.changes()
     say(f"adding {host}: {', '.join(f'{operation} {name}' for operation, name in changes)}")
 
-    times: dict[tuple[int, str, Program], list[float]] = defaultdict(list)
-    for run in range(runs):
-        for program in _PROGRAMS:
+    result = Result()
+    after: list[dict[str, Any]] = []
+    for program in _PROGRAMS * runs:
+        if after:
             # The state holds where in the program each resource was made, and the engine saves it
             # whole for each one that has moved. So a program starts from a state of its own.
             site.declare(hosts)
@@ -72,23 +71,35 @@ def measure(site: Site, hosts: int, runs: int) -> tuple[Seconds, int]:
             site.deploy(program)
             site.declare(hosts + 1)
             site.give_floor(after)
-            if not run and site.changes(program) != changes:
-                raise RuntimeError(f"{program} would do otherwise: {site.changes(program)}")
-            for name, command in _COMMANDS.items():
-                times[hosts, name, program].append(took := site.seconds(program, *command))
-                say(f"  {program}, {name}: {took:.1f} s")
-    strays = sum(name not in own for _, name in changes)
-    return {key: min(each) for key, each in times.items()}, strays
+        for name, command in _COMMANDS.items():
+            took, summary = site.timed(program, *command)
+            say(f"  {program}, {name}: {took:.1f} s; {summary}")
+            result.seconds[name, program] = min(took, result.seconds.get((name, program), math.inf))
+            result.summaries.add((name, summary))
+        after = after or site.resources()
+
+    mention = json.dumps(host)
+    own = {r["urn"].rpartition("::")[2] for r in after if mention in json.dumps(r.get("inputs"))}
+    result.strays = sum(name not in own for _, name in changes)
+    return result
 
 
-def targets(seconds: Seconds, strays: Mapping[int, int], sizes: Sequence[int]) -> Iterator[Target]:
-    for hosts in sizes:
+def targets(results: Mapping[int, Result]) -> Iterator[Target]:
+    for hosts, result in sorted(results.items()):
+        at = f"at {hosts:,} hosts"
         for command in _COMMANDS:
-            ours, floor = (seconds[hosts, command, program] for program in _PROGRAMS)
-            yield f"{command} at {hosts:,} hosts, times the floor", ours / floor, MOST_TIMES_FLOOR
-        yield f"other hosts' resources that one more touches, at {hosts:,}", strays[hosts], 0
-    small, large = (seconds[hosts, "preview", "novapool"] for hosts in (sizes[0], sizes[-1]))
-    yield f"preview, {sizes[-1]:,} over {sizes[0]:,} hosts", large / small, sizes[-1] / sizes[0]
+            ours, floor = (result.seconds[command, program] for program in _PROGRAMS)
+            yield f"{command} {at}, times the floor", ours / floor, MOST_TIMES_FLOOR
+        yield (
+            f"runs with other steps than the first {at}",
+            len(result.summaries) - len(_COMMANDS),
+            0,
+        )
+        yield f"other hosts' resources that one more touches {at}", result.strays, 0
+    few, many = min(results), max(results)
+    if few < many:
+        small, large = (results[hosts].seconds["preview", "novapool"] for hosts in (few, many))
+        yield f"preview, {many:,} over {few:,} hosts", large / small, many / few
 
 
 if __name__ == "__main__":
