@@ -23,6 +23,12 @@ class Progress:
     """What each Node that is not done is waiting for."""
     outdated: tuple[str, ...] = ()
     """Nodes whose pod is ready but old, and stays so because the DaemonSet is `OnDelete`."""
+    unnamed: int = 0
+    """How many are not done, where only the DaemonSet's counts were read."""
+
+    @property
+    def left(self) -> int:
+        return len(self.pending) + self.unnamed
 
 
 @dataclass(frozen=True)
@@ -38,18 +44,23 @@ class RolloutWait:
     async def finish(self, patience: float, report: Callable[[str], None]) -> list[Finding]:
         """Wait until all are done, or until none has finished for `patience` seconds."""
         fewest, since, pause = len(self.hosts) + 1, time.monotonic(), 0.2
-        while (progress := await asyncio.to_thread(self.progress)).pending:
-            if len(progress.pending) < fewest:
-                fewest, since, pause = len(progress.pending), time.monotonic(), 0.2
+        while True:
+            asked = time.monotonic()
+            late = asked >= since + patience
+            progress = await asyncio.to_thread(self.progress, by_node=late)
+            if 0 < progress.left < fewest:
+                fewest, since, pause = progress.left, time.monotonic(), 0.2
                 report(f"{len(self.hosts) - fewest} of {len(self.hosts)} pods are ready")
-            left = since + patience - time.monotonic()
-            if left <= 0:
-                break
-            await asyncio.sleep(min(pause, left))
+            elif late or not progress.left:
+                return await asyncio.to_thread(self._findings, progress, patience)
+            now = time.monotonic()
+            # Every pool waits at once, so a slow answer must make them all ask less.
+            await asyncio.sleep(min(max(pause, 4 * (now - asked)), since + patience - now))
             pause = min(pause * 1.5, 10)
-        return await asyncio.to_thread(self._findings, progress, patience)
 
-    def progress(self) -> Progress:
+    def progress(self, by_node: bool = True) -> Progress:
+        """Without `by_node` it lists no pods while the counts show that some are not done: for
+        such a list the API server reads all pods of the namespace."""
         apps = f"/apis/apps/v1/namespaces/{self.namespace}"
         daemon_set = self.cluster.get(f"{apps}/daemonsets/{self.name}")
         if daemon_set is None:
@@ -58,8 +69,14 @@ class RolloutWait:
             return Progress(dict.fromkeys(self.hosts, "the DaemonSet controller has not acted"))
 
         counts = ("desiredNumberScheduled", "updatedNumberScheduled", "numberReady")
-        if self.alone and {daemon_set["status"].get(key, 0) for key in counts} == {len(self.hosts)}:
-            return Progress({})
+        desired, updated, ready = (daemon_set["status"].get(key, 0) for key in counts)
+        if self.alone and desired == len(self.hosts):
+            if updated == ready == desired:
+                return Progress({})
+            rolls = daemon_set["spec"]["updateStrategy"]["type"] != "OnDelete"
+            left = desired - (min(updated, ready) if rolls else ready)
+            if left and not by_node:
+                return Progress({}, unnamed=left)
 
         pending, outdated = {}, []
         for node, pod in daemon_pods(self.cluster, daemon_set, self.hosts).items():
