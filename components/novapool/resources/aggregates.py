@@ -17,6 +17,9 @@ from novapool.resources.deployment import Deployment
 from novapool.resources.outputs import resolved
 from novapool.resources.reporting import Outcome, conclude, stop, unreachable
 
+# Nova takes one host per request, and the provider would give up on them all after 10 minutes.
+_PATIENCE = pulumi.CustomTimeouts(create="6h", update="6h", delete="6h")
+
 
 @dataclass(frozen=True, kw_only=True)
 class HostAggregatesArgs:
@@ -67,6 +70,7 @@ class HostAggregates(pulumi.ComponentResource):
                     depends_on=[*args.after, *(aggregates[n] for n in step.after)],
                     import_=self._survey.existing.get(planned.name),
                     retain_on_delete=planned.named or None,
+                    custom_timeouts=_PATIENCE,
                 ),
             )
 
