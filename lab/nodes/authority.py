@@ -15,10 +15,10 @@ _PEM = serialization.Encoding.PEM
 _ROLES = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
 
 
-def create(directory: Path) -> None:
+def create(directory: Path, name: str = "lab-ca") -> None:
     """Write ca.crt and ca.key."""
     key = ec.generate_private_key(ec.SECP256R1())
-    certificate = _draft("lab-ca", _name("lab-ca"), key, authority=True).sign(key, hashes.SHA256())
+    certificate = _draft(name, _name(name), key, authority=True).sign(key, hashes.SHA256())
     _write(directory, "ca", certificate, key)
 
 

@@ -49,15 +49,8 @@ class Hub:
         self._ip(f"tuntap add {port(node, each)} mode tap" for each in NETWORKS)
         self._ip(f"link set {port(node, each)} up master br-{each}" for each in NETWORKS)
 
-    def bytes_sent(self, node: str) -> dict[str, int]:
-        """What has left the node so far, by interface."""
-        links = json.loads(self._ip(["link show"], "-json", "-statistics"))
-        received = {link["ifname"]: link["stats64"]["rx"]["bytes"] for link in links}
-        return {each: received[port(node, each)] for each in NETWORKS}
-
-    def _ip(self, steps: Iterable[str], *options: str) -> str:
-        command = [*self.enter(), "ip", *options, "-batch", "-"]
+    def _ip(self, steps: Iterable[str]) -> None:
+        command = [*self.enter(), "ip", "-batch", "-"]
         result = subprocess.run(command, input="\n".join(steps), capture_output=True, text=True)
         if result.returncode:
             raise LabError(f"Could not set up the nodes' network: {result.stderr}")
-        return result.stdout

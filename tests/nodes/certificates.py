@@ -1,8 +1,12 @@
-"""What certificate a node holds, and which one its libvirtd shows."""
+"""What certificate a node holds, which one its libvirtd shows, and which ones it lets in."""
 
 import ssl
+import subprocess
+import sys
 
+from lab.nodes import authority
 from lab.nodes.addresses import address
+from tests.nodes import tls_client
 from tests.nodes.checks import LIBVIRT_TLS_PORT
 from tests.nodes.patience import eventually
 
@@ -22,3 +26,14 @@ def wait_until_served(site, node, interface, certificate):
         lambda: ssl.PEM_cert_to_DER_cert(served(site, node, interface)) == wanted,
         f"libvirtd on {node} to load its certificate",
     )
+
+
+def admission(site, node, port, signer=None):
+    """What a port of the node does with a client whose certificate is of this CA, or has none."""
+    arguments = [address(node, "eth1"), str(port), site.lab.directory / "ca/ca.crt"]
+    if signer:
+        own = site.lab.directory / "client"
+        authority.issue(signer, "node-2", own)
+        arguments += [own / "tls.crt", own / "tls.key"]
+    client = [*site.lab.hub.enter(), sys.executable, "-P", tls_client.__file__]
+    return subprocess.check_output([*client, *arguments], text=True).strip()

@@ -1,11 +1,7 @@
 """Live migration, and who may talk to libvirtd."""
 
-import subprocess
-import sys
-
 from lab.nodes import authority
-from lab.nodes.addresses import address
-from tests.nodes import libvirt_client
+from tests.nodes.certificates import admission
 from tests.nodes.checks import LIBVIRT_TLS_PORT, migrate_over
 
 
@@ -23,15 +19,7 @@ def test_libvirtd_lets_in_only_clients_with_a_certificate_of_its_ca(site, tmp_pa
     ours, theirs = site.lab.directory / "ca", tmp_path / "another-ca"
     authority.create(theirs)
 
-    def answer(signer=None, port=LIBVIRT_TLS_PORT):
-        arguments = [address("node-1", "eth1"), str(port), ours / "ca.crt"]
-        if signer:
-            authority.issue(signer, "node-2", tmp_path)
-            arguments += [tmp_path / "tls.crt", tmp_path / "tls.key"]
-        client = [*site.lab.hub.enter(), sys.executable, "-P", libvirt_client.__file__]
-        return subprocess.check_output([*client, *arguments], text=True).strip()
-
-    assert answer(ours) == "accepted"
-    assert answer() == "refused"
-    assert answer(theirs) == "refused"
-    assert answer(port=16509) == "closed"
+    assert admission(site, "node-1", LIBVIRT_TLS_PORT, ours) == "accepted"
+    assert admission(site, "node-1", LIBVIRT_TLS_PORT) == "refused"
+    assert admission(site, "node-1", LIBVIRT_TLS_PORT, theirs) == "refused"
+    assert admission(site, "node-1", 16509) == "closed"
