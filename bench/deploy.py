@@ -53,8 +53,7 @@ def main() -> int:
 
 def measure(site: Site, hosts: int, runs: int) -> Result:
     say(f"deploying {hosts:,} hosts")
-    site.declare(hosts)
-    site.deploy("novapool")
+    site.establish(hosts)
     before = site.resources()
     site.declare(hosts + 1)
     host, changes = site.host(hosts), site.changes()

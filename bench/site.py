@@ -12,6 +12,8 @@ import yaml
 from bench.fleets import write_fleet
 from lab import Lab
 from lab.project import copy_program, pulumi
+from novapool.fleet import load_fleet
+from novapool.plan import build_plan
 
 Program = Literal["novapool", "floor"]
 
@@ -19,6 +21,7 @@ POOLS = 20
 _SECRETS = ("message_bus_password", "keystone_password", "ceph_key")
 _KEYS = {
     "name": "bench",
+    "timeouts": {"registration": 0},
     "control_plane": {
         "message_bus": {"hosts": ["rabbitmq.example.net"]},
         "keystone": {"auth_url": "https://keystone.example.net/v3"},
@@ -37,9 +40,9 @@ class Site:
         ours, floor = folder / "novapool", folder / "floor"
         fleet = write_fleet(ours / "fleet", hosts, pools=POOLS)
         fleet.write_text(yaml.safe_dump(yaml.safe_load(fleet.read_text()) | _KEYS))
+        self._fleet_file = fleet
         self._hosts_file = fleet.with_name("hosts.yaml")
         self._hosts = sorted(yaml.safe_load(self._hosts_file.read_text()).items())
-        self._provided = 0
         copy_program(ours)
         copy_program(floor)
         shutil.copy(Path(__file__).with_name("deploy_floor.py"), floor / "__main__.py")
@@ -53,13 +56,22 @@ class Site:
     def host(self, number: int) -> str:
         return str(self._hosts[number][0])
 
+    def establish(self, hosts: int) -> None:
+        """Deploy so many hosts, and give one more its Node and Nova service.
+
+        They register after the first `up`, because the lab fills aggregates faster than Nova's API.
+        """
+        names = [name for name, _ in self._hosts[: hosts + 1]]
+        self._lab.add_nodes(names, real_size=True)
+        self.declare(hosts)
+        self.deploy("novapool")
+        self._lab.register_computes(names, record_only=True)
+        planned = build_plan(load_fleet(self._fleet_file)).aggregates
+        self._lab.fill_aggregates({name: each.members for name, each in planned.items()})
+        self.pulumi("novapool", "up", "--yes", "--skip-preview", quick=True)
+
     def declare(self, hosts: int) -> None:
-        """List the first so many hosts, and give each a Node and a Nova service."""
-        new = [name for name, _ in self._hosts[self._provided : hosts]]
-        self._lab.add_nodes(new, real_size=True)
-        for start in range(0, len(new), 100):
-            self._lab.register_computes(new[start : start + 100], record_only=True)
-        self._provided += len(new)
+        """List the first so many hosts."""
         self._hosts_file.write_text(yaml.dump(dict(self._hosts[:hosts]), Dumper=yaml.CSafeDumper))
 
     def deploy(self, program: Program) -> None:

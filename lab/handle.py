@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -132,6 +132,10 @@ class Lab:
         it is registered again in full.
         """
         self._cloud.register_computes(names, record_only)
+
+    def fill_aggregates(self, members: Mapping[str, Sequence[str]]) -> None:
+        """Put hosts that are in no aggregate into these, in Nova's database and in Placement."""
+        self._cloud.fill_aggregates(members)
 
     def pause(self, service: str) -> ExitStack:
         """Have "nova" or "kube-apiserver" refuse connections, until `resume` or a `with` ends."""

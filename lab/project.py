@@ -30,7 +30,8 @@ def pulumi(folder: Path, environment: Mapping[str, str], *arguments: str) -> str
         text=True,
     )
     if done.returncode:
-        raise LabError(f"`pulumi {arguments[0]}` failed:\n{done.stdout[-3000:]}{done.stderr}")
+        lines = (done.stdout.rpartition("Diagnostics:")[2] + done.stderr).splitlines()
+        raise LabError("\n".join([f"`pulumi {arguments[0]}` failed:", *(s[:400] for s in lines)]))
     return done.stdout
 
 

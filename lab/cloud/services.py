@@ -1,7 +1,7 @@
 """Starts Keystone, Placement, Glance and Nova, and talks to Nova's control endpoint."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from http.client import HTTPConnection
@@ -49,6 +49,9 @@ class Cloud:
     def register_computes(self, names: Iterable[str], record_only: bool) -> None:
         hosts = list(names)
         self._control("register", 120 + 5 * len(hosts), hosts=hosts, record_only=record_only)
+
+    def fill_aggregates(self, members: Mapping[str, Sequence[str]]) -> None:
+        self._control("fill", 120 + sum(map(len, members.values())), members=dict(members))
 
     def pause(self) -> None:
         self._control("pause")

@@ -6,6 +6,7 @@ bus is oslo.messaging's in-memory one.
 
 import sys
 import threading
+from collections.abc import Callable
 
 from lab.hosted import neutron
 from lab.hosted.control import control_application
@@ -24,7 +25,7 @@ def main() -> None:
     # isort: split
     from nova import service
 
-    from lab.hosted.computes import Computes
+    from lab.hosted.computes import Computes, fill_aggregates
 
     api = Listener(api_port, application)
 
@@ -34,9 +35,11 @@ def main() -> None:
             service.Service.create(binary=f"nova-{topic}", topic=topic).start()
         api.open()
 
-    control = control_application(
-        {"start": start, "register": Computes().register, "pause": api.close, "resume": api.open}
-    )
+    hosts: dict[str, Callable[..., None]] = {
+        "register": Computes().register,
+        "fill": fill_aggregates,
+    }
+    control = control_application({"start": start, "pause": api.close, "resume": api.open, **hosts})
     Listener(neutron_port, neutron.application, threads=4).open()
     Listener(control_port, control, threads=4).open()
     threading.Event().wait()
