@@ -15,6 +15,10 @@ STACK = "nodes"
 FLEET_FILE = "fleet.yaml"
 SECRETS = {"message_bus_password": message_bus.PASSWORD, "keystone_password": SERVICE_PASSWORD}
 
+# Before 9.0, QEMU's emulator can miss a guest's writes between two passes of a migration, which
+# corrupts its memory. With this much downtime allowed, it pauses the guest during the first.
+_ONE_PASS = {"live_migration": {"downtime_ms": 600_000}}
+
 
 def fleet(keystone_port: int, virt_type: str) -> dict[str, Any]:
     """All that the nodes need a fleet file to say."""
@@ -28,6 +32,7 @@ def fleet(keystone_port: int, virt_type: str) -> dict[str, Any]:
             "virt_type": virt_type,
             # This release of Nova never stops early, and would add 3 minutes to every restart.
             "rollout": {"grace_seconds": 5},
+            **(_ONE_PASS if virt_type == "qemu" else {}),
         },
         "kubernetes": {"images": images},
         "libvirt": {"certificates": {"host_path": "/etc/novapool/pki"}},

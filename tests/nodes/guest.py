@@ -91,7 +91,9 @@ class Guest:
         eventually(lambda: self.compute.get(f"/servers/{self.id}").status_code == 404, "deletion")
 
     def _ticks(self):
-        return [Tick(boot, int(n), disk) for boot, n, disk in _LINE.findall(self.console())]
+        console = self.console()
+        assert "Kernel panic" not in console, console[-4000:]
+        return [Tick(boot, int(n), disk) for boot, n, disk in _LINE.findall(console)]
 
     def _act(self, action):
         return self.compute.post(f"/servers/{self.id}/action", json=action, microversion="2.68")
