@@ -63,8 +63,7 @@ def measure(site: Site, hosts: int, runs: int) -> Result:
     after: list[dict[str, Any]] = []
     for program in _PROGRAMS * runs:
         if after:
-            # The state holds where in the program each resource was made, and the engine saves it
-            # whole for each one that has moved. So a program starts from a state of its own.
+            # A state that the other program wrote makes the engine several times slower.
             site.declare(hosts)
             site.give_floor(before)
             site.deploy(program)
