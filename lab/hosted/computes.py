@@ -50,7 +50,7 @@ class Computes:
 
 
 def fill_aggregates(members: dict[str, list[str]]) -> None:
-    """Writes what the API would, at a tenth of its cost, for hosts that are in no aggregate."""
+    """Writes what the API would, without its checks, for hosts that are in no aggregate."""
     admin = context.get_admin_context()
     joined = defaultdict(list)
     for aggregate in objects.AggregateList.get_all(admin):
