@@ -1,8 +1,9 @@
 """The way from a compute node to an existing control plane. Secrets appear by name only."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from novapool.fleet.model import (
     CommaSeparated,
@@ -16,6 +17,10 @@ from novapool.fleet.model import (
     Word,
     matching,
 )
+from novapool.fleet.releases import Release, find_release
+
+# The first whose oslo.messaging has quorum queues for replies, streams and the queue manager.
+ALL_QUORUM_SINCE = find_release("2024.1")
 
 
 class MessageBus(Model):
@@ -30,7 +35,40 @@ class MessageBus(Model):
         "message_bus_password", description="The secret that holds the user's password."
     )
     tls: bool = Field(False, description="Connect with TLS.")
-    quorum_queues: bool = Field(False, description="Must equal the control plane's setting.")
+    queues: Literal["classic", "quorum", "all-quorum"] | None = Field(
+        None,
+        description="The control plane's kind of queue. `all-quorum` includes those for replies "
+        "and fanouts, from 2024.1. By default the pod follows the broker.",
+    )
+    stream_fanout: bool | None = Field(
+        None,
+        description="Fanouts are streams, which needs `all-quorum`. By default the pod follows "
+        "the broker.",
+    )
+    quorum_queues: bool | None = Field(
+        None,
+        description="The earlier form of `queues`. It states `rabbit_quorum_queue` alone.",
+    )
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.queues and self.quorum_queues is not None:
+            raise ValueError("`queues` replaces `quorum_queues`; remove `quorum_queues`")
+        if self.stream_fanout and self.queues not in (None, "all-quorum"):
+            raise ValueError(f"`stream_fanout` needs `queues: all-quorum`, not {self.queues}")
+        return self
+
+    @property
+    def stated_options(self) -> dict[str, bool]:
+        """The options of [oslo_messaging_rabbit] that these settings decide."""
+        stated = {"rabbit_quorum_queue": self.quorum_queues}
+        if self.queues:
+            stated["rabbit_quorum_queue"] = self.queues != "classic"
+            stated["rabbit_transient_quorum_queue"] = self.queues == "all-quorum"
+        if self.stream_fanout:
+            stated["rabbit_transient_quorum_queue"] = True
+        stated["rabbit_stream_fanout"] = self.stream_fanout
+        return {name: value for name, value in stated.items() if value is not None}
 
 
 class Keystone(Model):
@@ -76,3 +114,17 @@ class ControlPlane(Model):
 
     def bus_of(self, cell: str | None) -> MessageBus | None:
         return self.cells.get(cell or "", self.message_bus)
+
+    def beyond(self, release: Release) -> Iterator[tuple[tuple[str, ...], str]]:
+        """The key path of each setting that this release cannot follow, and why."""
+        if release.nova >= ALL_QUORUM_SINCE.nova:
+            return
+        buses: dict[tuple[str, ...], MessageBus | None] = {("message_bus",): self.message_bus}
+        buses |= {("cells", cell): bus for cell, bus in self.cells.items()}
+        lack = f"came with {ALL_QUORUM_SINCE.name}, so {release.name} cannot use them"
+        for path, bus in buses.items():
+            if bus and bus.queues == "all-quorum":
+                why = f"quorum queues for replies and fanouts {lack}; write `quorum` or `classic`"
+                yield ("control_plane", *path, "queues"), why
+            if bus and bus.stream_fanout:
+                yield ("control_plane", *path, "stream_fanout"), f"streams {lack}; remove it"

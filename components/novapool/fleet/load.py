@@ -11,6 +11,7 @@ from novapool.fleet.document import Document, read_document
 from novapool.fleet.errors import FleetError, Problem
 from novapool.fleet.fleet import Fleet, Sources
 from novapool.fleet.hosts_file import hosts_in
+from novapool.fleet.releases import find_release
 from novapool.fleet.schema import FleetFile
 from novapool.fleet.validation import validate
 
@@ -56,13 +57,12 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
         spec = validate(FleetFile, data, sources.locate)
     except FleetError as error:
         raise FleetError([*problems, *error.problems]) from None
+    faults = list(spec.control_plane.beyond(find_release(spec.openstack_release)))
     if any(layer.nova_conf for layer in (spec.defaults, *spec.pools.values())):
         from novapool.fleet.nova_options.secrets import secrets_in
 
-        problems += (
-            Problem(document.locate(path), f"{'.'.join(path)}: {message}")
-            for path, message in secrets_in(spec)
-        )
+        faults += secrets_in(spec)
+    problems += (Problem(document.locate(path), f"{'.'.join(path)}: {why}") for path, why in faults)
     catalogues = Catalogues.builtin()
     if spec.cpu_map:
         try:

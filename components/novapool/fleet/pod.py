@@ -153,6 +153,11 @@ class PodSettings(Model):
         None, description="The only taints that the pod tolerates; by default it tolerates all."
     )
     priority_class: ObjectName = Field("system-node-critical", description="A PriorityClass.")
+    dns_policy: Literal["Default", "ClusterFirstWithHostNet"] | None = Field(
+        None,
+        description="Resolve names as the node does (`Default`), or through the cluster's DNS. "
+        "By default the first where `kubernetes.api_server` is set, else the second.",
+    )
     pull_secrets: Annotated[tuple[ObjectName, ...], OneOrMore] = Field(
         (), description="Secrets in the namespace with the registry's credentials."
     )

@@ -1,23 +1,22 @@
 """What can be set in `defaults` and overridden per pool."""
 
-import ipaddress
-import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from novapool.fleet.ceph_conf import CephConf
 from novapool.fleet.features import Features
 from novapool.fleet.model import (
     CommaSeparated,
     Image,
     Model,
-    NodePath,
     Numeric,
     OneOrMore,
     OrEmpty,
     Word,
     matching,
 )
+from novapool.fleet.network import Interface, NetworkAgent
 from novapool.fleet.nova_conf import NovaConf
 from novapool.fleet.pod import PodSettings
 from novapool.fleet.storage import Images, Volumes
@@ -32,29 +31,6 @@ def _vcpu_type(names: tuple[str, ...]) -> tuple[str, ...]:
     if modes and len(names) > 1:
         raise ValueError(f"{modes[0]} stands alone; it cannot be a member of a model list")
     return tuple(modes) or names
-
-
-def _interface(text: str) -> str:
-    if "/" in text:
-        try:
-            return str(ipaddress.ip_network(text, strict=False))
-        except ValueError:
-            raise ValueError("must be a network such as 192.0.2.0/24") from None
-    try:
-        ipaddress.ip_address(text)
-    except ValueError:
-        if re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.:@-]{0,14}", text):
-            return text
-        raise ValueError(
-            "give an interface's name (up to 15 letters, digits and `_.:@-`) or a CIDR"
-        ) from None
-    raise ValueError(f"{text} is one host's address; give its network as a CIDR, or an interface")
-
-
-def _under_run(path: str) -> str:
-    if not path.startswith("/run/") or ".." in path.split("/"):
-        raise ValueError("must be a path below /run, which the pod shares with the node")
-    return path
 
 
 VcpuType = Annotated[tuple[Word, ...], CommaSeparated, AfterValidator(_vcpu_type)]
@@ -96,12 +72,6 @@ class Rollout(Model):
     )
 
 
-class NetworkAgent(Model):
-    wait_for: Annotated[NodePath, AfterValidator(_under_run)] | None = Field(
-        None, description="A socket or file below /run that must exist before nova-compute starts."
-    )
-
-
 class Basics(Model):
     """What every pool has."""
 
@@ -123,11 +93,16 @@ class Basics(Model):
         None, description="The x86-64 machine type of new guests; by default QEMU's own."
     )
     cell: Word | None = Field(None, description="The Nova cell. Guests never migrate across cells.")
-    live_migration_interface: Annotated[str, AfterValidator(_interface)] | None = Field(
+    live_migration_interface: Interface | None = Field(
         None, description="An interface's name, or a CIDR that holds one address of each host."
     )
     live_migration_ip_version: Annotated[Literal[4, 6], Numeric] | None = Field(
-        None, description="4 or 6, where the interface has addresses of both."
+        None, description="4 or 6, where an interface has addresses of both."
+    )
+    console_interface: Interface | None = Field(
+        None,
+        description="Where guests' consoles listen: an interface or a CIDR. By default "
+        "`live_migration_interface`.",
     )
     images: Annotated[Images, OrEmpty] = Field(default_factory=Images)
     volumes: Annotated[Volumes, OrEmpty] = Field(default_factory=Volumes)
@@ -140,6 +115,11 @@ class Basics(Model):
     nova_conf: NovaConf = Field(
         default_factory=dict,
         description="Options of nova.conf that have no setting, by section and name.",
+    )
+    ceph_conf: CephConf = Field(
+        default_factory=dict,
+        description="Options of Nova's ceph.conf, by section and name. Guests' QEMU reads "
+        "`libvirt.ceph_conf`.",
     )
 
 

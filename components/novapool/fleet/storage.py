@@ -16,6 +16,7 @@ from novapool.fleet.model import (
     Word,
     matching,
 )
+from novapool.fleet.network import Interface
 
 Backend = Literal["qcow2", "raw", "ceph", "lvm"]
 Monitor = Annotated[
@@ -108,3 +109,8 @@ class Volumes(Model):
     )
     iscsi: bool = Field(False, description="Attach iSCSI volumes through the node's iscsid.")
     multipath: bool = Field(False, description="Use the node's multipathd for volumes.")
+    interface: Interface | None = Field(
+        None,
+        description="The interface or CIDR whose address Cinder is told. By default the node's "
+        "own address, as the kubelet reports it.",
+    )
