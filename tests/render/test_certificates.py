@@ -119,5 +119,5 @@ def test_the_proxys_ca_reaches_only_the_containers_that_keep_the_vnc_files(sourc
 
 
 def test_the_proxys_ca_needs_vnc_tls():
-    with pytest.raises(FleetError, match="needs `vnc_tls: true`"):
-        plan_of(SMALL, {"libvirt/vnc_ca_config_map": "proxy-ca"})
+    with pytest.raises(FleetError, match="no use with `vnc_tls: false`"):
+        plan_of(SMALL, {"libvirt": {"vnc_ca_config_map": "proxy-ca", "vnc_tls": False}})

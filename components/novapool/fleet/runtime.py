@@ -4,7 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from novapool.fleet.ceph_conf import CephConf
 from novapool.fleet.certificates import Certificates
+from novapool.fleet.libvirt_conf import LibvirtdConf, QemuConf
 from novapool.fleet.model import Image, Model, ObjectName, OrEmpty, dns_label, matching
 from novapool.fleet.pod import PodSettings
 
@@ -42,20 +44,45 @@ class Libvirt(Model):
         "every host to anyone on its networks.",
     )
     certificates: Annotated[Certificates, OrEmpty] = Field(default_factory=Certificates)
-    vnc_tls: bool = Field(False, description="Guests' VNC consoles need TLS and a certificate.")
+    qemu_certificate: Literal["own", "node"] = Field(
+        "own",
+        description="`own`: QEMU's key opens no libvirt and no ssh. `node`: QEMU has the node's "
+        "key, which is root on every host, to exchange guests with hosts outside the fleet.",
+    )
+    vnc_tls: bool | None = Field(
+        None, description="Guests' VNC consoles need TLS and a certificate, unless this is false."
+    )
     vnc_ca_config_map: ObjectName | None = Field(
         None,
         description="An existing ConfigMap whose `ca.crt` is a CA for the console proxy alone. "
         "Without it the proxy needs a certificate of the hosts' CA, and that is root on each.",
     )
+    apparmor: bool = Field(True, description="Confine guests on the nodes that have AppArmor.")
+    # systemd cuts a shutdown short after 30 minutes.
+    shutdown_seconds: int = Field(
+        300, ge=0, le=1500, description="How long a node that goes down waits for its guests."
+    )
+    libvirtd_conf: LibvirtdConf = Field(
+        default_factory=dict, description="Options of libvirtd.conf that have no setting."
+    )
+    qemu_conf: QemuConf = Field(
+        default_factory=dict, description="Options of qemu.conf that have no setting."
+    )
+    ceph_conf: CephConf = Field(
+        default_factory=dict, description="Options of QEMU's ceph.conf, by section and name."
+    )
     pod: Annotated[PodSettings, OrEmpty] = Field(default_factory=PodSettings)
 
+    @property
+    def consoles_need_tls(self) -> bool:
+        return self.vnc_tls is not False
+
     @model_validator(mode="after")
-    def _vnc_tls_needs_certificates(self) -> Self:
-        if self.vnc_tls and self.transport != "tls":
-            raise ValueError("`vnc_tls` needs the certificates of `transport: tls`")
-        if self.vnc_ca_config_map and not self.vnc_tls:
-            raise ValueError("`vnc_ca_config_map` needs `vnc_tls: true`")
+    def _is_coherent(self) -> Self:
+        if self.vnc_ca_config_map and not self.consoles_need_tls:
+            raise ValueError("`vnc_ca_config_map` has no use with `vnc_tls: false`; remove one")
+        if self.ceph_conf and any(f"{m.path}/".startswith("/etc/ceph/") for m in self.pod.mounts):
+            raise ValueError("`ceph_conf` and `pod.mounts` both provide /etc/ceph; remove one")
         return self
 
 
