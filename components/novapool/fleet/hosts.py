@@ -6,6 +6,7 @@ from pydantic import Field
 
 from novapool.fleet.model import (
     HostName,
+    Image,
     Labels,
     Model,
     ObjectName,
@@ -23,6 +24,7 @@ Version = Annotated[
     matching(r"[0-9]{1,9}(\.[0-9]{1,9})*([-+~_ ][ -~]*)?", "a version such as 10.0.0"),
     Unquoted,
 ]
+Digest = Annotated[str, matching(r"sha256:[0-9a-f]{64}", "`sha256:` and 64 hexadecimal digits")]
 
 
 class Versions(Model):
@@ -43,6 +45,10 @@ class Host(Model):
         None, description="The CPU as Node Feature Discovery labels it, instead of a file."
     )
     versions: Annotated[Versions, OrEmpty] = Versions()
+    images: Annotated[dict[Image, Digest], OrEmpty] = Field(
+        default_factory=dict,
+        description="The digest that each of its pods' image tags stands for, from `discover`.",
+    )
     node: ObjectName | None = Field(None, description="The Kubernetes Node, if named otherwise.")
     service: HostName | None = Field(None, description="Nova's `host`, if named otherwise.")
     compute_id: Uuid | None = Field(

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from novapool.cpu import GuestCpu, guest_fits
 from novapool.fleet import Fleet
+from novapool.fleet.images import libvirt_image
 from novapool.impact.hosts import host_pairs
 from novapool.impact.paths import Cohort, OldGuests
 from novapool.plan import Finding, Plan
 from novapool.plan.rules.features import Found, findings_for
 from novapool.plan.rules.rule import error, rule, warning
-from novapool.render.container_images import libvirt_image
 
 _SAFE_ORDER = (
     "In this order: 1. set {masks} in `cpu_extra_flags`, list the present setting under "

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
+from novapool.fleet.images import libvirt_image, nova_compute_image
 from novapool.fleet.settings import Settings
 from novapool.impact.hosts import Move
 from novapool.plan import Plan
-from novapool.render.container_images import libvirt_image, nova_compute_image
 
 
 def other_changes(old: Plan, new: Plan) -> list[Move]:
