@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from novapool.cloud.daemon_pods import DaemonPod
+from novapool.cloud.network_agents import NetworkAgents
 from novapool.cloud.operations import domains
 from novapool.cloud.operations.nova_admin import MigrationRecord, Server, Service
 from novapool.cloud.operations.run import Run
@@ -19,7 +20,7 @@ DOMAIN = domains.parse(domain("1", "Nehalem"))["1"]
 class Cloud:
     """The Site, its Nova and its cluster. Hosts `a` and `b`; the server `web` runs on `a`."""
 
-    plan, limits = PLAN, True
+    plan, limits, domain, network = PLAN, True, DOMAIN, NetworkAgents()
 
     def __init__(self):
         self.nova = self.cluster = self
@@ -28,6 +29,7 @@ class Cloud:
             each: DaemonPod(each, True, "new", each, "old", outdated=True)
             for each in ("libvirt", "nova-compute")
         }
+        self.libvirts = {}  # By host, how its libvirt pod differs.
         self.web = Server("1", "web", "a", "ACTIVE")
         self.qemu_on = "a"
         self.record = self.lease = None
@@ -40,9 +42,18 @@ class Cloud:
 
     def hosts(self):
         return {
-            name: LiveHost(name, node(name), name, service, "default", "qcow2", dict(self.pods))
+            name: LiveHost(name, node(name), name, service, "default", "qcow2", self.pods_on(name))
             for name, service in self.services.items()
         }
+
+    def pods_on(self, host):
+        return self.pods | {"libvirt": replace(self.pods["libvirt"], **self.libvirts.get(host, {}))}
+
+    def agents(self):
+        return self.network
+
+    def progress(self, done, total):
+        pass
 
     def again(self, host):
         return self.hosts()[host.name]
@@ -51,7 +62,9 @@ class Cloud:
         return {each.name: [self.web] if self.web.host == each.name else [] for each in hosts}
 
     def domains(self, hosts):
-        return {each.name: {"1": DOMAIN} if self.qemu_on == each.name else {} for each in hosts}, {}
+        return {
+            each.name: {"1": self.domain} if self.qemu_on == each.name else {} for each in hosts
+        }, {}
 
     def profiles(self, hosts):
         return {each.name: Profile(kind_of(PLAN, "a"), frozenset([MACHINE])) for each in hosts}, {}
@@ -59,16 +72,19 @@ class Cloud:
     def free_memory(self):
         return dict.fromkeys(self.services, 1024)
 
-    def compute_services(self, host):
+    def compute_services(self, host=None):
         return self.services
 
     def disable(self, service, reason):
         self.services[service.id] = replace(service, enabled=False, reason=reason)
 
+    def enable(self, service):
+        self.services[service.id] = replace(service, enabled=True, reason="")
+
     def server(self, server):
         return self.web
 
-    def migrating(self, host):
+    def migrating(self, host=None):
         return {"a": {"1"}, "b": {"1"}} if self.web.task == "migrating" else {}
 
     def undecided(self):

@@ -2,13 +2,17 @@ import asyncio
 
 import pytest
 
+from novapool.cloud import rollout_wait
 from novapool.cloud.rollout_wait import RolloutWait
 
 NODES = ["n1", "n2", "n3"]
+SPEC = {"containers": [{"name": "main", "image": "nova"}]}
 
 
 class Cluster:
     """Gives a DaemonSet's counts of updated and ready pods in turn, and then stays at the last."""
+
+    containers = ()
 
     def __init__(self, strategy, *counts):
         self.strategy, self.counts, self.pod_lists = strategy, list(counts), 0
@@ -18,7 +22,11 @@ class Cluster:
         counts = {"updatedNumberScheduled": self.updated, "numberReady": self.ready}
         return {
             "metadata": {"name": "ds", "namespace": "ns", "uid": "u", "generation": 1},
-            "spec": {"selector": {"matchLabels": {}}, "updateStrategy": {"type": self.strategy}},
+            "spec": {
+                "selector": {"matchLabels": {}},
+                "updateStrategy": {"type": self.strategy},
+                "template": {"metadata": {}, "spec": SPEC},
+            },
             "status": {"observedGeneration": 1, "desiredNumberScheduled": 3, **counts},
         }
 
@@ -32,8 +40,8 @@ class Cluster:
             metadata = self._metadata(node, number < self.updated)
             yield {
                 "metadata": metadata,
-                "spec": {"nodeName": node},
-                "status": {"conditions": [ready]},
+                "spec": {"nodeName": node, **SPEC},
+                "status": {"conditions": [ready], "initContainerStatuses": self.containers},
             }
 
     def node(self, name):
@@ -56,7 +64,34 @@ def test_pods_are_listed_only_to_name_hosts(strategy, counts, patience, pod_list
     cluster = Cluster(strategy, *counts)
     wait = RolloutWait(cluster, "ns", "ds", {node: node for node in NODES}, alone=True)
 
-    findings = asyncio.run(wait.finish(patience, lambda status: None))
+    findings = asyncio.run(wait.finish(patience, lambda status: None, pytest.fail))
 
     assert [(each.rule, each.hosts) for each in findings] == found
     assert cluster.pod_lists == pod_lists
+
+
+def failing(*counts):
+    cluster = Cluster("RollingUpdate", *counts)
+    last = {"terminated": {"exitCode": 1, "message": "The bus refuses Nova. Set `queues`.\n"}}
+    state = {"waiting": {"reason": "CrashLoopBackOff"}}
+    cluster.containers = [{"name": "prepare", "state": state, "lastState": last}]
+    return RolloutWait(cluster, "ns", "ds", {node: node for node in NODES}, alone=True)
+
+
+def test_the_error_carries_the_pods_own_message():
+    (finding,) = asyncio.run(failing((3, 1)).finish(0.1, print, print))
+
+    assert finding.hosts == ("n2", "n3")
+    assert finding.message.endswith("prepare failed: The bus refuses Nova. Set `queues`.")
+
+
+def test_a_new_pods_cause_is_shown_once_and_early_and_it_may_still_start(monkeypatch):
+    monkeypatch.setattr(rollout_wait, "_FIRST_LOOK", 0)
+    monkeypatch.setattr(rollout_wait, "_LATER_LOOKS", 0)
+    warnings = []
+
+    findings = asyncio.run(failing((2, 1), (2, 1), (3, 3)).finish(600, print, warnings.append))
+
+    assert [(each.rule, each.hosts) for each in warnings] == [("pod-failing", ("n2",))]
+    assert "The bus refuses Nova" in warnings[0].message
+    assert findings == []

@@ -22,7 +22,8 @@ AcceptOption = Annotated[
     list[str] | None,
     typer.Option(
         metavar="HAZARD",
-        help="Allow destinations with this hazard: cross-vendor, pkru-leak or pkru-kernel-skew.",
+        help="Allow destinations with this hazard: cross-vendor, pkru-leak, pkru-kernel-skew or "
+        "network-unread.",
     ),
 ]
 MigrationTimeoutOption = Annotated[
@@ -46,10 +47,12 @@ def open_site(
 
 
 def hazards(accept: Sequence[str] | None) -> Sequence[str]:
+    from novapool.cloud.network_agents import UNREAD
     from novapool.cloud.operations.routes import GRAVE_HAZARDS
 
-    if unknown := sorted(set(accept or ()).difference(GRAVE_HAZARDS)):
-        output.refuse_input([f"--accept takes {', '.join(GRAVE_HAZARDS)}; not {unknown[0]!r}"])
+    known = (*GRAVE_HAZARDS, UNREAD)
+    if unknown := sorted(set(accept or ()).difference(known)):
+        output.refuse_input([f"--accept takes {', '.join(known)}; not {unknown[0]!r}"])
     return accept or ()
 
 

@@ -18,7 +18,7 @@ def status(
     timeout: live.TimeoutOption = 60,
     as_json: output.JsonOption = False,
 ) -> None:
-    """Show outdated pods, unregistered hosts, stale facts and guests with an older CPU."""
+    """Show outdated pods, broken hosts, stale facts and guests with an older CPU or QEMU."""
     from novapool.cloud.operations.status import read_status
     from novapool.plan.findings import errors_in
 
@@ -31,7 +31,14 @@ def status(
                 "outdated": found.outdated,
                 "unregistered": found.unregistered,
                 "stale": found.stale,
-                "older_guests": None if no_exec else [g._asdict() for g in found.older_guests],
+                **{
+                    key: None if no_exec else [each._asdict() for each in guests]
+                    for key, guests in (
+                        ("older_guests", found.older_guests),
+                        ("older_image_guests", found.older_image_guests),
+                        ("unconfined_guests", found.unconfined_guests),
+                    )
+                },
                 "findings": [each.to_json() for each in found.findings],
             }
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from novapool.cloud.nova import Nova
+from novapool.cloud.operations.nova_admin import NovaAdmin
 from novapool.impact.guard import GuardedChange, guard, with_aggregate_changes
 from novapool.impact.membership import (
     LiveAggregate,
@@ -26,7 +27,7 @@ KEEP_EMPTY = (
 
 @dataclass(frozen=True)
 class CloudSurvey:
-    nova: Nova
+    nova: NovaAdmin
     schedule: Schedule
     registered: frozenset[str]
     """Nova's names for the hosts that can join an aggregate."""
@@ -37,7 +38,7 @@ class CloudSurvey:
     """The ids of those of the fleet file's own aggregates that Nova has."""
 
 
-def survey_cloud(plan: Plan, nova: Nova, changes: Sequence[GuardedChange] = ()) -> CloudSurvey:
+def survey_cloud(plan: Plan, nova: NovaAdmin, changes: Sequence[GuardedChange] = ()) -> CloudSurvey:
     """`changes` are those in the cluster, which need Nova to say which hosts have servers."""
     live, services = nova.aggregates(), nova.services()
     ours = [each for each in live if is_ours(plan, each)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from novapool.cloud.cert_manager import cert_manager_findings
 from novapool.cloud.cluster import Cluster, LiveNode, is_ready, selector
 from novapool.cloud.foreign_pods import foreign_pods
+from novapool.cloud.images import unpinned_newcomers
 from novapool.impact.deployed import Deployed, deployed_in
 from novapool.plan import Finding, Plan, Severity
 from novapool.render.labels import FLEET_LABEL, POOL_OBJECT_LABEL
@@ -49,6 +50,7 @@ def survey_cluster(plan: Plan, cluster: Cluster) -> ClusterSurvey:
         *_claims(plan, nodes),
         *_namespace(plan, cluster),
         *_occupants(plan, cluster, new),
+        *unpinned_newcomers(plan, cluster, new.values()),
         *cert_manager_findings(plan.fleet, cluster),
     )
     stuck = Counter(

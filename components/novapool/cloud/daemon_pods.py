@@ -1,11 +1,14 @@
 """A DaemonSet's pods, Node by Node: whether each is ready, and whether it is the newest."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from novapool.cloud.cluster import Cluster, Json, is_ready, selector
+from novapool.cloud.images import PodImage, image_of
+from novapool.cloud.pod_faults import failure_of, why_not_ready
 
 _REVISION = "controller-revision-hash"
+_QEMU_CERTIFICATE = "novapool/qemu-certificate"
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,14 @@ class DaemonPod:
     """False for a pod that is terminating: its successor will be new."""
     problem: str | None = None
     """Why it is not ready."""
+    failing: bool = False
+    """The problem is a container's failure, and not just a start that takes its time."""
+    image: PodImage | None = None
+    own_certificate: bool = False
+    """In a libvirt pod: QEMU has a certificate of the fleet's CA for guests, and not the node's."""
+    next_image: str | None = None
+    next_own_certificate: bool = False
+    """These two are what the newest revision has."""
 
 
 def is_observed(daemon_set: Json) -> bool:
@@ -48,20 +59,40 @@ def daemon_pods(
     newest = last["metadata"]["labels"][_REVISION] if last else None
     pods = {_node_of(pod): pod for pod in cluster.pods(namespace, labels, **query) if owned(pod)}
 
-    def state(pod: Json | None) -> DaemonPod:
-        wanted = metadata["name"], spec["updateStrategy"]["type"] == "OnDelete", newest
-        if pod is None:
-            absent = "has no pod; the Node may have a taint that it does not tolerate"
-            return DaemonPod(*wanted, problem=absent)
-        name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
-        if "deletionTimestamp" in pod["metadata"]:
-            return DaemonPod(*wanted, name, uid, problem="the old pod is terminating")
-        outdated = pod["metadata"]["labels"][_REVISION] != newest
-        return DaemonPod(
-            *wanted, name, uid, outdated, None if is_ready(pod) else _why_not_ready(pod)
-        )
+    wanted = DaemonPod(
+        metadata["name"],
+        spec["updateStrategy"]["type"] == "OnDelete",
+        newest,
+        next_image=image_of(spec["template"]).name,
+        next_own_certificate=_has_own_certificate(spec["template"]),
+    )
+    return {node: _state(wanted, pods.get(node)) for node in nodes}
 
-    return {node: state(pods.get(node)) for node in nodes}
+
+def _state(wanted: DaemonPod, pod: Json | None) -> DaemonPod:
+    if pod is None:
+        absent = "has no pod; the Node may have a taint that it does not tolerate"
+        return replace(wanted, problem=absent)
+    metadata, ready = pod["metadata"], is_ready(pod)
+    found = replace(
+        wanted,
+        name=metadata["name"],
+        uid=metadata["uid"],
+        image=image_of(pod),
+        own_certificate=_has_own_certificate(pod),
+    )
+    if "deletionTimestamp" in metadata:
+        return replace(found, problem="the old pod is terminating")
+    return replace(
+        found,
+        outdated=metadata["labels"][_REVISION] != wanted.newest,
+        problem=None if ready else why_not_ready(pod),
+        failing=not ready and failure_of(pod) is not None,
+    )
+
+
+def _has_own_certificate(pod: Json) -> bool:
+    return bool(pod["metadata"].get("annotations", {}).get(_QEMU_CERTIFICATE) == "own")
 
 
 def _node_of(pod: Json) -> str:
@@ -71,14 +102,3 @@ def _node_of(pod: Json) -> str:
         return str(spec["nodeName"])
     required = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
     return str(required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0])
-
-
-def _why_not_ready(pod: Json) -> str:
-    status = pod.get("status", {})
-    if "nodeName" not in pod["spec"]:
-        return "the pod cannot be scheduled"
-    for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
-        reason = each.get("state", {}).get("waiting", {}).get("reason")
-        if reason and reason != "PodInitializing":
-            return f"container {each['name']} is in {reason}"
-    return "the pod is not ready"

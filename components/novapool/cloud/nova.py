@@ -36,13 +36,18 @@ class Nova:
                     endpoint_override=region.get_endpoint(service),
                     connect_retries=1,
                 )
-                for service in _MICROVERSIONS
+                for service in (*_MICROVERSIONS, "network")
             }
         except _ERRORS as error:
             raise CloudError(
                 f"no usable OpenStack credentials ({error}): set OS_CLOUD, the OS_* variables "
                 "or the stack's openstack:* settings"
             ) from None
+
+    @property
+    def neutron(self) -> Adapter:
+        """The way to the same cloud's Neutron."""
+        return self._adapters["network"]
 
     def aggregates(self) -> list[LiveAggregate]:
         return [

@@ -5,16 +5,19 @@ for success.
 """
 
 import asyncio
+import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.daemon_pods import daemon_pods, is_observed
+from novapool.cloud.pod_faults import by_cause, cause_of
 from novapool.plan import Finding, Severity
 
 _AWAITS_TURN = "still runs the old pod"
+# How long the counts may stand still before the pods are asked why, and between later looks.
+_FIRST_LOOK, _LATER_LOOKS = 10, 30
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Progress:
     """Nodes whose pod is ready but old, and stays so because the DaemonSet is `OnDelete`."""
     unnamed: int = 0
     """How many are not done, where only the DaemonSet's counts were read."""
+    failing: Mapping[str, str] = field(default_factory=dict)
+    """Those of `pending` in whose pod a container has failed."""
 
     @property
     def left(self) -> int:
@@ -41,13 +46,26 @@ class RolloutWait:
     alone: bool = False
     """No other Node has or had one of its pods, so the DaemonSet's counts can tell the end."""
 
-    async def finish(self, patience: float, report: Callable[[str], None]) -> list[Finding]:
-        """Wait until all are done, or until none has finished for `patience` seconds."""
+    async def finish(
+        self, patience: float, report: Callable[[str], None], warn: Callable[[Finding], None]
+    ) -> list[Finding]:
+        """Wait until all are done, or until none has finished for `patience` seconds.
+
+        A pod that fails may yet start, once what it needs is there. So its cause goes to `warn`
+        as soon as it is known, and the wait goes on.
+        """
         fewest, since, pause = len(self.hosts) + 1, time.monotonic(), 0.2
+        looked = -math.inf
+        told: set[str] = set()
         while True:
             asked = time.monotonic()
             late = asked >= since + patience
-            progress = await asyncio.to_thread(self.progress, by_node=late)
+            look = late or asked >= max(since + _FIRST_LOOK, looked + _LATER_LOOKS)
+            progress = await asyncio.to_thread(self.progress, by_node=look)
+            looked = asked if look else looked
+            if not late:
+                for finding in self._news(progress.failing, told, patience):
+                    warn(finding)
             if 0 < progress.left < fewest:
                 fewest, since, pause = progress.left, time.monotonic(), 0.2
                 report(f"{len(self.hosts) - fewest} of {len(self.hosts)} pods are ready")
@@ -78,33 +96,48 @@ class RolloutWait:
             if left and not by_node:
                 return Progress({}, unnamed=left)
 
-        pending, outdated = {}, []
+        pending, outdated, failing = {}, [], {}
         for node, pod in daemon_pods(self.cluster, daemon_set, self.hosts).items():
             if pod.problem:
                 pending[node] = pod.problem
+                # Kubernetes is about to replace an old pod, whose failure this `up` may cure.
+                if pod.failing and (pod.on_delete or not pod.outdated):
+                    failing[node] = pod.problem
             elif pod.outdated and pod.on_delete:
                 outdated.append(node)
             elif pod.outdated:
                 pending[node] = _AWAITS_TURN
-        return Progress(pending, tuple(outdated))
+        return Progress(pending, tuple(outdated), failing=failing)
+
+    def _news(
+        self, failing: Mapping[str, str], told: set[str], patience: float
+    ) -> Iterator[Finding]:
+        """One finding for each cause that `told` lacks, which gains it."""
+        new = {node: why for node, why in failing.items() if cause_of(node, why) not in told}
+        told.update(cause_of(node, why) for node, why in new.items())
+        remedy = f"Kubernetes tries again, and `up` fails after {patience:g} s without progress."
+        for cause, nodes in by_cause(new):
+            hosts = tuple(self.hosts[node] for node in nodes)
+            message = f"{self.name}: {cause}"
+            yield Finding("pod-failing", Severity.WARNING, message, hosts, remedy=remedy)
 
     def _findings(self, progress: Progress, patience: float) -> list[Finding]:
-        causes: dict[str | None, list[str]] = defaultdict(list)
+        died, stalled = [], {}
         for node, reason in progress.pending.items():
             live = None if reason == _AWAITS_TURN else self.cluster.node(node)
-            died = reason != _AWAITS_TURN and not (live and live.ready)
-            causes[None if died else reason].append(self.hosts[node])
+            if reason == _AWAITS_TURN or (live and live.ready):
+                stalled[node] = reason
+            else:
+                died.append(self.hosts[node])
         findings = []
-        for cause, hosts in causes.items():
-            if cause is None:
-                message = f"{self.name}: Nodes became NotReady during the rollout"
-                remedy = "The next `up` rolls the other hosts without them."
-                findings.append(
-                    Finding(
-                        "node-not-ready", Severity.WARNING, message, tuple(hosts), remedy=remedy
-                    )
-                )
-                continue
+        if died:
+            message = f"{self.name}: Nodes became NotReady during the rollout"
+            remedy = "The next `up` rolls the other hosts without them."
+            findings.append(
+                Finding("node-not-ready", Severity.WARNING, message, tuple(died), remedy=remedy)
+            )
+        for cause, nodes in by_cause(stalled):
+            hosts = [self.hosts[node] for node in nodes]
             message = f"{self.name} made no progress for {patience:g} s: {cause}"
             remedy = (
                 "They follow once the other pods are ready."

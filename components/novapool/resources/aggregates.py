@@ -9,6 +9,7 @@ from urllib.parse import quote
 import pulumi
 import pulumi_openstack as openstack
 
+from novapool.cloud.agent_gate import gate_hosts
 from novapool.cloud.cloud_survey import host_names, waiting_finding
 from novapool.cloud.connections import CloudError
 from novapool.cloud.membership_wait import await_registration, disagreements
@@ -81,10 +82,13 @@ class HostAggregates(pulumi.ComponentResource):
         self.resources = [*aggregates.values(), *flavors.values()]
         self.waiting = registered.apply(self._waiting)
         if pulumi.runtime.is_dry_run():
-            self.outcome = registered.apply(self._unregistered)
+            joined: Outcome = registered.apply(self._unregistered)
         else:
             applied = pulumi.Output.all(registered, self.ids)
-            self.outcome = applied.apply(lambda values: self._read_back(values[0]))
+            joined = applied.apply(lambda values: self._read_back(values[0]))
+        # Beside the aggregates and not after them, since a host attracts builds once it registers.
+        gated: Outcome = registered.apply(self._gate)
+        self.outcome = pulumi.Output.all(joined, gated).apply(lambda both: [*both[0], *both[1]])
         if args.conclude:
             conclude(self.outcome)
         self.register_outputs({"waiting": self.waiting})
@@ -125,6 +129,13 @@ class HostAggregates(pulumi.ComponentResource):
             )
         except CloudError as error:
             stop(unreachable(error))
+
+    async def _gate(self, _: object) -> list[Finding]:
+        hosts, dry = self._deployment.awaited(self._plan.hosts), pulumi.runtime.is_dry_run()
+        try:
+            return await asyncio.to_thread(gate_hosts, self._plan, self._survey.nova, hosts, dry)
+        except CloudError as error:
+            return unreachable(error)
 
     def _waiting(self, registered: Collection[str]) -> list[str]:
         later = self._survey.staying.union(self._survey.schedule.deferred)

@@ -11,7 +11,7 @@ from novapool.cloud.connections import CloudError
 from novapool.cloud.rollout_wait import RolloutWait
 from novapool.plan import Finding
 from novapool.resources.deployment import Deployment
-from novapool.resources.reporting import Outcome, unreachable
+from novapool.resources.reporting import Outcome, log_findings, unreachable
 
 Manifest = Mapping[str, Any]
 
@@ -88,6 +88,7 @@ def await_rollout(
             return await rollout.finish(
                 plan.fleet.spec.timeouts.rollout,
                 lambda status: pulumi.log.info(status, daemon_set, ephemeral=True),
+                lambda finding: log_findings([finding], daemon_set),
             )
         except CloudError as error:
             return unreachable(error)

@@ -1,5 +1,6 @@
 """The guests that a host's libvirt runs, and the CPUs that they really carry."""
 
+import re
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
@@ -11,6 +12,22 @@ from novapool.cpu.spelling import libvirt_vendor
 
 # libvirt escapes `<` in text, so no server's name can hold this.
 _BREAK = "<!--novapool-->\n"
+# For each QEMU: its guest, its user, its program, and the file of that name in this container.
+# Every mount of an image has a device of its own, but a layer's files keep their inodes.
+PROCESSES = r"""
+for file in "$run"/*.pid; do (
+  process=/proc/$(cat "$file") &&
+  guest=$(tr '\0' '\n' <"$process/cmdline" | sed -n '/^-uuid$/{n;p;q;}') &&
+  user=$(sed -n 's/^Uid:[^0-9]*\([0-9]*\).*/\1/p' "$process/status") || exit 0
+  if runs=$(stat -Lc %i:%s:%Y "$process/exe") && path=$(readlink "$process/exe"); then
+    has=$(stat -Lc %i:%s:%Y "${path% (deleted)}") || has=none
+  else
+    runs=unread has=unread
+  fi
+  echo "<!--process $guest $user $runs $has-->"
+) 2>/dev/null; done
+"""
+_PROCESS = re.compile(r"<!--process (\S*) (\d*) (\S+) (\S+)-->\n")
 # A guest may stop between the list and its turn. Any other failure must not read as "no guest".
 SCRIPT = f"""
 export LIBVIRT_DEFAULT_URI=qemu:///system
@@ -23,7 +40,8 @@ for guest in $guests; do
     case $left in *$guest*) exit 1;; esac
   fi
 done
-"""
+run=/run/libvirt/qemu
+{PROCESSES}"""
 # QEMU derives these from the guest's topology. No host lists them among what it offers.
 _TOPOLOGY = ("ht", "topoext", "cmp_legacy")
 
@@ -37,6 +55,10 @@ class Domain:
     vendor: str | None
     """Only host-model puts one in."""
     machine_type: str
+    user: int | None = None
+    """Its QEMU's uid. None if the process was not found."""
+    from_older_image: bool = False
+    """Its QEMU is not the one in the container that was asked."""
 
     @property
     def mode(self) -> str | None:
@@ -52,18 +74,24 @@ class Domain:
 
 def parse(output: str) -> dict[str, Domain]:
     """From what SCRIPT prints, by the servers' ids. Raises CpuInputError."""
-    *parts, rest = output.split(_BREAK)
+    processes = {
+        guest: (int(user), runs != has)
+        for guest, user, runs, has in _PROCESS.findall(output)
+        if user
+    }
+    *parts, rest = _PROCESS.sub("", output).split(_BREAK)
     if rest.strip() or len(parts) % 2:
         raise CpuInputError("virsh's output is cut short")
     documents = [parse_xml(part.strip()) for part in parts]
     found = {}
     for now, start in zip(documents[::2], documents[1::2], strict=True):
-        kind = now.find("os/type")
-        found[now.findtext("uuid", "")] = Domain(
+        kind, guest = now.find("os/type"), now.findtext("uuid", "")
+        found[guest] = Domain(
             _cpu(now),
             _cpu(start),
             libvirt_vendor(now.findtext("cpu/vendor")) if _cpu(now) else None,
             "" if kind is None else kind.get("machine", ""),
+            *processes.get(guest, (None, False)),
         )
     return found
 

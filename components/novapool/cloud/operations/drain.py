@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from novapool.cloud.network_agents import UNREAD
 from novapool.cloud.operations import services
 from novapool.cloud.operations.domains import Domain
 from novapool.cloud.operations.migrate import move
 from novapool.cloud.operations.nova_admin import Server
-from novapool.cloud.operations.routes import Route, routes, unfit
+from novapool.cloud.operations.routes import Route, routes, unfit, untrusted
 from novapool.cloud.operations.run import Move, Run, Stop, error, warning
 from novapool.cloud.operations.site import LiveHost
 from novapool.plan import Finding
@@ -150,9 +151,24 @@ class Drainer:
             for each in others
             if each.name != host.name and (each.name in only if only else each.zone == host.zone)
         ]
-        ruled_out = {each.name: why for each in others if (why := unfit(each, free))}
+        site, agents = self.run.site, self.run.site.agents()
+        for unknown in agents.unread_finding():
+            if UNREAD not in self.rules.accepted:
+                remedy = f"{unknown.remedy} `--accept {UNREAD}` goes on without it."
+                result.findings.append(error(UNREAD, unknown.message, host.name, remedy=remedy))
+                return
+            result.findings.append(unknown)
+        ruled_out = {
+            each.name: str(why)
+            for each in others
+            if (
+                why := unfit(each, free)
+                or agents.fault_in(site.plan, each.pool, each.service_name)
+                or untrusted(host, each)
+            )
+        }
         fit = [each for each in others if each.name not in ruled_out]
-        profiles, unread = self.run.site.profiles([host, *fit])
+        profiles, unread = site.profiles([host, *fit])
         if host.name in unread:
             result.findings.append(_unread(host, unread[host.name]))
             return
@@ -199,7 +215,7 @@ def undo(run: Run, host: LiveHost) -> None:
         remedy = f"`openstack compute service set --enable {host.service_name} nova-compute`"
         run.report(warning("disabled-by-others", message, host.name, remedy=remedy))
     elif not run.dry:
-        services.put_back(run, host, services.DRAINED, services.ROLLING)
+        services.put_back(run, host, services.DRAINED, services.ROLLING, services.NO_AGENT)
 
 
 def _is_dead(host: LiveHost) -> bool:

@@ -6,6 +6,7 @@ from functools import partial
 from novapool.cloud.operations.drain import NO_EXEC
 from novapool.cloud.operations.run import Run, Stop, error
 from novapool.cloud.operations.site import LiveHost, Site
+from novapool.cloud.pod_faults import cause_of
 from novapool.plan.findings import name_some
 from novapool.render.labels import LIBVIRT
 
@@ -23,7 +24,7 @@ def replace_pods(run: Run, host: LiveHost, seconds: float) -> None:
             path = f"/api/v1/namespaces/{namespace}/pods/{pod.name}"
             site.cluster.send("DELETE", path, {"preconditions": {"uid": pod.uid}})
         old = pod.uid if pod.outdated else None
-        if problem := run.wait(partial(_pod_problem, site, host, component, old), seconds):
+        if problem := run.wait(partial(_pod_problem, run, host, component, old, set()), seconds):
             remedy = (
                 f"See `kubectl -n {namespace} describe pod`. Correct or revert the change with "
                 "`pulumi up`, then run the rollout again. `--exclude` leaves a host out."
@@ -39,10 +40,16 @@ def replace_pods(run: Run, host: LiveHost, seconds: float) -> None:
         raise Stop(error("service-down", message, host.name, remedy="See nova-compute's log."))
 
 
-def _pod_problem(site: Site, host: LiveHost, component: str, old: str | None) -> str | None:
-    pod = site.again(host).pods.get(component)
+def _pod_problem(
+    run: Run, host: LiveHost, component: str, old: str | None, told: set[str]
+) -> str | None:
+    """Says each cause of a failure once, as soon as it shows."""
+    pod = run.site.again(host).pods.get(component)
     if pod is None:
         return "no DaemonSet selects the Node"
+    if pod.failing and pod.problem and (cause := cause_of(host.node.name, pod.problem)) not in told:
+        told.add(cause)
+        run.say(f"{host.name}: {component}: {pod.problem}")
     return pod.problem or ("the old pod is still there" if pod.uid == old else None)
 
 

@@ -120,6 +120,7 @@ class Rollout:
                 error("canary-skipped", f"the canary cannot go first: {self.skipped[canary]}")
             )
         if self.options.drain:
+            _refuse_new_certificates(outdated)
             free = self._site.free_memory() if outdated else {}
             for done, host in enumerate(outdated, 1):
                 evacuation = self.drainer.plan(host, hosts, dict(free))
@@ -134,6 +135,19 @@ class Rollout:
             message = "a rollout with `--drain` has not finished these hosts"
             remedy = "Resume it with `--drain`, or give them up with `novapool drain --undo HOST`."
             raise Stop(error("rollout-refused", message, *half, remedy=remedy))
+        elif left := [h.name for h in outdated if self._guests[h.name] and _gets_new_image(h)]:
+            message = (
+                "libvirt gets another image, and running guests keep their QEMU from the old one. "
+                "Once the kubelet has deleted that, they cannot load a driver, as for a first "
+                "Ceph volume"
+            )
+            remedy = "Afterwards, move them with `novapool drain`; `novapool status` names them."
+            if not any(map(_gets_new_certificate, outdated)):
+                remedy += " `--drain` does both at once."
+            finding = warning("guest-image-older", message, *left, remedy=remedy)
+            run.report(finding)
+            if not run.dry:
+                run.say(str(finding))
 
     def _admit(
         self, hosts: Mapping[str, LiveHost], full: set[str], task: Task, wave: Sequence[Task]
@@ -195,6 +209,31 @@ def _why_skipped(host: LiveHost) -> str | None:
     if host.service and not host.service.id:
         return "its cell is down, so Nova shows neither its servers nor its migrations"
     return None if host.node.ready else "its Node is NotReady"
+
+
+def _refuse_new_certificates(outdated: Sequence[LiveHost]) -> None:
+    if not (changing := [host for host in outdated if _gets_new_certificate(host)]):
+        return
+    message = (
+        "nothing was changed, because the new libvirt pods give QEMU another kind of certificate, "
+        "and no guest can live-migrate between an old pod and a new one"
+    )
+    remedy = "Run `novapool rollout` without `--drain`, which restarts no guest."
+    if any(services.mark_of(host) == services.ROLLING for host in outdated):
+        remedy += " First end the unfinished rollout with `novapool drain --undo HOST`."
+    raise Stop(error("rollout-refused", message, *(h.name for h in changing), remedy=remedy))
+
+
+def _gets_new_certificate(host: LiveHost) -> bool:
+    pod = host.libvirt
+    return bool(pod and pod.outdated and pod.own_certificate != pod.next_own_certificate)
+
+
+def _gets_new_image(host: LiveHost) -> bool:
+    pod = host.libvirt
+    if not (pod and pod.outdated and pod.image and pod.next_image):
+        return False
+    return not pod.image.is_build(pod.next_image)
 
 
 def _has_outdated(host: LiveHost) -> bool:

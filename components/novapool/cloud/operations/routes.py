@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from novapool.cloud.operations.domains import Domain
 from novapool.cloud.operations.nova_admin import Server
+from novapool.cloud.operations.services import NO_AGENT, mark_of
 from novapool.cloud.operations.site import LiveHost, Profile
 from novapool.cpu import GuestCpu, Verdict
 from novapool.plan.migration import HostKind, Migration, Reason, judge
@@ -67,12 +68,29 @@ def unfit(host: LiveHost, free: Mapping[str, int]) -> str | None:
         (host.maintenance, "It is marked `maintenance`."),
         (not host.service or host.service_name not in free, "The scheduler does not know it."),
         (host.service and not host.service.up, "Its service is down."),
+        (mark_of(host) == NO_AGENT, "`up` has disabled it, for want of a Neutron agent."),
         (host.service and not host.service.enabled, "Its service is disabled."),
         (any(pod.problem for pod in host.pods.values()), "One of its pods is not ready."),
     ):
         if fault:
             return why
     return None
+
+
+def untrusted(source: LiveHost, destination: LiveHost) -> str | None:
+    """Why the two hosts' QEMUs would refuse each other's certificates."""
+    if source.own_certificate == destination.own_certificate:
+        return None
+    kinds = ["the node's certificate", "a certificate of its own"]
+    remedy = (
+        "`novapool rollout` without `--drain` makes them alike, and restarts no guest."
+        if source.libvirt and destination.libvirt
+        else "With another deployment's pods, that takes `libvirt.qemu_certificate: node`."
+    )
+    return (
+        f"Its QEMU has {kinds[destination.own_certificate]}, and the source's has "
+        f"{kinds[source.own_certificate]}. {remedy}"
+    )
 
 
 def routes(

@@ -18,6 +18,7 @@ from novapool.cloud.daemon_pods import DaemonPod, daemon_pods, is_observed
 from novapool.cloud.discovery import readings
 from novapool.cloud.discovery.readings import Reading
 from novapool.cloud.libvirt_pods import LibvirtShell, Limits, Progress
+from novapool.cloud.network_agents import NetworkAgents
 from novapool.cloud.operations import domains
 from novapool.cloud.operations.domains import Domain
 from novapool.cloud.operations.nova_admin import NovaAdmin, Server, Service
@@ -33,6 +34,8 @@ from novapool.render import labels
 
 T = TypeVar("T")
 _CONTROLLER_SECONDS = 60
+# Neutron itself takes longer than this to find an agent dead.
+_AGENTS_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ class LiveHost:
     @property
     def libvirt(self) -> DaemonPod | None:
         return self.pods.get(labels.LIBVIRT)
+
+    @property
+    def own_certificate(self) -> bool:
+        return bool(self.libvirt and self.libvirt.own_certificate)
 
     @property
     def zone(self) -> str:
@@ -75,6 +82,7 @@ class Site:
     """None where nothing may be run in the pods. The fleet's files then stand in for libvirt."""
     progress: Progress = lambda done, total: None
     _readings: dict[object, Reading] = field(default_factory=dict)
+    _agents: tuple[float, NetworkAgents] | None = None
 
     def hosts(self, node: str | None = None) -> dict[str, LiveHost]:
         """All hosts that have a Node, or the one on this Node."""
@@ -132,6 +140,13 @@ class Site:
 
         with ThreadPoolExecutor(8) as pool:
             return dict(zip((host.name for host in hosts), pool.map(on, hosts), strict=True))
+
+    def agents(self) -> NetworkAgents:
+        """One answer serves all the hosts that are planned for at a time."""
+        if self._agents is None or time.monotonic() > self._agents[0]:
+            agents = NetworkAgents.read(self.nova)
+            self._agents = time.monotonic() + _AGENTS_SECONDS, agents
+        return self._agents[1]
 
     def free_memory(self) -> dict[str, int]:
         """MiB, by Nova's names for the hosts that the scheduler can choose."""

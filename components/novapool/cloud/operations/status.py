@@ -1,14 +1,16 @@
 """How what runs differs from what was deployed and from the fleet's files. It changes nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from novapool.cloud.network_agents import fault_findings
 from novapool.cloud.operations import services
-from novapool.cloud.operations.domains import difference
+from novapool.cloud.operations.domains import Domain, difference
 from novapool.cloud.operations.lock import Lock
 from novapool.cloud.operations.site import LiveHost, Site
+from novapool.cloud.pod_faults import by_cause
 from novapool.cpu.flags import listing, names
 from novapool.plan import Finding, Severity
 from novapool.plan.findings import name_some
@@ -16,7 +18,15 @@ from novapool.plan.migration import HostKind, kind_of
 from novapool.plan.migration.versions import numbers
 from novapool.render.labels import LIBVIRT, NOVA_COMPUTE
 
+Causes = dict[tuple[str, str], list[str]]
+"""Hosts, by rule and message."""
+
 _ERROR, _WARNING, _INFO = Severity.ERROR, Severity.WARNING, Severity.INFO
+_QEMU_UID = 42427
+_MIGRATE = (
+    "Once `novapool rollout` has replaced the outdated libvirt pods, live-migrate them, as "
+    "`novapool drain HOST` does. A hard reboot serves too."
+)
 _RULES = {
     "pod-unready": (_ERROR, "See `kubectl describe pod`."),
     "service-down": (_ERROR, "See nova-compute's log."),
@@ -31,6 +41,10 @@ _RULES = {
     "facts-stale": (_WARNING, "Run `novapool discover`."),
     "host-unread": (_WARNING, "Their facts and their guests were not checked."),
     "guest-cpu-older": (_WARNING, "A hard reboot renews them. Until then, list it in `earlier`."),
+    "guest-image-older": (_WARNING, _MIGRATE),
+    "guest-unconfined": (_WARNING, _MIGRATE),
+    "image-mixed": (_WARNING, "Name one of the digests in the fleet file, after the tag and `@`."),
+    "host-held": (_WARNING, "Once Neutron has their agents, `pulumi up` enables them."),
     "host-drained": (_INFO, "`novapool drain --undo HOST` enables them."),
     "service-disabled": (_INFO, ""),
     "host-maintenance": (_INFO, ""),
@@ -46,11 +60,19 @@ class OlderGuest(NamedTuple):
     cpu: str
 
 
+class Guest(NamedTuple):
+    server: str
+    name: str
+    host: str
+
+
 @dataclass
 class Status:
     hosts: Mapping[str, LiveHost]
     stale: dict[str, list[str]] = field(default_factory=dict)
     older_guests: list[OlderGuest] = field(default_factory=list)
+    older_image_guests: list[Guest] = field(default_factory=list)
+    unconfined_guests: list[Guest] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
     @property
@@ -67,7 +89,7 @@ class Status:
 
 def read_status(site: Site) -> Status:
     plan, status = site.plan, Status(site.hosts())
-    causes: dict[tuple[str, str], list[str]] = defaultdict(list)
+    causes: Causes = defaultdict(list)
     for name, listed in plan.hosts.items():
         if name not in status.hosts:
             causes["node-missing", "hosts have no Node, or another fleet's"].append(name)
@@ -75,6 +97,8 @@ def read_status(site: Site) -> Status:
             causes["host-undeployed", "hosts of the fleet file are not deployed"].append(name)
     if holder := Lock(site.cluster, plan.fleet).holder():
         causes["locked", f"{holder} is running, or was killed"] = []
+    causes |= _pod_problems(status.hosts)
+    causes |= _mixed_images(status.hosts)
 
     alive = [host for host in status.hosts.values() if host.node.ready]
     profiles, unread = site.profiles(alive)
@@ -104,19 +128,35 @@ def read_status(site: Site) -> Status:
         for key, domain in guests.items()
         if (cpu := difference(domain, profiles[name].kind.guests[0], profiles[name].kind.cpu))
     }
-    holders = {name: status.hosts[name] for name, _ in older}
+    # Another deployment's pods have their own user, and their own ways with images.
+    ours = {name: guests for name, guests in domains.items() if status.hosts[name].libvirt}
+    older_image = _guests(ours, lambda domain: domain.from_older_image)
+    unconfined = _guests(ours, lambda domain: domain.user not in (None, _QEMU_UID))
+    holders = {name: status.hosts[name] for name, _ in (*older, *older_image, *unconfined)}
     called = {s.id: s.name for each in site.servers(holders.values()).values() for s in each}
     status.older_guests = [
         OlderGuest(key, called.get(key, ""), name, cpu)
         for (name, key), cpu in sorted(older.items())
     ]
+    status.older_image_guests = [Guest(key, called.get(key, ""), on) for on, key in older_image]
+    status.unconfined_guests = [Guest(key, called.get(key, ""), on) for on, key in unconfined]
     for cpu in sorted(set(older.values())):
-        guests = [each for each in status.older_guests if each.cpu == cpu]
-        servers = name_some((f"{each.name} ({each.server})".lstrip() for each in guests), 5)
-        causes["guest-cpu-older", f"guests carry {cpu}: {servers}"] = sorted(
-            {g.host for g in guests}
-        )
+        carriers = [each for each in status.older_guests if each.cpu == cpu]
+        causes |= _about("guest-cpu-older", f"guests carry {cpu}", carriers)
+    causes |= _about(
+        "guest-image-older",
+        "guests run the QEMU of an earlier image than their pod's, and can load no further driver "
+        "once the kubelet has deleted that",
+        status.older_image_guests,
+    )
+    causes |= _about(
+        "guest-unconfined",
+        "guests that an older libvirt pod started run unconfined as Nova's user, with a console "
+        "log that has no limit",
+        status.unconfined_guests,
+    )
 
+    status.findings += _network(site, status.hosts)
     for rule, (severity, remedy) in _RULES.items():
         status.findings += (
             Finding(rule, severity, message, tuple(hosts), remedy=remedy)
@@ -126,19 +166,72 @@ def read_status(site: Site) -> Status:
     return status
 
 
+def _is_expected(host: LiveHost) -> bool:
+    return host.node.ready and not host.maintenance
+
+
+def _network(site: Site, hosts: Mapping[str, LiveHost]) -> Iterator[Finding]:
+    agents = site.agents()
+    faults = {
+        name: fault
+        for name, host in hosts.items()
+        if host.service and _is_expected(host)
+        if (fault := agents.fault_in(site.plan, host.pool, host.service_name))
+    }
+    yield from fault_findings(faults, _ERROR)
+    yield from agents.unread_finding()
+
+
+def _pod_problems(hosts: Mapping[str, LiveHost]) -> Causes:
+    expected = {host.node.name: host for host in hosts.values() if _is_expected(host)}
+    found = {}
+    for part in (LIBVIRT, NOVA_COMPUTE):
+        pods = {node: host.pods[part] for node, host in expected.items() if part in host.pods}
+        for cause, nodes in by_cause({n: pod.problem for n, pod in pods.items() if pod.problem}):
+            found["pod-unready", f"{part}: {cause}"] = [expected[node].name for node in nodes]
+    return found
+
+
+def _mixed_images(hosts: Mapping[str, LiveHost]) -> Causes:
+    """The hosts of a finding are those that lack the most common build."""
+    tags: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for host in hosts.values():
+        for image in (pod.image for pod in host.pods.values()):
+            if image and image.digest and "@" not in image.name:
+                tags[image.name][image.digest].add(host.name)
+    found = {}
+    for tag, builds in tags.items():
+        usual, *others = sorted(builds, key=lambda digest: (-len(builds[digest]), digest))
+        if others:
+            each = (f"{d} on {name_some(sorted(builds[d]), 3)}" for d in (usual, *others))
+            message = f"pods run {len(builds)} builds of {tag}: {'; '.join(each)}"
+            found["image-mixed", message] = sorted(name for d in others for name in builds[d])
+    return found
+
+
+def _guests(
+    domains: Mapping[str, Mapping[str, Domain]], chosen: Callable[[Domain], bool]
+) -> list[tuple[str, str]]:
+    """As host and server."""
+    return sorted((on, key) for on in domains for key, each in domains[on].items() if chosen(each))
+
+
+def _about(rule: str, message: str, guests: Sequence[Guest | OlderGuest]) -> Causes:
+    servers = name_some((f"{each.name} ({each.server})".lstrip() for each in guests), 5)
+    return {(rule, f"{message}: {servers}"): sorted({g.host for g in guests})} if guests else {}
+
+
 def _conditions(host: LiveHost) -> Iterator[tuple[str, str]]:
     """Rules and messages, from the host's pods and its service."""
-    service, expected = host.service, host.node.ready and not host.maintenance
+    service, expected = host.service, _is_expected(host)
     if host.maintenance:
         yield "host-maintenance", "hosts are marked `maintenance`"
     elif not host.node.ready:
         yield "node-not-ready", "Nodes are NotReady"
-    for component, pod in host.pods.items():
+    for pod in host.pods.values():
         if pod.outdated:
             rule = "pods-outdated" if pod.on_delete else "pods-rolling"
             yield rule, f"hosts run an old revision of {pod.daemon_set}"
-        if pod.problem and expected:
-            yield "pod-unready", f"{component}: {pod.problem}"
     if service is None:
         if _is_unregistered(host):
             yield "host-unregistered", "hosts have no service in Nova"
@@ -147,6 +240,8 @@ def _conditions(host: LiveHost) -> Iterator[tuple[str, str]]:
         yield "service-down", "Nova takes nova-compute to be down"
     if services.mark_of(host) == services.ROLLING:
         yield "rollout-unfinished", "a rollout has disabled these hosts"
+    elif services.mark_of(host) == services.NO_AGENT:
+        yield "host-held", "`pulumi up` has disabled these hosts, for want of a Neutron agent"
     elif services.mark_of(host):
         yield "host-drained", "`novapool drain` has disabled these hosts"
     elif not service.enabled:
