@@ -341,3 +341,86 @@ def test_raw_values_without_a_setting_go_to_nova_conf(imported):
         "rng_dev_path: is neither",
     ):
         assert said in report
+
+
+def with_values(nova=None, libvirt=None, own=None, **features):
+    """Raw values of the two charts, and the label k=v with an interface of its own."""
+    spec = {
+        "features": {"nova": {"live_migration_interface": "eth1"}, **features},
+        "services": {"compute": {"nova": {"values": nova or {}}, "libvirt": {"values": libvirt}}},
+        "nodes": {
+            "k::v": {
+                "features": {"nova": {"live_migration_interface": "eth2"}},
+                "services": {"compute": own or {}},
+            }
+        },
+    }
+    return yaml.dump({"spec": spec})
+
+
+def test_consoles_and_cinder_stay_on_the_interfaces_that_mosk_gives_them(imported):
+    def interfaces(**nova):
+        result = imported(with_values(nova))
+        pools = (result.settings(name) for name in ("default", "v"))
+        return [(each.console_interface, each.volumes.interface) for each in pools]
+
+    assert interfaces() == [(None, "eth1"), (None, "eth2")]
+    assert interfaces(
+        conf={"hypervisor": {"host_interface": "storage"}},
+        console={"novnc": {"compute": {"vncserver_proxyclient_interface": "admin"}}},
+    ) == [("admin", "storage"), ("eth2", "eth2")]
+    assert interfaces(conf={"libvirt": {"live_migration_interface": "fast"}})[0] == ("eth1", "eth1")
+
+
+def test_the_way_to_ovsdb(imported):
+    raw = {"conf": {"nova": {"os_vif_ovs": {"ovsdb_connection": "tcp:127.0.0.1:6641"}}}}
+    tungsten = with_values(neutron={"backend": "tungstenfabric"})
+
+    assert imported(with_values(raw)).settings().network_agent.ovsdb == "tcp:127.0.0.1:6641"
+    assert imported(tungsten).settings().network_agent.ovsdb == "none"
+
+
+def test_the_kinds_of_queue_are_written_with_the_bus_or_else_reported(imported):
+    on = dict.fromkeys(("rabbit_quorum_queue", "rabbit_transient_quorum_queue"), True)
+    osdpl = with_values({"conf": {"nova": {"oslo_messaging_rabbit": on}}})
+
+    assert "`queues: all-quorum` and `stream_fanout: false`" in imported(osdpl).report
+    bus = imported(osdpl, HOSTS, "--message-bus", "a,b").plan.fleet.spec.control_plane.message_bus
+    assert (bus.hosts, bus.queues, bus.stream_fanout) == (("a", "b"), "all-quorum", False)
+
+
+def test_libvirts_and_cephs_own_options_are_carried_over_or_named(imported):
+    ceph = {"config": {"client": {"rbd cache": False, "key": "CANARY"}}}
+    conf = {
+        "libvirt": {"max_workers": 80, "listen_addr": "CANARY", "not a name": 1},
+        "qemu": {"max_files": "65536", "spice_password": "CANARY"},
+        "ceph": ceph,
+    }
+    own = {"libvirt": {"libvirt_libvirt": {"values": {"conf": {"qemu": {"max_core": 1}}}}}}
+    libvirt = {"conf": conf, "pod": {"dns_policy": "Default"}}
+
+    result = imported(with_values({"conf": {"ceph": ceph}}, libvirt, own))
+
+    found = result.plan.fleet.spec.libvirt
+    assert (found.libvirtd_conf, found.qemu_conf) == ({"max_workers": 80}, {"max_files": 65536})
+    assert found.ceph_conf == result.settings().ceph_conf == {"client": {"rbd_cache": "false"}}
+    assert found.pod.dns_policy == "Default"
+    for name in ("listen_addr", "spice_password", "client.key", "max_core"):
+        assert name in result.report
+    assert "CANARY" not in result.text
+    assert result.errors() == set()
+
+
+@pytest.mark.parametrize(
+    ("console", "is_open"),
+    [
+        ({"novnc": {"enabled": True}}, True),
+        ({"novnc": {"enabled": False}, "spice": {"enabled": True}}, True),
+        ({"novnc": {"enabled": True, "tls": {"enabled": True}}}, False),
+    ],
+)
+def test_the_report_says_why_check_refuses_a_console(imported, console, is_open):
+    result = imported(fragment({"console": console}))
+
+    assert ("`console-open`" in result.report) == is_open
+    assert result.errors() <= ({"console-open"} if is_open else set())

@@ -57,8 +57,8 @@ class Chart:
     def __init__(self):
         self.computes, self.secrets = [], {}
 
-    def add(self, host, files, owner=None, mount=None, env=()):
-        owner = owner or f"nova-compute-{host}"
+    def add(self, host, files, owner=None, mount=None, env=(), role="nova-compute", **spec):
+        owner = owner or f"{role}-{host}"
         self.secrets[owner] = {k: base64.b64encode(v.encode()).decode() for k, v in files.items()}
         token = f"kube-api-access-{host}"
         mounts = [
@@ -70,11 +70,11 @@ class Chart:
             {"name": "etc", "secret": {"secretName": owner}},
             {"name": token, "projected": {"sources": []}},
         ]
-        container = {"name": "nova-compute", "volumeMounts": mounts, "env": list(env)}
+        container = {"name": role, "volumeMounts": mounts, "env": list(env)}
         self.computes.append(
             {
                 "metadata": {"namespace": "old", "ownerReferences": [{"name": owner}]},
-                "spec": {"nodeName": host, "containers": [container], "volumes": volumes},
+                "spec": {"nodeName": host, "containers": [container], "volumes": volumes, **spec},
             }
         )
         return self
@@ -125,7 +125,10 @@ def adopted(tmp_path):
 
 def test_the_rendered_nova_conf_holds_the_original_values(adopted):
     result = adopted(TELCO)
-    assert options(TELCO).items() <= result.conf().items()
+    before = options(TELCO)
+    ovsdb = before.pop(("os_vif_ovs", "ovsdb_connection"))
+    assert before.items() <= result.conf().items()
+    assert result.data["defaults"]["network_agent"] == {"ovsdb": ovsdb}
     assert result.data["defaults"]["cpu_pinning"]["dedicated"] == ["4-31", "^8"]
     assert result.data["defaults"]["nova_conf"]["libvirt"]["num_pcie_ports"] == "16"
     assert "not carried over" not in result.notes
@@ -274,3 +277,131 @@ def test_values_that_novapool_adds_are_listed(adopted):
     notes = adopted("[libvirt]\ncpu_mode = none\n[upgrade_levels]\ncompute = auto\n").notes
     assert "no `cpu_mode` of `none`" in notes
     assert "Nova's default for [cinder] catalog_info, [key_manager] backend\n" in notes
+
+
+BUS = "[DEFAULT]\ntransport_url = rabbit://me:x@mq/\n[oslo_messaging_rabbit]\n"
+
+
+@pytest.mark.parametrize(
+    ("release", "on", "kinds", "left"),
+    [
+        ("2025.1", "quorum_queue", {"queues": "quorum"}, None),
+        (
+            "2025.1",
+            "quorum_queue transient_quorum_queue",
+            {"queues": "all-quorum", "stream_fanout": False},
+            None,
+        ),
+        (
+            "2025.1",
+            "quorum_queue transient_quorum_queue stream_fanout",
+            {"queues": "all-quorum", "stream_fanout": True},
+            None,
+        ),
+        ("2025.1", "quorum_queue stream_fanout", {"queues": "quorum"}, "stream_fanout"),
+        ("2025.1", "transient_quorum_queue", {}, "transient_quorum_queue"),
+        ("zed", "quorum_queue transient_quorum_queue", {"queues": "quorum"}, "transient_quorum"),
+    ],
+)
+def test_the_kinds_of_queue(adopted, release, on, kinds, left):
+    result = adopted(BUS + "".join(f"rabbit_{each} = True\n" for each in on.split()), release)
+
+    assert result.data["control_plane"]["message_bus"] == {"hosts": ["mq"], "user": "me", **kinds}
+    assert f"] rabbit_{left}" in result.notes if left else "rabbit" not in result.notes
+    assert result.errors() == []
+
+
+def test_networks_come_from_the_start_scripts_and_the_pod(adopted):
+    files = {
+        "nova.conf": "[libvirt]\nvolume_use_multipath = true\n"
+        "[os_vif_ovs]\novsdb_connection = unix:/var/run/openvswitch/db.sock\n",
+        "init.sh": 'migration_interface="bond1"\nhypervisor_interface=""\n'
+        '  hypervisor_network_cidr="192.0.2.0/24"\n  hypervisor_network_cidr="0/0"\n'
+        "  hypervisor_interface=$(ip route)\n",
+        "console.sh": '  client_interface="bond2"\n  client_interface=""\n',
+    }
+    result = adopted(Chart().add("a", files, dnsPolicy="ClusterFirst", hostNetwork=True))
+
+    assert {
+        "live_migration_interface": "bond1",
+        "console_interface": "bond2",
+        "volumes": {"multipath": True, "interface": "192.0.2.0/24"},
+        "network_agent": {"ovsdb": "unix:/run/openvswitch/db.sock"},
+        "pod": {"dns_policy": "Default"},
+    }.items() <= result.data["defaults"].items()
+    assert "not carried over" not in result.notes
+
+
+def test_networks_that_no_setting_can_hold_are_named(adopted):
+    conf = "[DEFAULT]\nmy_ip = 192.0.2.7\n[os_vif_ovs]\novsdb_connection = ssl:CANARY:6640\n"
+    files = {"nova.conf": conf, "console.sh": 'client_interface=""'}
+    result = adopted(Chart().add("a", files, dnsPolicy="None"))
+
+    assert "see to `console_interface`" in result.notes
+    for said in ("set `volumes.interface`", "`network_agent.ovsdb` cannot hold", "its dnsPolicy"):
+        assert said in result.notes
+    assert "CANARY" not in result.everything
+
+
+CEPH_KEY = "AQCANARY" + "x" * 30 + "=="
+LIBVIRT_FILES = {
+    "libvirtd.conf": 'listen_tls = 1\nkeepalive_count = "9" # tries\n'
+    'log_filters = "1:qemu 3:json"\n'
+    'log_outputs = "1:file:/var/log/CANARY"\ntls_allowed_dn_list = ["CN=CANARY"]\n',
+    "qemu.conf": 'user = "CANARY"\nvnc_password = "CANARY"\nvnc_tls = 1\nvnc_tls_x509_verify = 1\n'
+    'cgroup_device_acl = [\n  "/dev/null",\n  "/dev/kvm",\n]\n'
+    "migration_port_max = 49261\nmigration_port_min = 49152\n",
+    "ceph.conf": "[global]\n  mon host = a\n[client]\n  rbd cache = true ; fast\n"
+    f"key = {CEPH_KEY}\n{CEPH_KEY}\nlog file = /var/log/CANARY\n[osd]\nosd_max_backfills = 1\n",
+}
+
+
+def test_libvirts_and_cephs_own_options_are_carried_over_or_named(adopted):
+    chart = Chart()
+    for host in "ab":
+        chart.add(host, {"nova.conf": "[libvirt]\nvirt_type=kvm", **LIBVIRT_FILES})
+    chart.add("a", LIBVIRT_FILES, role="libvirt", dnsPolicy="Default")
+    chart.add("b", {"qemu.conf": "max_files = 9"}, role="libvirt")
+    result = adopted(chart)
+
+    ceph = {"client": {"rbd_cache": "true"}}
+    assert result.data["defaults"]["ceph_conf"] == ceph
+    assert result.data["libvirt"] == {
+        "pod": {"dns_policy": "Default"},
+        "vnc_tls": True,
+        "libvirtd_conf": {"keepalive_count": 9, "log_filters": "1:qemu 3:json"},
+        "qemu_conf": {
+            "cgroup_device_acl": ["/dev/null", "/dev/kvm"],
+            "migration_port_min": 49152,
+            "migration_port_max": 49261,
+        },
+        "ceph_conf": ceph,
+    }
+    for name in ("listen_tls", "log_outputs", "dn_list", "user", "vnc_password", "max_backfills"):
+        assert f"{name}: " in result.notes
+    assert "libvirt has other settings on b" in result.notes
+    assert "canary" not in result.everything.lower()
+    assert result.errors() == []
+
+
+def test_a_file_of_libvirts_that_cannot_be_understood_is_named(adopted):
+    chart = Chart().add("a", {"qemu.conf": "user = CANARY"}, role="libvirt")
+
+    result = adopted(chart)
+
+    assert "its qemu.conf was not understood" in result.notes
+    assert "CANARY" not in result.everything
+
+
+@pytest.mark.parametrize(("scheme", "written"), [("tls", "node"), ("tcp", "own")])
+def test_qemu_keeps_the_nodes_certificate_where_guests_migrate_by_tls(adopted, scheme, written):
+    result = adopted(f"[libvirt]\nlive_migration_scheme = {scheme}\n")
+
+    assert result.plan.fleet.spec.libvirt.qemu_certificate == written
+
+
+def test_an_open_console_passes_until_the_hand_over_and_is_announced(adopted):
+    result = adopted("[vnc]\nnovncproxy_base_url = https://vnc.example.net/")
+
+    assert result.errors() == []
+    assert "`console-open`" in result.notes

@@ -29,6 +29,10 @@ def import_mosk(
     live_migration_interface: Annotated[
         str | None, typer.Option(help="The default interface or CIDR for migrations.")
     ] = None,
+    message_bus: Annotated[
+        list[str] | None,
+        typer.Option(help="The cell's RabbitMQ hosts, comma-separated or repeated."),
+    ] = None,
     ceph_fsid: Annotated[str | None, typer.Option(help="The Ceph cluster's id.")] = None,
     ceph_monitors: Annotated[
         list[str] | None, typer.Option(help="The Ceph monitors, comma-separated or repeated.")
@@ -44,13 +48,17 @@ def import_mosk(
 
     ceph = {
         "fsid": ceph_fsid,
-        "monitors": [each.strip() for text in ceph_monitors or () for each in text.split(",")],
+        "monitors": _items(ceph_monitors),
         "pool": ceph_pool,
         "user": ceph_user,
         "secret_uuid": ceph_secret_uuid,
     }
     given = mosk.Given(
-        name, release, live_migration_interface, {k: v for k, v in ceph.items() if v}
+        name,
+        release,
+        live_migration_interface,
+        {k: v for k, v in ceph.items() if v},
+        _items(message_bus),
     )
     try:
         conversion = mosk.convert(deployment, hosts, given)
@@ -58,3 +66,7 @@ def import_mosk(
         output.refuse_input(error.problems)
     print(mosk.fleet_text(conversion), end="")
     print("\n".join(mosk.report_lines(conversion)), file=sys.stderr)
+
+
+def _items(options: list[str] | None) -> list[str]:
+    return [each.strip() for text in options or () for each in text.split(",")]

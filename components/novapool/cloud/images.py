@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from novapool.cloud.cluster import Cluster, Json
+from novapool.fleet.images import Reference, libvirt_image
 from novapool.plan import Finding, Plan, Severity
 from novapool.render import labels
-from novapool.render.container_images import libvirt_image
 
 # containerd gives an image from an archive a repository of this name, which no registry has.
 _IMPORTED = re.compile(r"(^|/)import-\d{4}-\d\d-\d\d$")
@@ -23,12 +23,12 @@ class PodImage:
 
     @property
     def pinned(self) -> str:
-        return f"{self.name.partition('@')[0]}@{self.digest}" if self.digest else self.name
+        return f"{Reference.of(self.name).name}@{self.digest}" if self.digest else self.name
 
     def is_build(self, name: str) -> bool:
         """Whether a pod that names this image would, for all that is known, run the same."""
-        _, _, digest = name.partition("@")
-        return name == self.name or digest in (self.digest, self.name.partition("@")[2] or None)
+        digests = {self.digest, Reference.of(self.name).digest} - {None, ""}
+        return name == self.name or Reference.of(name).digest in digests
 
 
 def image_of(pod: Json) -> PodImage:

@@ -6,15 +6,13 @@ from collections.abc import Collection
 from typing import Any
 
 from novapool.cloud.adoption.options import Stated
+from novapool.fleet.carried import BOUND_TO_POD, names_foreign_file
 from novapool.fleet.features.option import Option
 from novapool.fleet.nova_conf import Place, spelt
 from novapool.fleet.nova_options.carry import hazard, objection, read_features, unescaped
 from novapool.fleet.nova_options.registry import normal, registry
 from novapool.fleet.releases import Release
-from novapool.node import layout
 
-# Our pods have these folders of the node too. Any other path may exist only in the old pod.
-_FOREIGN_PATH = re.compile(rf"(^|[\s:=,])(?!(/dev|/run|/var/run|{layout.STATE})(/|$))/(?!/)")
 _PLAIN_NAME = re.compile(r"[a-z][a-z0-9_]*")
 
 
@@ -45,10 +43,8 @@ def carry(
 
 
 def _bound_to_pod(place: Place, value: object) -> str | None:
-    texts = value if isinstance(value, list) else [str(value)]
-    if place == ("DEFAULT", "log_file") or any(map(_FOREIGN_PATH.search, texts)):
-        return "names a file that our pods may lack"
-    return None
+    is_bound = place == ("DEFAULT", "log_file") or names_foreign_file(value)
+    return BOUND_TO_POD if is_bound else None
 
 
 class _Options:

@@ -1,26 +1,26 @@
 """The settings of another deployment's nova-compute, from the files that its pod mounts."""
 
-import copy
-import json
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from novapool.cloud.adoption.carry import carry
 from novapool.cloud.adoption.control_plane import OPTIONS, control_plane
-from novapool.cloud.adoption.options import stated_options
-from novapool.cloud.cluster import Cluster, Json
+from novapool.cloud.adoption.mounted import alike, text_of, workload_of
+from novapool.cloud.adoption.options import Stated, stated_options
+from novapool.cloud.adoption.surroundings import ceph_conf, dns_policy, networks
+from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import CloudError
 from novapool.cloud.foreign_pods import ForeignPod
+from novapool.fleet.carried import OVSDB
 from novapool.fleet.nova_conf import spelt
 from novapool.fleet.nova_options.owners import owner_of, presets
 from novapool.fleet.nova_options.registry import registry
 from novapool.fleet.releases import Release
+from novapool.fleet.settings import Settings
 from novapool.policy.conf import is_true, read_ceph_conf
 from novapool.policy.nova_conf import NovaConf, read_nova_conf
-from novapool.policy.resource import Resource, dig
 from novapool.policy.workloads import NOVA_COMPUTE, Workload
 
 # The settings that `_basics` gives. The features and `nova_conf` get the other options.
@@ -38,6 +38,7 @@ class Configuration:
     settings: dict[str, Any] | None = None
     """As a fleet file writes them. None if they could not be read."""
     control_plane: dict[str, Any] = field(default_factory=dict)
+    migrates_by_tls: bool = False
     notes: list[str] = field(default_factory=list)
     """They name files and options, and never quote a value."""
 
@@ -46,50 +47,18 @@ def configurations(
     cluster: Cluster, pods: Iterable[ForeignPod], release: Release
 ) -> list[Configuration]:
     """One for each set of pods that start in the same way from the same files."""
-    found: dict[tuple[str, str], Configuration] = {}
-    for pod in pods:
-        spec = _expanded(pod.pod["spec"])
-        parts = json.dumps([spec.get(key) for key in ("volumes", "initContainers", "containers")])
-        # Each pod has its own name for the volume with its token.
-        key = pod.owner, re.sub(r"kube-api-access-\w+", "", parts)
-        if key not in found:
-            found[key] = _read(cluster, pod, {**pod.pod, "spec": spec}, release)
-        found[key].nodes.append(pod.node)
-    return [found[key] for key in sorted(found)]
+    found = []
+    for members in alike(pods):
+        found.append(_read(cluster, members[0], release))
+        found[-1].nodes += (pod.node for pod in members)
+    return found
 
 
-def _expanded(spec: Json) -> Json:
-    """With each `subPathExpr` worked out, by which a pod can mount its own Node's file."""
-    spec = copy.deepcopy(spec)
-    for container in (*spec.get("initContainers", ()), *spec["containers"]):
-        for mount in container.get("volumeMounts", ()):
-            if path := mount.pop("subPathExpr", None):
-                for each in container.get("env", ()):
-                    is_node = dig(each, "valueFrom", "fieldRef", "fieldPath") == "spec.nodeName"
-                    if value := spec["nodeName"] if is_node else each.get("value"):
-                        path = path.replace(f"$({each['name']})", value)
-                mount["subPath"] = path
-    return spec
-
-
-def _mounted(pod: Json) -> Iterator[tuple[str, str]]:
-    for volume in pod["spec"].get("volumes", ()):
-        for source in (volume, *volume.get("projected", {}).get("sources", ())):
-            if "configMap" in source:
-                yield "ConfigMap", source["configMap"]["name"]
-            if secret := source.get("secret"):
-                yield "Secret", secret.get("secretName") or secret["name"]
-
-
-def _read(cluster: Cluster, pod: ForeignPod, manifest: Json, release: Release) -> Configuration:
-    stores = defaultdict(list)
+def _read(cluster: Cluster, pod: ForeignPod, release: Release) -> Configuration:
     try:
-        for kind, name in set(_mounted(manifest)):
-            if data := cluster.get(f"/api/v1/namespaces/{pod.namespace}/{kind.lower()}s/{name}"):
-                stores[kind, name].append(Resource(f"kubernetes:core/v1:{kind}", name, data))
+        workload = workload_of(cluster, pod)
     except CloudError as error:
         return Configuration(pod.owner, notes=[f"its nova.conf was not read: {error}"])
-    workload = Workload(Resource("kubernetes:core/v1:Pod", pod.owner, manifest), stores)
     conf = read_nova_conf(workload) if NOVA_COMPUTE in workload.roles else NovaConf()
     if conf.settings is None:
         return Configuration(
@@ -97,17 +66,36 @@ def _read(cluster: Cluster, pod: ForeignPod, manifest: Json, release: Release) -
         )
     known = registry(release.nova)
     stated = stated_options(workload, known)
-    result = Configuration(pod.owner, control_plane=control_plane(stated))
+    result = Configuration(pod.owner, migrates_by_tls=_migrates_by_tls(stated))
+    result.control_plane = control_plane(stated, release, result.notes)
     basics = (*_BASICS, *_BY_BACKEND.get(conf.settings.images.kind, ()))
     taken = [place for place in stated if (o := owner_of(known, place)) and o.setting in basics]
     taken += (place for key in result.control_plane for place in OPTIONS[key])
-    carried, left_out = carry(stated, taken, release)
+    carried, left_out = carry(stated, [*taken, OVSDB], release)
     result.settings = _basics(conf, workload, result.notes) | carried
+    for key, value in (
+        networks(workload, stated, result.notes)
+        | dns_policy(workload, Settings, result.notes)
+        | ceph_conf(_ceph_text(conf, workload), result.notes)
+    ).items():
+        result.settings[key] = result.settings[key] | value if key in result.settings else value
     result.notes += left_out
     if chosen := sorted(presets(conf.settings) - stated.keys()):
         names = ", ".join(map(spelt, chosen))
         result.notes.append(f"novapool's own choice replaces Nova's default for {names}")
     return result
+
+
+def _migrates_by_tls(stated: Stated) -> bool:
+    scheme, uri, native = (
+        str(stated.get(("libvirt", f"live_migration_{name}")))
+        for name in ("scheme", "uri", "with_native_tls")
+    )
+    return scheme == "tls" or uri.startswith("qemu+tls:") or is_true(native)
+
+
+def _ceph_text(conf: NovaConf, workload: Workload) -> str:
+    return text_of(workload, conf.libvirt("images_rbd_ceph_conf", "/etc/ceph/ceph.conf"))
 
 
 def _basics(conf: NovaConf, workload: Workload, notes: list[str]) -> dict[str, Any]:
@@ -138,10 +126,7 @@ def _images(conf: NovaConf, workload: Workload, notes: list[str]) -> dict[str, A
         return found
     if images.kind != "ceph":
         return {"backend": images.kind}
-    path = conf.libvirt("images_rbd_ceph_conf", "/etc/ceph/ceph.conf")
-    named = (file for file in workload.files if file.name == path.rpartition("/")[2])
-    texts = (file.text for file in sorted(named, key=lambda file: file.path != path))
-    cluster = read_ceph_conf(next((text for text in texts if isinstance(text, str)), ""))
+    cluster = read_ceph_conf(_ceph_text(conf, workload))
     ceph = {
         "fsid": cluster.get("fsid"),
         "monitors": re.findall(

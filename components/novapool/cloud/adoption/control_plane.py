@@ -6,8 +6,10 @@ from urllib.parse import unquote
 from pydantic import BaseModel, ValidationError
 
 from novapool.cloud.adoption.options import Stated
+from novapool.fleet.carried import BUS_KINDS, bus_kinds
 from novapool.fleet.control_plane import Keystone, MessageBus
-from novapool.fleet.nova_conf import Place
+from novapool.fleet.nova_conf import Place, spelt
+from novapool.fleet.releases import Release
 from novapool.policy.conf import Options, is_true
 
 _RABBIT = "oslo_messaging_rabbit"
@@ -23,17 +25,22 @@ OPTIONS: dict[str, list[Place]] = {
     "message_bus": [
         ("DEFAULT", "transport_url"),
         (_RABBIT, "ssl"),
-        (_RABBIT, "rabbit_quorum_queue"),
+        *BUS_KINDS,
     ],
     "keystone": [("placement", name) for name in _KEYSTONE.values()],
 }
 """What each key of `control_plane` is read from."""
 
 
-def control_plane(stated: Stated) -> dict[str, Any]:
+def control_plane(stated: Stated, release: Release, notes: list[str]) -> dict[str, Any]:
     options = {place: value for place, value in stated.items() if isinstance(value, str)}
     keystone = {key: options.get(("placement", name)) for key, name in _KEYSTONE.items()}
-    found = {"message_bus": _message_bus(options), "keystone": _valid(Keystone, keystone)}
+    if bus := _message_bus(options):
+        flags = {place: is_true(options[place]) for place in BUS_KINDS if place in options}
+        kinds, left = bus_kinds(flags, release)
+        bus |= kinds
+        notes += (f"not carried over: {spelt(place)}: {why}" for place, why in left.items())
+    found = {"message_bus": bus, "keystone": _valid(Keystone, keystone)}
     return {key: value for key, value in found.items() if value}
 
 
@@ -48,7 +55,6 @@ def _message_bus(options: Options) -> dict[str, Any] | None:
         "user": unquote(logins[0][0].partition(":")[0]),
         "virtual_host": unquote(virtual_host),
         "tls": is_true(options.get((_RABBIT, "ssl"))),
-        "quorum_queues": is_true(options.get((_RABBIT, "rabbit_quorum_queue"))),
     }
     return _valid(MessageBus, bus)
 

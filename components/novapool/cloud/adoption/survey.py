@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from novapool.cloud.adoption.configuration import Configuration, configurations
+from novapool.cloud.adoption.libvirt import libvirt_settings
 from novapool.cloud.cluster import Cluster, LiveNode
 from novapool.cloud.connections import CloudError
 from novapool.cloud.discovery.naming import service_names
 from novapool.cloud.discovery.scan import NovaHosts
 from novapool.cloud.foreign_pods import ForeignPod, foreign_pods
+from novapool.fleet.carried import open_consoles
 from novapool.fleet.releases import Release
 from novapool.impact.membership import LiveAggregate
 from novapool.plan.findings import name_some
@@ -44,7 +46,10 @@ def survey(
         host_of = {node: host for host, node in node_of.items()}
         pods = list(foreign_pods(cluster, host_of))
         computes = (pod for pod in pods if pod.role == "nova-compute")
-        _take_settings(result, configurations(cluster, computes, release), host_of)
+        found = configurations(cluster, computes, release)
+        _take_settings(result, found, host_of)
+        libvirts = (pod for pod in pods if pod.role == "libvirt")
+        _take_libvirt(result, libvirt_settings(cluster, libvirts, result.notes), found)
         discovery = {"selector": dict(selector), "libvirt_pods": _libvirt_pods(pods)}
         result.keys["discovery"] = {key: value for key, value in discovery.items() if value}
     else:
@@ -137,6 +142,22 @@ def _take_settings(
     }
     for host, name in pool_of.items():
         result.hosts[host]["labels"] = {POOL_LABEL: name}
+
+
+def _take_libvirt(
+    result: Adoption, settings: dict[str, Any], computes: Sequence[Configuration]
+) -> None:
+    if any(each.migrates_by_tls for each in computes):
+        settings = {"qemu_certificate": "node", **settings}
+        result.notes.append(
+            "`libvirt.qemu_certificate: node` lets guests migrate between our pods and the present "
+            "ones, and gives QEMU a key that is root on every host. After the hand-over remove it, "
+            "and run `pulumi up` and `novapool rollout`"
+        )
+    result.keys["libvirt"] = settings
+    layers = [each.settings for each in computes if each.settings]
+    if note := open_consoles(layers, "vnc_tls" in settings):
+        result.notes.append(note)
 
 
 def _shared(layers: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """Puts a fleet file together from a deployment, its hosts and what neither of them holds."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from novapool.fleet.carried import open_consoles
 from novapool.fleet.errors import FleetError, Location
 from novapool.fleet.hosts import Host
 from novapool.fleet.mosk.deployment import read_deployment
@@ -14,6 +15,7 @@ from novapool.fleet.mosk.notes import Kind, Note, some
 from novapool.fleet.mosk.pools import Layers, read_layers
 from novapool.fleet.mosk.raw import add_raw_conf
 from novapool.fleet.mosk.spec import Spec
+from novapool.fleet.mosk.surroundings import add_surroundings, read_libvirt, read_message_bus
 from novapool.fleet.releases import RELEASES, find_release
 from novapool.fleet.schema import DEFAULT_POOL, FleetFile
 from novapool.fleet.validation import validate
@@ -31,6 +33,7 @@ class Given:
     live_migration_interface: str | None = None
     ceph: Mapping[str, Any] = field(default_factory=dict)
     """Keys of `images.ceph`."""
+    message_bus: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,12 @@ def convert(deployment: Path, inventory: Path, given: Given) -> Conversion:
     except ValueError:  # A bad --release is reported below.
         known = find_release(ASSUMED_RELEASE)
     layers = read_layers(spec, known)
+    add_surroundings(spec, layers)
     _add_interface(spec, layers, given.live_migration_interface)
     _add_ceph(spec, layers, given.ceph)
-    _note_fleet_wide(spec, layers)
+    shared = read_message_bus(spec, given.message_bus, known) | read_libvirt(spec)
+    _note_fleet_wide(spec, layers, "vnc_tls" in shared.get("libvirt", ()))
     add_raw_conf(spec, layers, known)
-    vnc_tls = spec.flag("features", "nova", "console", "novnc", "tls", "enabled")
     spec.note_unread()
     matched = {key for pool in layers.pools.values() for key in pool["match"]}
     hosts = {}
@@ -71,7 +75,7 @@ def convert(deployment: Path, inventory: Path, given: Given) -> Conversion:
         "openstack_release": release,
         "defaults": layers.defaults,
         "pools": layers.pools,
-        **({"libvirt": {"vnc_tls": True}} if vnc_tls else {}),
+        **shared,
     }
     # All that came from the files is checked by now, so what fails here is in `given`.
     validate(FleetFile, {**settings, "hosts": {}}, lambda _: Location("options"))
@@ -144,14 +148,19 @@ def _add_ceph(spec: Spec, layers: Layers, given: Mapping[str, Any]) -> None:
         spec.note(Kind.GAP, message)
 
 
-def _note_fleet_wide(spec: Spec, layers: Layers) -> None:
+def _note_fleet_wide(spec: Spec, layers: Layers, vnc_tls: bool) -> None:
     spec.note(
         Kind.GAP,
         "`control_plane` (needed for `pulumi up`), `volumes` for Cinder and `zones`: "
         "MOSK keeps these outside the OpenStackDeployment",
     )
     spec.note(Kind.GAP, "libvirt's TLS certificates: see `libvirt.certificates`")
-    if not spec.flag("features", "nova", "libvirt", "tls", "enabled"):
+    if spec.flag("features", "nova", "libvirt", "tls", "enabled"):
+        message = (
+            "guests migrate to and from MOSK's pods only with `libvirt.qemu_certificate: node`"
+        )
+        spec.note(Kind.DIFFERENCE, f"QEMU has a certificate of its own here; {message}")
+    else:
         spec.note(
             Kind.DIFFERENCE,
             "libvirt TLS is off in this deployment (features.nova.libvirt.tls.enabled) and on "
@@ -167,6 +176,10 @@ def _note_fleet_wide(spec: Spec, layers: Layers) -> None:
     vnc = layers.defaults.get("vnc", {})
     if vnc.get("enabled", True) and "proxy_url" not in vnc:
         spec.note(Kind.GAP, "`vnc.enabled` and `vnc.proxy_url`: MOSK derives its proxy's address")
+    # MOSK has VNC on unless it is told otherwise.
+    defaults = layers.defaults | {"vnc": {"enabled": True} | vnc}
+    if note := open_consoles([defaults, *layers.pools.values()], vnc_tls):
+        spec.note(Kind.GAP, note)
     if "enabled" not in layers.defaults.get("vtpm", {}):
         message = "MOSK offers vTPM from Antelope on; set `vtpm.enabled` if the images have swtpm"
         spec.note(Kind.GAP, f"{message}, or hosts whose guests have a TPM will not start")

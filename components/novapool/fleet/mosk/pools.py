@@ -1,5 +1,6 @@
 """The defaults and pools that stand for an OpenStackDeployment's global and per-label settings."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +45,16 @@ def read_layers(spec: Spec, release: Release) -> Layers:
         if each.path not in used and each.value != "custom" and spec.was_read(*each.path):
             spec.note(Kind.LEFT_OUT, "no pool's CPU mode or backend uses it", each.path)
     return Layers(checked(spec, defaults) | features, pools)
+
+
+def levels(spec: Spec, layers: Layers) -> Iterator[tuple[Keys, dict[str, Any]]]:
+    """`()` with the defaults, then each `("nodes", LABEL)` with its pool."""
+    yield (), layers.defaults
+    pools = {next(iter(pool["match"].items())): pool for pool in layers.pools.values()}
+    for label in spec.peek("nodes") if pools else ():
+        key, _, value = label.partition("::")
+        if pool := pools.get((key.strip(), value.strip())):
+            yield ("nodes", label), pool
 
 
 def _compute_labels(spec: Spec) -> list[str]:

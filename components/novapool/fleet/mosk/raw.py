@@ -1,11 +1,10 @@
 """Carries the raw nova.conf values that no typed setting takes over into `nova_conf`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from novapool.fleet.mosk.notes import Kind
 from novapool.fleet.mosk.options import raw_conf, unwrapped
-from novapool.fleet.mosk.pools import Layers
+from novapool.fleet.mosk.pools import Layers, levels
 from novapool.fleet.mosk.spec import Keys, Spec
 from novapool.fleet.nova_conf import Place
 from novapool.fleet.nova_options.carry import objection, unescaped
@@ -18,7 +17,8 @@ def add_raw_conf(spec: Spec, layers: Layers, release: Release) -> None:
     """Call it after all the typed settings have been read."""
     known = registry(release.nova)
     names: dict[Place, Place] = {}
-    for conf, layer in _levels(spec, layers):
+    for level, layer in levels(spec, layers):
+        conf = (*raw_conf(level), "nova")
         for place in _unread(spec, conf):
             path = (*conf, *place)
             value = unwrapped(spec.take(*path))
@@ -28,15 +28,6 @@ def add_raw_conf(spec: Spec, layers: Layers, release: Release) -> None:
             # Under one name throughout, so that a pool's value replaces the global one.
             section, name = names.setdefault(meaning(known, place), place)
             layer.setdefault("nova_conf", {}).setdefault(section, {})[name] = unescaped(value)
-
-
-def _levels(spec: Spec, layers: Layers) -> Iterator[tuple[Keys, dict[str, Any]]]:
-    yield (*raw_conf(()), "nova"), layers.defaults
-    pools = {next(iter(pool["match"].items())): pool for pool in layers.pools.values()}
-    for label in spec.peek("nodes") if pools else ():
-        key, _, value = label.partition("::")
-        if pool := pools.get((key.strip(), value.strip())):
-            yield (*raw_conf(("nodes", label)), "nova"), pool
 
 
 def _unread(spec: Spec, conf: Keys) -> Iterator[Place]:
