@@ -44,9 +44,10 @@ def test_no_feature_reaches_libvirts_pods(plan):
     assert render_libvirt(plan) == render_libvirt(plain)
 
 
-def test_vnc_tls_is_for_the_whole_fleet_and_needs_certificates(plan):
+def test_vnc_tls_is_for_the_whole_fleet(plan):
     assert "vnc_tls_x509_verify = 1" in render_libvirt(plan).config_map["data"]["qemu.conf"]
-    assert "vnc" not in render_libvirt(plan_of({})).config_map["data"]["qemu.conf"]
+    without = render_libvirt(plan_of({}, libvirt={"vnc_tls": False}))
+    assert "vnc" not in without.config_map["data"]["qemu.conf"]
 
 
 def test_the_pods_have_the_nodes_paths_that_the_manual_names(plan):

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from novapool.node import layout
+from novapool.resources.guest_ca import new_authority
 
 ADDRESS = "127.0.0.1"
 PEM = serialization.Encoding.PEM
@@ -48,6 +49,13 @@ class Authority:
             f"{name}.crt": self.sign(subject, key.public_key(), extensions, seconds),
             f"{name}.key": key.private_bytes(PEM, *plain).decode(),
         }
+
+
+def mount_guest_ca(box, files=None):
+    files = files or new_authority()
+    for name, text in files.items():
+        box.write(f"{layout.GUEST_CA}/{name}", text.decode(), 0o600)
+    return files
 
 
 def install_certificate(box, files=None):

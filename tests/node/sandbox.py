@@ -1,9 +1,11 @@
 """Runs what a workload ships, below a temporary folder that stands for the container's root."""
 
+import ipaddress
 import json
 import os
 import pwd
 import socket
+import struct
 import subprocess
 import sys
 import time
@@ -53,6 +55,8 @@ class Sandbox:
             "NOVAPOOL_USER": USER,
             "NOVAPOOL_PATIENCE": "1",
         }
+        if os.getuid():
+            self.environment["NOVAPOOL_QEMU_ID"] = str(os.getgid())
 
     def path(self, absolute: str) -> Path:
         return self.root / absolute.lstrip("/")
@@ -76,6 +80,13 @@ class Sandbox:
         server.bind(str(self.path(absolute)))
         server.listen()
         return server
+
+    def libvirtd_listens(self, address: str = "0.0.0.0", port: int = 16514) -> None:
+        """As the kernel's tables show it."""
+        packed = ipaddress.ip_address(address).packed
+        local = "".join(f"{word:08X}" for (word,) in struct.iter_unpack("=I", packed))
+        table = f"/proc/net/tcp{'6' if ':' in address else ''}"
+        self.write(table, f"sl local remote st\n 0: {local}:{port:04X} 0:0000 0A 0\n")
 
     def mount_config_map(self, workload: Workload) -> None:
         for name, text in workload.config_map["data"].items():

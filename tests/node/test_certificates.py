@@ -8,7 +8,14 @@ from novapool.node import layout
 from novapool.node.pod import Pod
 from novapool.node.tls import Identity
 from novapool.render import render_libvirt, render_pool
-from tests.node.authority import ADDRESS, CLIENT, SERVER, Authority, install_certificate
+from tests.node.authority import (
+    ADDRESS,
+    CLIENT,
+    SERVER,
+    Authority,
+    install_certificate,
+    mount_guest_ca,
+)
 from tests.node.sandbox import wait_until
 from tests.render.fleets import SMALL, plan_of
 
@@ -27,6 +34,7 @@ ELSEWHERE = {"IP address mismatch": CA.files("192.0.2.1")}
 @pytest.fixture
 def libvirt(box):
     box.install(render_libvirt(plan_of(SMALL)))
+    mount_guest_ca(box)
     box.program("virt-admin", 'echo "$*" >>reloads')
     return box
 
@@ -57,7 +65,8 @@ def test_the_nodes_own_certificate_wins(libvirt, other, chosen):
         **dict.fromkeys(("server-key.pem", "client-key.pem"), files[f"{chosen}.key"]),
     }
     assert libvirt.path(f"{layout.PKI}/server-key.pem").stat().st_mode & 0o777 == 0o640
-    assert [each.name for each in libvirt.path(layout.RUN).iterdir()] == ["pki"]
+    kept = {each.name for each in libvirt.path(layout.RUN).iterdir()}
+    assert kept == {"pki", "qemu-pki", "vnc-pki"}
 
 
 def test_only_tls_needs_certificates(libvirt):
@@ -71,7 +80,7 @@ def test_only_tls_needs_certificates(libvirt):
 def test_a_placeholder_lets_libvirtd_start_and_leaves_no_ca_key(libvirt):
     libvirt.succeeds(libvirt.script("certificates.sh", "issued"))
     keys = [f.name for f in libvirt.path("/run").rglob("*.*") if "PRIVATE KEY" in f.read_text()]
-    assert sorted(keys) == ["client-key.pem", "server-key.pem"]
+    assert set(keys) == {"client-key.pem", "server-key.pem"}
     verify = ["openssl", "verify", "-CAfile", "ca-cert.pem", "server-cert.pem"]
     subprocess.run(verify, cwd=libvirt.path(layout.PKI), check=True)
     assert "mismatch" in Identity.installed(Pod(libvirt.root)).fault(ADDRESS)

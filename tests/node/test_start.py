@@ -48,6 +48,7 @@ def install(box: Sandbox, pool: str, key: str = KEY, **changes: object) -> None:
 @pytest.fixture
 def libvirt(box: Sandbox) -> None:
     box.listen(layout.LIBVIRT_SOCKET)
+    box.libvirtd_listens()
 
 
 @pytest.mark.usefixtures("libvirt")
@@ -130,6 +131,7 @@ def test_the_network_agent_is_waited_for(box: Sandbox) -> None:
 def test_a_stale_libvirt_socket_does_not_count(box: Sandbox) -> None:
     install(box, "default")
     box.listen(layout.LIBVIRT_SOCKET).close()
+    box.libvirtd_listens()
     assert "see this node's libvirt pod" in box.refusal(box.phase("start"))
 
 

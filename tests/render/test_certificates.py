@@ -103,19 +103,15 @@ def test_the_proxys_ca_reaches_only_the_containers_that_keep_the_vnc_files(sourc
     own_ca = {"libvirt/vnc_tls": True, "libvirt/vnc_ca_config_map": "proxy-ca"}
     after = plan_of(EVERYTHING, source | own_ca)
     assert render_pool(after, "default").daemon_set == render_pool(before, "default").daemon_set
-    assert "vnc_pki.sh" not in render_libvirt(before).config_map["data"]
     spec = pod_spec(render_libvirt(after))
     assert {"name": "vnc-ca", "configMap": {"name": "proxy-ca", "optional": True}} in spec[
         "volumes"
     ]
-    assert {
-        each["name"]: each["command"][1:]
-        for each in spec["initContainers"][2:] + spec["containers"]
+    assert [
+        each["name"]
+        for each in spec["initContainers"] + spec["containers"]
         if "vnc-ca" in (mount["name"] for mount in each["volumeMounts"])
-    } == {
-        "vnc-ca": ["/novapool/node/vnc_pki.sh"],
-        "watch-vnc-ca": ["/novapool/node/vnc_pki.sh", "5"],
-    }
+    ] == ["certificates", "watch-certificate"]
 
 
 def test_the_proxys_ca_needs_vnc_tls():

@@ -1,4 +1,4 @@
-"""Tells the libvirt pod, which knows no pool, what this node's certificate must be."""
+"""Tells the libvirt pod, which knows no pool, where to listen and what to be certified for."""
 
 from __future__ import annotations
 

@@ -1,4 +1,5 @@
-# Installs this node's certificate before libvirtd starts. Argument: required, optional or issued.
+# Installs this node's certificate, and QEMU's, before libvirtd starts.
+# Argument: required, optional or issued.
 . "${0%/*}/pki.sh"
 
 # libvirtd starts only with a certificate, and a host may run libvirt long before it runs Nova.
@@ -20,22 +21,18 @@ if ! locate; then
     problem="$problem or $NODE_NAME.crt with $NODE_NAME.key"
 else
     copy_to_draft
-    problem=
-    ! command -v openssl >/dev/null || problem=$(objection "")
-    if [ -z "$problem" ]; then
-        install_draft
-        say "installed $name.crt"
-        exit 0
-    fi
-    problem="$name.crt of the node $NODE_NAME is of no use: $problem"
+    problem=$(objection "")
+    problem=${problem:+$name.crt of the node $NODE_NAME is of no use: $problem}
 fi
 
-case $1 in
-required) fail "$problem" ;;
-issued)
-    [ ! -e "$pki/server-key.pem" ] || exit 0
-    answer=$(draft_placeholder 2>&1) || fail "cert_manager needs openssl in this image: $answer"
+if [ -z "$problem" ]; then
+    install_draft
+    say "installed $name.crt"
+elif [ "$1" = required ]; then
+    fail "$problem"
+elif [ "$1" = issued ] && [ ! -e "$pki/server-key.pem" ]; then
+    answer=$(draft_placeholder 2>&1) || fail "cannot make a placeholder certificate: $answer"
     install_draft
     say "installed a placeholder, until this node's nova-compute pod has been issued a certificate"
-    ;;
-esac
+fi
+sh "$here/qemu_pki.sh"

@@ -15,14 +15,16 @@ if [ ! -e "$device" ]; then
     exit 0
 fi
 
-case $(stat -c %a:%g "$device") in
-*[67]:*) ;;
-*[67]?:[1-9]*)
+gid=$(stat -c %g "$device") novas=$(nova_id -g)
+case $(stat -c %a "$device"):$gid in
+*[67]:*) exit 0 ;;
+# QEMU must not join Nova's group, which may use libvirt's socket.
+*:0 | *:"$novas") ;;
+*[67]?:*)
     # Join the node's group in this container: udev would undo a change to the device.
-    echo "novapool-kvm:x:$(stat -c %g "$device"):$user" >>"$root/etc/group"
-    ;;
-*)
-    chgrp "$group" "$device"
-    chmod g+rw "$device"
+    echo "novapool-kvm:x:$gid:novapool-qemu" >>"$root/etc/group"
+    exit 0
     ;;
 esac
+chgrp "$qemu_id" "$device"
+chmod g+rw "$device"

@@ -1,78 +1,79 @@
-# Runs libvirtd outside the pod's cgroups, and stops it when the pod stops.
+# Runs libvirtd and virtlogd outside the pod's cgroups, and stops libvirtd when the pod stops.
 #
 # This script stays inside them: the container runtime needs a process there to signal, and to
 # run probes beside. If it is killed outright, libvirtd lives on until the next pod stops it.
-here=${0%/*}
-. "$here/common.sh"
-patience=${NOVAPOOL_PATIENCE:-30}
-record=$run/libvirtd.owner
+. "${0%/*}/common.sh"
+. "$here/processes.sh"
+. "$here/configure.sh"
+. "$here/virtlogd.sh"
 
-# Prints what tells a living process from a later one with the same pid.
-identify() {
-    stat=$(cat "/proc/$1/stat" 2>/dev/null) || return 0
-    set -- "$1" ${stat##*) }
-    [ "$2" = Z ] || echo "$1 ${21} $(cat /proc/sys/kernel/random/boot_id)"
+start_libvirtd() {
+    write_configuration "$address" "$security_driver"
+    say "libvirtd listens on ${address:-loopback, until nova-compute announces an address}"
+    (
+        # Guests inherit it. With the pod's, the kernel would kill the node's own daemons first.
+        { echo 0 >/proc/self/oom_score_adj; } 2>/dev/null || say "guests keep the pod's OOM score"
+        # libvirtd locks its pid file, so a stale one does no harm.
+        exec sh "$here/leave_cgroups.sh" libvirtd --listen \
+            --config "$root/etc/libvirt/libvirtd.conf"
+    ) 9>&- &
+    record libvirtd "$!"
 }
 
-# Signals one process, never its children: those are the guests.
-stop() {
-    identity=$(identify "$1")
-    [ -n "$identity" ] || return 0
-    for signal in TERM KILL; do
-        say "sending $signal to libvirtd (pid $1); guests keep running"
-        kill -s "$signal" "$1" 2>/dev/null || true
-        ticks=$((patience * 5))
-        while [ "$ticks" -gt 0 ]; do
-            [ "$(identify "$1")" = "$identity" ] || return 0
-            sleep 0.2
-            ticks=$((ticks - 1))
-        done
-    done
-    fail "libvirtd (pid $1) does not stop"
+# Sets $address, if another has been announced and the node has it.
+has_new_address() {
+    wanted=$(announced)
+    [ -n "$wanted" ] && [ "$wanted" != "$address" ] && is_on_node "$wanted" && address=$wanted
 }
 
-stop_orphan() {
-    [ -s "$record" ] || return 0
-    read -r pid rest <"$record"
-    if [ "$(identify "$pid")" = "$pid $rest" ]; then
-        say "an earlier pod left its libvirtd behind"
-        stop "$pid"
+# The kubelet's graceful shutdown stops pods before systemd knows of it, but logind does.
+is_going_down() {
+    has_systemd || return 1
+    [ "$(on_node 5 systemctl is-system-running 2>&1)" = stopping ] ||
+        [ "$(on_node 5 busctl get-property org.freedesktop.login1 /org/freedesktop/login1 \
+            org.freedesktop.login1.Manager PreparingForShutdown 2>&1)" = "b true" ]
+}
+
+finish() {
+    if is_going_down; then
+        say "the node is going down; libvirtd stays, so that its guests can be shut down"
+    elif [ -n "${!:-}" ]; then
+        stop libvirtd "$!"
     fi
-}
-
-refuse_stranger() {
-    # The flags 00010000 mark a listening socket.
-    if grep -Eq " 00010000 .* (/var)?$root/run/libvirt/(libvirt|virtqemud)-sock\$" /proc/net/unix
-    then
-        fail "a libvirt that novapool did not start listens in /run/libvirt on this node;" \
-            "stop it and mask its systemd sockets (its guests keep running)"
-    fi
-}
-
-configure() {
-    mkdir -p "$root/etc/libvirt" "$root/etc/pki/CA" "$root/etc/pki/libvirt/private" "$pki"
-    # mdevctl refuses to run without them, and the node's folder hides the image's.
-    mkdir -p "$root/etc/mdevctl.d/scripts.d/callouts" "$root/etc/mdevctl.d/scripts.d/notifiers"
-    cp "$here/libvirtd.conf" "$here/qemu.conf" "$root/etc/libvirt"
-    # As the source of a migration libvirtd is a client, and those paths are fixed.
-    ln -sf "$pki/ca-cert.pem" "$root/etc/pki/CA/cacert.pem"
-    ln -sf "$pki/client-cert.pem" "$root/etc/pki/libvirt/clientcert.pem"
-    ln -sf "$pki/client-key.pem" "$root/etc/pki/libvirt/private/clientkey.pem"
-    # So are those from which it reloads its certificate, whatever libvirtd.conf says.
-    ln -sf "$pki/server-cert.pem" "$root/etc/pki/libvirt/servercert.pem"
-    ln -sf "$pki/server-key.pem" "$root/etc/pki/libvirt/private/serverkey.pem"
+    exit 0
 }
 
 mkdir -p "$run"
 exec 9>"$run/libvirtd.lock"
 flock -w $((patience * 3)) 9 || fail "another libvirt pod is still running on this node"
-stop_orphan
-refuse_stranger
-configure
-sh "$here/kvm.sh" 9>&-
+trap finish TERM INT
+if is_running libvirtd; then
+    ! is_going_down || fail "the node is going down, and its libvirtd must shut the guests down"
+    say "an earlier pod left its libvirtd behind"
+    stop libvirtd "$pid"
+fi
+if listens 'libvirt|virtqemud'; then
+    fail "a libvirt that novapool did not start listens in /run/libvirt on this node;" \
+        "stop it and mask its systemd sockets (its guests keep running)"
+fi
+prepare_files
+raise_open_files
+for part in accounts kvm systemd; do
+    sh "$here/$part.sh" 9>&-
+done
+security_driver=$(sh "$here/apparmor.sh" 9>&-)
+retire_idle_virtlogd
+keep_virtlogd || fail "$problem"
 
-trap '[ -z "${!:-}" ] || stop "$!"; exit 0' TERM INT
-# libvirtd locks its pid file, so a stale one does no harm.
-sh "$here/leave_cgroups.sh" libvirtd --listen --config "$root/etc/libvirt/libvirtd.conf" 9>&- &
-identify "$!" >"$record"
+address=
+has_new_address || [ -z "$wanted" ] || say "the announced address $wanted is not on this node"
+start_libvirtd
+while sleep 1 9>&- && is_running libvirtd; do
+    keep_virtlogd || say "$problem"
+    if has_new_address; then
+        stop libvirtd "$!"
+        wait "$!" || true
+        start_libvirtd
+    fi
+done
 wait "$!"

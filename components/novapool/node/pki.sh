@@ -1,8 +1,10 @@
-# Shared by the scripts that install this node's certificate for libvirtd and QEMU.
+# Shared by the scripts that install this node's certificates for libvirtd and QEMU.
 #
 # A guest reads the files when it migrates, long after the pod that started it has gone,
 # so they live in the node's /run and not in a volume of the pod.
 . "${0%/*}/common.sh"
+command -v openssl >/dev/null || fail "the libvirt image needs openssl, to sign QEMU's certificate"
+group=$(nova_id -g)
 mkdir -p "$pki"
 # In the node's /run as well, so that no copy of a key reaches a disk.
 draft=$(mktemp -d "$run/draft.XXXXXX")

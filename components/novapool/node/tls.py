@@ -21,9 +21,9 @@ class Identity:
     key: Path
 
     @classmethod
-    def installed(cls, pod: Pod) -> Identity:
-        """The one that libvirtd and QEMU use."""
-        folder = pod.path(layout.PKI)
+    def installed(cls, pod: Pod, place: str = layout.PKI) -> Identity:
+        """By default the node's, which libvirtd and ssh use."""
+        folder = pod.path(place)
         return cls(folder / "ca-cert.pem", folder / "server-cert.pem", folder / "server-key.pem")
 
     def context(self, *, server: bool) -> ssl.SSLContext:

@@ -1,9 +1,10 @@
-# Installs a changed certificate if it is sound, and has the running libvirtd load it.
+# Installs a changed certificate if it is sound, and has the running libvirtd load it. Keeps
+# QEMU's certificates in step with it, with the migration address and with the CAs.
 # Arguments: `reload` if libvirtd serves TLS, else `install`; the seconds between two looks.
 #
 # QEMU needs no telling: it reads the files at the start of each migration.
 . "${0%/*}/pki.sh"
-mode=$1 unloaded=$run/pki.unloaded reported=
+mode=$1 unloaded=$run/pki.unloaded reported= seen= said=
 
 differs() {
     [ "$(cat "$source/ca.crt" "$source/$name.crt" "$source/$name.key" 2>&1)" != \
@@ -11,11 +12,7 @@ differs() {
 }
 
 renew() {
-    if command -v openssl >/dev/null; then
-        problem=$(objection "$(cat "$run/migration-address" 2>/dev/null)")
-    else
-        problem="the image has no openssl to check it with; replace this pod to install it"
-    fi
+    problem=$(objection "$(announced)")
     if [ -n "$problem" ]; then
         problem="the new $name.crt is not installed: $problem"
         return
@@ -35,11 +32,23 @@ reload() {
     fi
 }
 
+follow_for_qemu() {
+    # With the minute, so that a CA is dropped before it expires.
+    state=$(date +%H:%M && cat "$pki"/*.pem "$run/migration-address" \
+        "$root/novapool-guest-ca/ca.crt" "$root/novapool-trusted/ca.crt" 2>&1 | cksum)
+    [ "$state" != "$seen" ] || return 0
+    seen=$state
+    answer=$(sh "$here/qemu_pki.sh" 2>&1) || true
+    [ -z "$answer" ] || [ "$answer" = "$said" ] || printf '%s\n' "$answer" >&2
+    said=$answer
+}
+
 while :; do
     problem=
     if locate && differs && copy_to_draft; then
         renew
     fi
+    follow_for_qemu
     if [ "$mode" = reload ] && [ -e "$unloaded" ]; then
         reload
     fi

@@ -1,8 +1,8 @@
-"""The CA of the fleet's own, with which cert-manager signs the nodes' keys."""
+"""The fleet's own CAs: the one with which cert-manager signs nodes' keys, and that for guests."""
 
 from novapool.fleet import Fleet
 from novapool.fleet.certificates import Issuer
-from novapool.render.labels import FLEET_LABEL
+from novapool.render.labels import FLEET_LABEL, guest_ca_name
 from novapool.render.objects import Manifest, manifest
 
 GROUP = "cert-manager.io"
@@ -11,6 +11,12 @@ API_VERSION = f"{GROUP}/v1"
 
 def own_issuer(fleet: Fleet) -> Issuer:
     return Issuer(name=f"{fleet.name}-migration-ca")
+
+
+def render_guest_ca(fleet: Fleet) -> Manifest:
+    """The Secret without its `ca.crt` and `ca.key`, which the first `up` makes."""
+    name, labels = guest_ca_name(fleet.name), {FLEET_LABEL: fleet.name}
+    return manifest("v1", "Secret", name, fleet.namespace, labels, type="Opaque")
 
 
 def render_own_ca(fleet: Fleet) -> list[Manifest]:

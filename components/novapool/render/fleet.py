@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from novapool.plan import Plan
+from novapool.render.authority import render_guest_ca
 from novapool.render.base import render_base
 from novapool.render.libvirt import render_libvirt
 from novapool.render.nodes import render_node
@@ -15,6 +16,7 @@ def render_fleet(plan: Plan) -> Iterator[Manifest]:
     if not plan.fleet.manages_pods:
         return
     yield from render_base(plan)
+    yield render_guest_ca(plan.fleet)
     for workload in (render_libvirt(plan), *(render_pool(plan, pool) for pool in plan.pools)):
         yield workload.config_map
         if workload.secret:

@@ -13,9 +13,11 @@ __all__ = [
     "LIBVIRT",
     "NOVA_COMPUTE",
     "POOL_OBJECT_LABEL",
+    "QEMU_CERTIFICATE_ANNOTATION",
     "SECRET_LAYOUT_ANNOTATION",
     "SERVICE_ANNOTATION",
     "STORAGE_ANNOTATION",
+    "guest_ca_name",
     "libvirt_name",
     "nova_compute_name",
     "pool_label",
@@ -36,6 +38,9 @@ STORAGE_ANNOTATION = "novapool/storage"
 CONFIG_ANNOTATION = "novapool/config"
 SECRET_LAYOUT_ANNOTATION = "novapool/secret-layout"
 CREDENTIALS_ANNOTATION = "novapool/credentials"
+# On libvirt's pod template: `own` where QEMU's certificate is not the node's. Guests cannot
+# live-migrate between pods with and without it.
+QEMU_CERTIFICATE_ANNOTATION = "novapool/qemu-certificate"
 
 
 def pool_label(fleet: str) -> str:
@@ -45,6 +50,10 @@ def pool_label(fleet: str) -> str:
 
 def libvirt_name(fleet: str) -> str:
     return f"{fleet}-{LIBVIRT}"
+
+
+def guest_ca_name(fleet: str) -> str:
+    return f"{fleet}-guest-ca"
 
 
 def nova_compute_name(fleet: str) -> str:

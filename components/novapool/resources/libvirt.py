@@ -6,6 +6,7 @@ import pulumi
 
 from novapool.render import render_libvirt
 from novapool.resources.deployment import Deployment
+from novapool.resources.guest_ca import register_guest_ca
 from novapool.resources.nodes import ComputeNodes
 from novapool.resources.objects import await_rollout, register
 from novapool.resources.reporting import Outcome, conclude
@@ -34,7 +35,8 @@ class Libvirt(pulumi.ComponentResource):
         workload = render_libvirt(plan)
         object_name = workload.daemon_set["metadata"]["name"]
         config = register(workload.config_map, self, args.nodes.prerequisites())
-        needs = [config, *args.nodes.prerequisites(plan.hosts)]
+        authority = register_guest_ca(plan.fleet, self, args.nodes.prerequisites())
+        needs = [config, authority, *args.nodes.prerequisites(plan.hosts)]
         protect = args.protect and plan.fleet.manages_pods and not args.deployment.replaces_libvirt
         self.daemon_set = register(workload.daemon_set, self, needs, protect)
         self.daemon_set_name = pulumi.Output.from_input(object_name)

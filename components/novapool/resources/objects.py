@@ -33,6 +33,7 @@ def register(
     parent: pulumi.Resource,
     depends_on: Sequence[pulumi.Resource] = (),
     protect: bool | None = None,
+    ignore_changes: Sequence[str] = (),
 ) -> pulumi.CustomResource:
     """The resource has the object's own name: renaming only one of the two deletes the object."""
     kind = manifest["kind"]
@@ -47,6 +48,7 @@ def register(
             parent=parent,
             depends_on=list(depends_on),
             protect=protect,
+            ignore_changes=list(ignore_changes) or None,
             # The pods of a second DaemonSet would wait for those of the first to go.
             delete_before_replace=True,
         ),

@@ -18,7 +18,6 @@ def part(fleet: Fleet, pool: PoolPlan) -> Part:
     # Probes and not start steps: without a certificate, Nova can still look after its guests.
     ready = [step("renewed")] if issued else []
     return Part(
-        start=[step("announce", issued=bool(issued))],
         ready=[*ready, step("covered")] if libvirt.transport == "tls" else ready,
         sidecars=[_renewal(fleet, issued)] if issued else [],
     )

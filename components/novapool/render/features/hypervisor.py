@@ -20,6 +20,9 @@ def part(fleet: Fleet, pool: PoolPlan) -> Part:
         },
         # Nova reads from the cgroup tree whether guests' CPU shares can be set.
         mounts=[*hypervisor_mounts(), from_node("/sys/fs/cgroup", "Directory", read_only=True)],
-        start=[step("hypervisor", kvm=kvm, seconds=300)],
+        start=[
+            step("announce", issued=bool(fleet.spec.libvirt.certificates.cert_manager)),
+            step("hypervisor", kvm=kvm, seconds=300),
+        ],
         ready=[step("hypervisor", kvm=kvm, seconds=0)],
     )
