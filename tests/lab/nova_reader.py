@@ -108,7 +108,7 @@ def ping(pod):
     server = rpc.get_server(target, [Endpoint("compute", None)])
     server.start()
     try:
-        bus_ping.ping("compute", arguments)
+        bus_ping.ping("compute", "ready", arguments)
     finally:
         server.stop()
         server.wait()

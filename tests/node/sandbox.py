@@ -103,8 +103,14 @@ class Sandbox:
         assert result.returncode == 0, result.stderr
 
     def keep_steps(self, *names: str) -> None:
+        self._filter_steps(lambda name: name in names)
+
+    def drop_steps(self, *names: str) -> None:
+        self._filter_steps(lambda name: name not in names)
+
+    def _filter_steps(self, keep: Callable[[str], bool]) -> None:
         phases: dict[str, Any] = json.loads(self.read(layout.STEPS))
-        kept = {phase: [s for s in steps if s["step"] in names] for phase, steps in phases.items()}
+        kept = {phase: [s for s in steps if keep(s["step"])] for phase, steps in phases.items()}
         self.write(layout.STEPS, json.dumps(kept))
 
     def phase(self, name: str, patience: float = 0.002, user: str = USER) -> list[str]:

@@ -12,16 +12,16 @@ from tests.node.authority import install_certificate
 from tests.node.sandbox import Sandbox, wait_until
 from tests.render.fleets import SMALL, plan_of
 
-NOBODY = "sys.exit(1)"
+NOBODY = "raise TimeoutError"
 HANGS = "time.sleep(60)"
-CONDUCTOR = "sys.exit(sys.argv[1] != 'conductor')"
-BOTH = "sys.exit(0)"
+CONDUCTOR = "assert topic == 'conductor'"
+BOTH = "pass"
 
 
 def install(box: Sandbox, answers: str, silence: int | None) -> None:
     box.install(render_pool(plan_of(SMALL, {"defaults/virt_type": "qemu"}), "default"))
     install_certificate(box)
-    box.write(f"{layout.FROZEN}/bus_ping.py", f"import sys, time\n{answers}\n")
+    box.write(f"{layout.FROZEN}/bus_ping.py", f"import time\ndef ping(topic, *_):\n    {answers}\n")
     if silence is not None:
         os.utime(box.write(layout.ANSWERED), (time.time() - silence,) * 2)
 

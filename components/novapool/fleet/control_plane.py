@@ -115,6 +115,9 @@ class ControlPlane(Model):
     def bus_of(self, cell: str | None) -> MessageBus | None:
         return self.cells.get(cell or "", self.message_bus)
 
+    def key_of_bus(self, cell: str | None) -> str:
+        return f"control_plane.cells.{cell}" if cell in self.cells else "control_plane.message_bus"
+
     def beyond(self, release: Release) -> Iterator[tuple[tuple[str, ...], str]]:
         """The key path of each setting that this release cannot follow, and why."""
         if release.nova >= ALL_QUORUM_SINCE.nova:

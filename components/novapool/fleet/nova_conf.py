@@ -63,5 +63,10 @@ def raw_options(conf: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[Place, 
                 yield (section, name), value
 
 
+def section_of(conf: Mapping[str, Mapping[str, Any]], section: str) -> dict[str, RawValue]:
+    """That section's options that have a value, by name."""
+    return {name: value for (each, name), value in raw_options(conf) if each == section}
+
+
 def spelt(place: Place) -> str:
     return "[{}] {}".format(*place)

@@ -1,21 +1,24 @@
-"""Pings this host's nova-compute, or any conductor. Arguments: the topic, then oslo.config's."""
+"""Pings this host's nova-compute, or any conductor."""
 
 from __future__ import annotations
 
 import importlib
-import sys
+from typing import Any
+
+from . import oslo
+
+_RABBIT = "oslo_messaging_rabbit"
 
 
-def ping(topic: str, arguments: list[str]) -> None:
-    # Nova's own libraries, which every image that runs nova-compute has.
-    cfg = importlib.import_module("oslo_config.cfg")
+def ping(topic: str, probe: str, arguments: list[str]) -> None:
+    """`arguments` are oslo.config's. Two probes can run at once, so each has a queue of its own."""
     messaging = importlib.import_module("oslo_messaging")
-    conf = cfg.CONF  # Older releases of oslo.messaging work with no other.
-    if "host" not in conf:
-        conf.register_opt(cfg.StrOpt("host"))
-    conf(arguments)
-    messaging.set_transport_defaults("nova")
-    transport = messaging.get_rpc_transport(conf)
+    conf = oslo.configuration(arguments)
+    transport = oslo.transport(conf)
+    if _RABBIT in conf and "use_queue_manager" in conf[_RABBIT]:
+        transport.cleanup()
+        _name_the_reply_queue(conf, probe)
+        transport = oslo.transport(conf)
     server = conf.host if topic == "compute" else None
     target = messaging.Target(topic=topic, server=server, namespace="baseapi", version="1.0")
     make_client = getattr(messaging, "get_rpc_client", None) or messaging.RPCClient
@@ -25,10 +28,17 @@ def ping(topic: str, arguments: list[str]) -> None:
         transport.cleanup()
 
 
-if __name__ == "__main__":
-    try:
-        ping(sys.argv[1], sys.argv[2:])
-    except Exception as error:
-        # This ends up in a Kubernetes event, and the error's text could quote the transport URL.
-        print(type(error).__name__)
-        sys.exit(1)
+def _name_the_reply_queue(conf: Any, probe: str) -> None:
+    """The same name each time: RabbitMQ never frees the name of a quorum queue.
+
+    A queue cannot be declared again in another way, so the name holds its kind.
+    """
+    kind = "quorum" if conf[_RABBIT].rabbit_transient_quorum_queue else "classic"
+    own = {
+        "use_queue_manager": True,
+        "hostname": conf.host,
+        "processname": f"novapool-{probe}-{kind}",
+        "rabbit_transient_queues_ttl": 1800,
+    }
+    for name, value in own.items():
+        conf.set_override(name, value, _RABBIT)

@@ -29,11 +29,13 @@ SYSTEM_CA = f"{GENERATED}/system-ca.crt"
 SERVICE = f"{GENERATED}/service"
 ADDRESS = f"{GENERATED}/address"
 GOOD_UNTIL = f"{GENERATED}/certificate-good-until"
+SWITCH_RELAY = f"{GENERATED}/ovsdb.sock"
 
 # In the container's own file system, so each restart begins without them.
 HOST_TOOLS = "/usr/local/lib/novapool"
 STARTED = "/tmp/novapool/started"
 ANSWERED = "/tmp/novapool/answered"
+SWITCH = "/tmp/novapool/switch"
 SSH = "/etc/novapool-ssh"
 KNOWN_HOSTS = f"{SSH}/known-hosts"
 # Not the default, which lies in /dev: that is the node's here.

@@ -8,7 +8,7 @@ import shlex
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -66,6 +66,14 @@ class Pod:
             if nova:
                 os.fchown(descriptor, self.user.pw_uid, self.user.pw_gid)
         Path(draft).replace(path)
+
+    def configure(self, absolute: str, sections: Mapping[str, Mapping[str, object]]) -> None:
+        """Write options for Nova. Their values must need no quotes."""
+        blocks = (
+            f"[{section}]\n" + "".join(f"{name} = {value}\n" for name, value in options.items())
+            for section, options in sections.items()
+        )
+        self.write(absolute, "\n".join(blocks))
 
     def nova_arguments(self) -> list[str]:
         """The arguments that make oslo.config read what nova-compute reads."""

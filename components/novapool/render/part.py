@@ -47,4 +47,6 @@ class Part:
     """Run as root before each start of nova-compute, with the host's lock held."""
     ready: Sequence[Step] = ()
     """Run by the readiness probe."""
+    alive: Sequence[Step] = ()
+    """Run by the liveness probe: only what a restart would cure."""
     sidecars: Sequence[Sidecar] = ()

@@ -74,9 +74,9 @@ def _files(parts: Sequence[Part]) -> dict[str, str]:
     start = [each for part in parts for each in part.start]
     phases = {
         "prepare": [each for part in parts for each in part.prepare],
-        "start": [step("host_lock"), *start, *credentials, step("launch")],
+        "start": [step("host_lock"), *credentials, *start, step("launch")],
         "ready": [*(each for part in parts for each in part.ready), step("health", probe="ready")],
-        "alive": [step("health", probe="alive")],
+        "alive": [*(each for part in parts for each in part.alive), step("health", probe="alive")],
         **{each.container.name: list(each.steps) for part in parts for each in part.sidecars},
     }
     modules = {each["step"] for steps in phases.values() for each in steps}
@@ -84,7 +84,7 @@ def _files(parts: Sequence[Part]) -> dict[str, str]:
         "nova.conf": to_ini(merge(part.options for part in parts)),
         "steps.json": json.dumps(phases, indent=2) + "\n",
         **{name: text for part in parts for name, text in part.files.items()},
-        **python_modules(["__init__", "__main__", "bus_ping", *modules]),
+        **python_modules(["__init__", "__main__", *modules]),
     }
 
 

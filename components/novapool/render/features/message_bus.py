@@ -4,8 +4,10 @@ from functools import partial
 from urllib.parse import quote
 
 from novapool.fleet import Fleet
-from novapool.fleet.control_plane import MessageBus
+from novapool.fleet.control_plane import ALL_QUORUM_SINCE, MessageBus
+from novapool.fleet.nova_conf import section_of
 from novapool.node import layout
+from novapool.node.bus import QUORUM, SECTION, companions
 from novapool.plan import PoolPlan
 from novapool.render.features.apis import ca_file
 from novapool.render.part import Part, step
@@ -18,17 +20,24 @@ def part(fleet: Fleet, pool: PoolPlan) -> Part:
         return Part()
     own_ca = ca_file(fleet.spec.control_plane)
     url = SecretOption("DEFAULT", "transport_url", bus.password_secret, partial(_url, bus))
+    stated = bus.stated_options
+    if fleet.release.nova < ALL_QUORUM_SINCE.nova:
+        stated = {name: value for name, value in stated.items() if name == QUORUM}
+    raw = section_of(pool.settings.nova_conf, SECTION).keys() - {QUORUM}
+    queues = {k: v for k, v in (stated | companions(stated)).items() if k not in raw}
+    setting = fleet.spec.control_plane.key_of_bus(pool.settings.cell)
+    trust = [step("system_ca")] if bus.tls and not own_ca else []
     return Part(
         options={
-            "oslo_messaging_rabbit": {
+            SECTION: {
                 "ssl": bus.tls or None,
                 # Without a CA file, oslo.messaging accepts any certificate.
                 "ssl_ca_file": (own_ca or layout.SYSTEM_CA) if bus.tls else None,
-                "rabbit_quorum_queue": bus.quorum_queues or None,
+                **queues,
             }
         },
         secret_options=[url],
-        start=[step("system_ca")] if bus.tls and not own_ca else [],
+        start=[*trust, step("bus", setting=setting, raw=sorted(raw))],
     )
 
 
