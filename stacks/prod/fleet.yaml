@@ -17,7 +17,7 @@ defaults:
       monitors: [192.0.2.10, 192.0.2.11, 192.0.2.12]
   volumes:
     ceph: {fsid: 3b0f5a52-7c1e-4d0b-9a47-52c1d6e8f904, user: cinder}
-  network_agent: {wait_for: /run/openvswitch/db.sock}
+  reserved: {memory_mb: 16384}
   rollout: {max_unavailable: 10%}
 
 pools:
@@ -33,6 +33,7 @@ pools:
     cpu_extra_flags: [-xsaves]
   hpc:
     match: {workload: hpc}
+    isolated: true  # So that no guest from Ceph is evacuated to its local disks.
     vcpu_type: host-passthrough
     cpu_extra_flags: []
     images: {backend: raw}
@@ -43,6 +44,13 @@ zones: {by: label, label: topology.kubernetes.io/zone}
 flavors:
   prod.milan.medium: {group: amd-25-1-1, vcpus: 4, ram_mb: 16384, disk_gb: 40}
   prod.hpc.xlarge: {pool: hpc, vcpus: 32, ram_mb: 131072, disk_gb: 200}
+
+# Made-up images and digests. `novapool discover` reads those that your pods run.
+kubernetes:
+  images:
+    libvirt: registry.example.net/libvirt:2025.1-1@sha256:1111111111111111111111111111111111111111111111111111111111111111
+    nova_compute: registry.example.net/nova-compute:2025.1-1@sha256:2222222222222222222222222222222222222222222222222222222222222222
+    nova_ssh: registry.example.net/nova-ssh:2025.1-1@sha256:3333333333333333333333333333333333333333333333333333333333333333
 
 # Each node holds its certificate in this folder. Where cert-manager runs, prefer `cert_manager: {}`.
 libvirt:
@@ -56,5 +64,11 @@ control_plane:
     quorum_queues: true
   keystone: {auth_url: "https://keystone.prod.example.net/v3", region: RegionOne}
   neutron: {user: neutron, password_secret: neutron_password}
+
+waivers:
+  - rule: storage-identity
+    hosts: [prd-07, prd-08, prd-09, prd-10]
+    reason: The pool is isolated, and nobody resizes to or from its flavor.
+    expires: 2027-12-31
 
 hosts: hosts.yaml

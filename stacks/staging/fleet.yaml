@@ -47,7 +47,7 @@ waivers:
     expires: *trial-ends
   - rule: storage-identity
     hosts: *scratch
-    reason: Scratch guests never move, and other guests are migrated to a named host.
+    reason: No disk here is on Ceph, and a resize onto these hosts may fail.
     expires: *trial-ends
 
 hosts: hosts.yaml

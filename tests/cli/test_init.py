@@ -123,3 +123,13 @@ def test_an_editable_install_is_packed_with_its_data():
     names = zipfile.ZipFile(wheel).namelist()
     assert "novapool/fleet/nova_options/options.json" in names
     assert not [name for name in names if name.endswith((".pyc", ".pth"))]
+
+
+@pytest.mark.parametrize(
+    ("stack", "required"),
+    [("prod", True), ("EU-Production2", True), ("dev", False), ("products", False)],
+)
+def test_the_pack_demands_digests_in_production(stack, required):
+    run("init", stack)
+    config = json.loads(Path(f"policy/{stack}.json").read_text())
+    assert config["image-unpinned"] == {"require_digest": required}

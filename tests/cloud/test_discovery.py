@@ -5,6 +5,7 @@ import yaml
 
 from novapool.cloud.connections import CloudError
 from novapool.cloud.discovery import cpu_maps
+from novapool.cloud.discovery.images import digests_in
 from novapool.cloud.discovery.naming import service_names
 from novapool.cloud.discovery.scan import NovaHosts, scan
 from novapool.cloud.discovery.store import Store
@@ -13,7 +14,8 @@ from novapool.fleet import FleetError, load_fleet
 from novapool.plan import build_plan
 from tests.cloud.hosts import Pods, node, virsh
 from tests.cpu import examples
-from tests.fleets import fleet_data
+from tests.fleets import findings_of, fleet_data
+from tests.plan.test_images import LIBVIRT, A, B
 
 CPU_INFO = {"arch": "x86_64", "vendor": "AMD", "model": "EPYC-Rome", "features": ["fpu", "avx2"]}
 
@@ -237,3 +239,41 @@ def test_a_cpu_map_needs_its_index():
     assert list(cpu_maps.parse(listing).files) == ["index.xml", "x86_486.xml"]
     with pytest.raises(CpuInputError, match=r"no index\.xml"):
         cpu_maps.parse(listing.replace("index", "other"))
+
+
+def pod(host, image, image_id):
+    status = {"name": "main", "image": "another:tag", "imageID": image_id}
+    spec = {"nodeName": host, "containers": [{"name": "main", "image": image}]}
+    return {"spec": spec, "status": {"containerStatuses": [status]}}
+
+
+@pytest.mark.parametrize(
+    ("image", "image_id", "tag"),
+    [
+        ("r.example:5000/a:1", f"r.example:5000/a@{A}", "r.example:5000/a:1"),
+        ("r.example/a:1", f"docker-pullable://r.example/a@{A}", "r.example/a:1"),
+        ("a:1", f"docker.io/library/a@{A}", "a:1"),
+        ("docker.io/a", f"docker.io/library/a@{A}", "docker.io/a"),
+        (f"r.example/a:1@{A}", f"r.example/a@{B}", "r.example/a:1"),
+        (f"r.example/a@{A}", f"r.example/a@{A}", None),
+        ("r.example/a:1", A, None),
+        ("r.example/a:1", f"docker.io/library/import-2026-01-01@{A}", None),
+        ("r.example/a:1", "", None),
+    ],
+)
+def test_only_a_digest_that_the_repository_serves_is_recorded(image, image_id, tag):
+    assert digests_in([pod("a", image, image_id)]) == {"a": {tag: A} if tag else {}}
+
+
+def test_a_digest_fails_check_and_lasts_for_as_long_as_the_fleet_names_its_tag(project):
+    project.discover({"a": virsh()}, digests={"a": {LIBVIRT: A}})
+    assert [each.severity for each in findings_of(project.plan(), "image-unpinned")] == ["error"]
+    before = project.files()
+
+    project.discover({}, [node("a")], digests={})
+    assert project.files() == before
+
+    project.declare(kubernetes={"images": {"libvirt": "r.example/libvirt:2"}})
+    assert findings_of(project.plan(), "image-unpinned") == []
+    project.discover({"a": virsh()}, digests={"a": {"r.example/libvirt:2": B}})
+    assert project.plan().hosts["a"].facts.images == {"r.example/libvirt:2": B}

@@ -247,3 +247,23 @@ def test_changes_that_restart_nothing_are_shown_too():
     assert (rollout.what, "100%" in rollout.new) == ("rollout of pool epyc", True)
     assert waiver == ("waiver of cpu-floor", None, "until 2999-01-01 (r) for a1")
     assert compare(plan_of(**new), plan_of(**new), TODAY).others == []
+
+
+@pytest.mark.parametrize(("digits", "warned"), [("aa", False), ("bb", True), ("ab", True)])
+def test_pinning_the_image_that_all_hosts_run_brings_no_other_qemu(digits, warned):
+    base = edited(INTEL, kubernetes__images__libvirt="libvirt:1")
+    for facts, digit in zip(base["hosts"].values(), digits, strict=True):
+        facts["images"] = {"libvirt:1": f"sha256:{digit * 64}"}
+    result = impact(base, kubernetes__images__libvirt=f"libvirt:1@sha256:{'a' * 64}")
+    assert ["--drain" in each.remedy for each in found(result, "libvirt-image")] == [True] * warned
+
+
+def test_a_new_release_names_the_hosts_that_keep_their_image():
+    base = edited(BASE, pools__epyc__nova_compute_image="nova:1")
+    (finding,) = found(impact(base, openstack_release="2025.2"), "release-keeps-image")
+    assert finding.hosts == ("a1", "a2")
+
+
+def test_another_ca_for_qemu_parts_the_hosts_until_their_pods_are_replaced():
+    (finding,) = found(impact(libvirt__qemu_certificate="node"), "qemu-certificate-change")
+    assert list(finding.hosts) == ALL

@@ -4,7 +4,7 @@ from novapool.fleet import FleetError
 from novapool.impact.compare import compare
 from novapool.impact.membership import LiveAggregate, schedule
 from novapool.plan.explain import explain
-from novapool.plan.migration import kind_of
+from novapool.plan.migration import kind_of, migration
 from novapool.render import render_fleet
 from tests.fleets import TODAY, findings_of, host, plan_of
 
@@ -129,3 +129,32 @@ def test_explain_names_the_aggregate_that_gives_a_host_its_zone(zones):
     inside, outside = (explain(plan, each, []).zone.text for each in plan.hosts.values())
     assert inside == "the zone of its aggregate r"
     assert outside != "the fleet has no zones"
+
+
+def test_guests_cross_the_edge_of_manage_pods_only_with_the_nodes_certificate():
+    plan = plan_of(HOSTS, manage_pods="a")
+    for path in ("ab", "ba"):
+        (blocker,) = migration(plan, *path).blockers
+        assert blocker.kind == "qemu-certificate"
+        assert "`libvirt.qemu_certificate: node`" in blocker.message
+    for rule in ("qemu-certificate", "host-undrainable"):
+        (finding,) = findings_of(plan, rule)
+        assert "`libvirt.qemu_certificate: node`" in finding.remedy
+
+    shared = plan_of(HOSTS, manage_pods="a", libvirt={"qemu_certificate": "node"})
+    assert migration(shared, "a", "b").verdict == "clear"
+    assert "root on every host" in findings_of(shared, "qemu-certificate")[0].message
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"manage_pods": "none", "libvirt": {"qemu_certificate": "node"}},
+        {"manage_pods": ["a", "b"]},
+        {"manage_pods": "a", "libvirt": {"transport": "tcp-unauthenticated"}},
+    ],
+)
+def test_qemus_certificate_does_not_matter_among_alike_hosts_or_without_tls(keys):
+    plan = plan_of(HOSTS, **keys)
+    assert migration(plan, "a", "b").verdict == "clear"
+    assert findings_of(plan, "qemu-certificate") == []

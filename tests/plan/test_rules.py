@@ -1,7 +1,7 @@
 import pytest
 
 from novapool.plan import check
-from tests.fleets import TODAY, findings_of, host, plan_of
+from tests.fleets import CONTROL_PLANE, TODAY, findings_of, host, plan_of
 
 FSID = "6f1c0c3e-8f0a-4b57-9d55-0d6c1f2a7b11"
 CEPH = {"backend": "ceph", "ceph": {"fsid": FSID, "monitors": "192.0.2.10"}}
@@ -127,3 +127,24 @@ def test_a_waiver_that_does_nothing_says_why(rule, expires, words):
     plan = waived(rule, expires, zones=BY_ROOM)
     assert [f.hosts for f in findings_of(plan, "zone-missing")] == [("a", "b")]
     assert words in findings_of(plan, "waiver")[0].message
+
+
+@pytest.mark.parametrize(
+    ("settings", "keys", "words"),
+    [
+        ({}, {}, None),
+        ({"images": CEPH}, {}, "Ceph"),
+        ({"volumes": {"ceph": {"fsid": FSID}}}, {}, "Ceph"),
+        ({"allocation_ratios": {"ram": 1.2}}, {}, "overcommitted"),
+        ({}, {"openstack_release": "zed"}, "overcommitted"),
+        ({"allocation_ratios": {"ram": 1}}, {"openstack_release": "zed"}, None),
+        ({"huge_pages": {"sizes": "1GB"}}, {}, "huge pages"),
+        ({"images": CEPH, "reserved": {"memory_mb": 0}}, {}, None),
+        ({"images": CEPH}, {"manage_pods": "none"}, None),
+        ({"images": CEPH}, {"control_plane": {}}, None),
+    ],
+)
+def test_memory_must_be_reserved_where_nova_counts_too_little(settings, keys, words):
+    plan = plan_of(TWO, settings, **{"control_plane": CONTROL_PLANE, **keys})
+    found = findings_of(plan, "memory-unreserved")
+    assert [(f.severity, words in f.message) for f in found] == [("warning", True)] * bool(words)

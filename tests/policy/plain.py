@@ -122,6 +122,7 @@ def violating():
     empty, elsewhere = compute("empty"), compute("elsewhere")
     pod_of(empty)["nodeSelector"] = {"role": "none"}
     pod_of(elsewhere)["nodeSelector"] = {"role": "spare"}
+    everywhere[0].props["data"]["nova.conf"] += ini(spice={"enabled": "true"})
     resources = [
         *hypervisor('listen_tcp = 1\nauth_tcp = "none"\n', "RollingUpdate"),
         *compute(

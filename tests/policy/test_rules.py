@@ -113,7 +113,7 @@ def test_a_host_has_one_zone_in_any_number_of_aggregates(judge):
         (compute("b"), ["b1", "b2"]),
     ],
 )
-def test_a_migration_group_has_one_storage(judge, other, odd):
+def test_a_zone_has_one_storage(judge, other, odd):
     hosts = racks(a=f"{PAIR} icelake", b=PAIR)
     assert hosts_under("storage-identity", judge(*on_ceph("a"), *other, hosts=hosts)) == odd
     zones = zone("east", ["a1", "a2", "a3"]), zone("west", ["b1", "b2"])
@@ -307,3 +307,35 @@ def test_a_waiver_covers_its_hosts_through_its_last_day(tmp_path, rule):
     assert judge(waiver(rule, ["a1"]))[0] == [("a2",)]
     left, (shown,) = judge(waiver(rule, ["a1", "a2"], "2027-01-14"))
     assert (len(left), shown.message) == (1, f"the waiver of {rule} expired on 2027-01-14")
+
+
+VERIFYING = "vnc_tls = 1\nvnc_tls_x509_verify = 1\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "qemu_conf", "is_open"),
+    [
+        ("", None, False),
+        ("", "", True),
+        ("[vnc]\nenabled = false", "", False),
+        ("[vnc]\nenabled = true", None, True),
+        ("[vnc]\nserver_listen = 0.0.0.0", None, True),
+        ("[vnc]\nserver_listen = 0.0.0.0", "vnc_tls = 1", True),
+        ("[vnc]\nserver_listen = 0.0.0.0", VERIFYING, False),
+        ("", "vnc_tls = 1\ndefault_tls_x509_verify = 1", False),
+        ("[spice]\nenabled = True", VERIFYING, True),
+        ("[serial_console]\nenabled = yes", VERIFYING, True),
+    ],
+)
+def test_a_console_needs_a_clients_certificate(judge, options, qemu_conf, is_open):
+    resources, libvirt = compute("a"), hypervisor()
+    resources[0].props["data"]["nova.conf"] += options
+    if qemu_conf is not None:
+        libvirt[0].props["data"]["qemu.conf"] = qemu_conf
+    assert rules(judge(*resources, libvirt=libvirt)) == (set(), {"console-open"})[is_open]
+
+
+def test_a_variable_opens_no_console_unseen(judge):
+    resources = compute("a")
+    pod_of(resources)["containers"][0]["env"] = [{"name": "OS_SPICE__ENABLED", "value": "true"}]
+    assert hosts_under("console-open", judge(*resources)) == ["a1", "a2"]

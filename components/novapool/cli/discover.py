@@ -1,6 +1,8 @@
 """`novapool discover`: the hosts' facts, read from the cluster and from Nova."""
 
+import datetime
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     from novapool.cloud.discovery.scan import Scan
     from novapool.cloud.discovery.store import Store
     from novapool.cloud.libvirt_pods import LibvirtShell
+    from novapool.plan import Finding
 
 
 def discover(
@@ -36,6 +39,7 @@ def discover(
 ) -> None:
     """Write the hosts file from the Nodes, their libvirt pods and Nova. It changes none of them."""
     from novapool.cloud.cluster import Cluster
+    from novapool.cloud.discovery.images import running_digests
     from novapool.cloud.discovery.merge import differences
     from novapool.cloud.discovery.scan import NovaHosts, scan
     from novapool.cloud.discovery.store import Store
@@ -54,9 +58,11 @@ def discover(
             shell,
             NovaHosts.read(lambda: Nova(openstack)),
             store.folder.name,
+            digests=running_digests(cluster, store.fleet),
             thin_zones=thin_zones,
             progress=live.progress("reading libvirt"),
         )
+        found.findings += _unpinned(store, found)
         if not dry_run:
             store.save(found.hosts, found.files)
         maps = _copy_cpu_maps(store, shell, found, dry_run) if cpu_map else {}
@@ -80,6 +86,19 @@ def discover(
         _print(report, dry_run, is_new=store.text is None)
     if any(each.severity == "error" for each in found.findings):
         raise typer.Exit(output.EXIT_FINDINGS)
+
+
+def _unpinned(store: "Store", found: "Scan") -> list["Finding"]:
+    """What `check` will refuse because of the new digests. Here it is only a warning."""
+    from novapool.plan import Severity, build_plan
+    from novapool.plan.findings import errors_in
+    from novapool.plan.rules.images import image_unpinned
+    from novapool.plan.rules.waivers import waive
+
+    spec = store.fleet.spec.model_copy(update={"hosts": found.hosts})
+    plan = build_plan(replace(store.fleet, spec=spec))
+    refused = errors_in(waive(image_unpinned(plan), plan, datetime.date.today()))
+    return [replace(each, severity=Severity.WARNING) for each in refused]
 
 
 def _copy_cpu_maps(

@@ -54,6 +54,12 @@ class Fleet:
         """False where the fleet is aggregates only."""
         return self.spec.manage_pods != ("none",)
 
+    @property
+    def can_deploy_pods(self) -> bool:
+        """False also for a file that is only there to be checked, as `up` needs a control plane."""
+        plane = self.spec.control_plane
+        return self.manages_pods and None not in (plane.message_bus, plane.keystone)
+
     def node_name(self, host: str) -> str:
         """The host's Kubernetes Node. A kubelet registers its host name in lower case."""
         return self.spec.hosts[host].node or host.lower()

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from novapool.cpu import GuestCpu, guest_fits
 from novapool.fleet import Fleet
-from novapool.fleet.images import libvirt_image
+from novapool.fleet.images import Reference, libvirt_image, nova_compute_image
 from novapool.impact.hosts import host_pairs
 from novapool.impact.paths import Cohort, OldGuests
 from novapool.plan import Finding, Plan
+from novapool.plan.digests import recorded_digests
 from novapool.plan.rules.features import Found, findings_for
 from novapool.plan.rules.rule import error, rule, warning
 
@@ -130,20 +131,72 @@ def older_release(change: Change) -> Iterator[Finding]:
 
 @rule(
     "libvirt-image",
-    remedy="Replace one host's pod first, read its facts again, and migrate a guest to it.",
+    remedy="Use `novapool rollout --drain`, so that no guest stays on the old image's files. Do "
+    "one host first, read its facts again, and migrate a guest to it.",
     waivable=False,
 )
 def new_libvirt_image(change: Change) -> Iterator[Finding]:
     """What a host can give its guests depends on its QEMU, and a migration to a newer QEMU is
     one-way."""
     old, new = change.old.fleet, change.new.fleet
-    if libvirt_image(old) != libvirt_image(new) and (hosts := change.staying):
+    if not _is_same(change, libvirt_image(old), libvirt_image(new)) and (hosts := change.staying):
         yield warning(
             "a new libvirt image brings another QEMU: the hosts' facts go stale, and guests "
             "cannot migrate back to an older QEMU",
             new.locate("kubernetes", "images", "libvirt")
             if new.spec.kubernetes.images.libvirt
             else new.locate("openstack_release"),
+            hosts,
+        )
+
+
+def _is_same(change: Change, old: str, new: str) -> bool:
+    """Pinning a tag to the digest that all hosts run changes no image."""
+    was, becomes = Reference.of(old), Reference.of(new)
+    running = {was.digest} if was.digest else set(recorded_digests(change.new).get(old, ()))
+    return old == new or running == {becomes.digest}
+
+
+@rule(
+    "release-keeps-image",
+    remedy="Name the new release's nova-compute image in the same change.",
+    waivable=False,
+)
+def kept_nova_image(change: Change) -> Iterator[Finding]:
+    """A named image does not follow `openstack_release`, while nova.conf and the verdicts do."""
+    old, new = change.old, change.new
+    if old.fleet.release == new.fleet.release:
+        return
+    hosts = [
+        after.name
+        for before, after in host_pairs(old, new)
+        if before and after and before.has_our_compute and after.has_our_compute
+        if nova_compute_image(old.fleet, old.pools[before.pool].settings)
+        == nova_compute_image(new.fleet, new.pools[after.pool].settings)
+    ]
+    if hosts:
+        yield warning(
+            f"nova.conf is written for {new.fleet.release.name}, but hosts keep the image that "
+            f"they had under {old.fleet.release.name}",
+            new.fleet.locate("openstack_release"),
+            hosts,
+        )
+
+
+@rule(
+    "qemu-certificate-change",
+    remedy="Replace the libvirt pods right after `up`, without draining.",
+    waivable=False,
+)
+def new_qemu_certificate(change: Change) -> Iterator[Finding]:
+    """Both QEMUs of a migration must trust one CA, and `up` replaces no libvirt pod."""
+    old, new = change.old.fleet.spec.libvirt, change.new.fleet.spec.libvirt
+    changed = old.qemu_certificate != new.qemu_certificate and new.transport == "tls"
+    if changed and (hosts := change.staying):
+        yield warning(
+            "QEMU's certificate comes from another CA once a host's libvirt pod is replaced; "
+            "hosts that have changed over and hosts that have not cannot exchange guests",
+            change.new.fleet.locate("libvirt", "qemu_certificate"),
             hosts,
         )
 
@@ -223,7 +276,9 @@ RULES = (
     changed_features,
     older_release,
     new_libvirt_image,
+    kept_nova_image,
     new_transport,
+    new_qemu_certificate,
     new_certificate_source,
     new_name,
 )

@@ -94,7 +94,8 @@ def _of_fleet(plan: Plan) -> Iterator[Need]:
     if any(pool.isolated for pool in plan.pools.values()):
         option = "scheduler.enable_isolated_aggregate_filtering"
         yield Need(("scheduler",), "isolated pools", option, ("true",))
-    if spec.libvirt.vnc_tls:
+    serves_vnc = any(pool.settings.vnc.enabled for pool in plan.pools.values())
+    if spec.libvirt.vnc_tls or (serves_vnc and spec.libvirt.consoles_need_tls):
         why = "consoles with TLS, and those of guests that were started without it"
         yield Need(("novncproxy",), why, "vnc.auth_schemes", ("vencrypt,none",))
         files = "`[vnc] vencrypt_ca_certs`, `vencrypt_client_cert` and `vencrypt_client_key`"

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from novapool.plan.rules import RULES
 from novapool.plan.rules.rule import RuleOn
-from novapool.policy.rules import coverage, objects, standards
+from novapool.policy.rules import coverage, objects, shared, standards
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,14 @@ _POLICIES = (
     Policy(coverage.unreadable, "stack"),
     Policy(coverage.not_judged, "stack", mandatory=False),
     Policy(objects.configmap_credential, "resource"),
-    Policy(objects.image_unpinned, "resource", settings={"require_digest": {"type": "boolean"}}),
+    Policy(shared.image_unpinned, "resource", settings={"require_digest": {"type": "boolean"}}),
     Policy(objects.libvirt_update_strategy, "resource"),
     Policy(objects.nova_state, "resource"),
     Policy(objects.migration_insecure, "resource"),
+    Policy(shared.console_open, "stack"),
     Policy(objects.zone_conflict, "stack"),
     Policy(standards.cpu_host_mode, "plan"),
-    Policy(standards.storage_identity, "plan"),
+    Policy(shared.storage_identity, "stack"),
     Policy(standards.cpu_floor, "plan", settings=_FLOOR),
     Policy(standards.lvm_preview, "plan", mandatory=False),
     *(Policy(RULES[id], "plan", id in _MANDATORY) for id in (*_MANDATORY, *_ADVISORY)),

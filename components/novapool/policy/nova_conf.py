@@ -19,7 +19,7 @@ from novapool.policy.workloads import NOVA_COMPUTE, Workload, command_line
 _CONFIG_ARGUMENT = re.compile(r"""--config-(file|dir)[= ]+["']?([^\s"';]+)""")
 _NOVA_SECTION = re.compile(r"^\[(DEFAULT|libvirt|workarounds)\]", re.MULTILINE)
 # oslo.config lets such a variable override any file.
-_VARIABLE = re.compile(r"OS_(DEFAULT|LIBVIRT|WORKAROUNDS)__(\w+)")
+_VARIABLE = re.compile(r"OS_(DEFAULT|LIBVIRT|WORKAROUNDS|VNC|SPICE|SERIAL_CONSOLE)__(\w+)")
 _CREDENTIALS = ("transport_url",)
 _MODES = ("host-model", "host-passthrough", "custom", "none")
 _BACKENDS = {"qcow2": "qcow2", "raw": "raw", "flat": "raw", "lvm": "lvm", "rbd": "ceph"}

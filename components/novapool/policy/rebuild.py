@@ -11,10 +11,8 @@ from novapool.fleet.document import Document, KeyPath
 from novapool.fleet.features import FEATURES
 from novapool.fleet.fleet import Sources
 from novapool.fleet.schema import DEFAULT_POOL, FleetFile, Pool, Zones
-from novapool.plan import Plan, PoolPlan, build_plan
+from novapool.plan import Plan, build_plan
 from novapool.policy.stack import Stack
-from novapool.policy.workloads import Workload
-from novapool.render import POOL_OBJECT_LABEL
 
 _ZONE_LABEL = "availability_zone"
 # What the pack takes from the fleet file, as nova.conf tells none or only part of it.
@@ -42,7 +40,7 @@ def rebuild_plan(stack: Stack) -> Plan:
         hosts = stack.nodes.selected_by(workload.pod)
         if conf.settings is None or conf.guest is None or hosts is None:
             continue
-        source = _in_fleet_file(stack, workload)
+        source = stack.pool_of(workload)
         name = source.name if source and source.name != DEFAULT_POOL else workload.resource.name
         while name in pools or name == DEFAULT_POOL:
             name += "'"
@@ -58,8 +56,7 @@ def rebuild_plan(stack: Stack) -> Plan:
             if host in known.hosts:
                 labels[host] |= match
 
-    zones = {host: zone for zone, members in stack.zones.items() for host in members}
-    for host, zone in (zones | stack.awaited_zones).items():
+    for host, zone in stack.zone_of.items():
         if host in labels:
             labels[host][_ZONE_LABEL] = zone
     spec = FleetFile.model_construct(
@@ -67,6 +64,8 @@ def rebuild_plan(stack: Stack) -> Plan:
         name=known.name,
         openstack_release=known.spec.openstack_release,
         pools=pools,
+        libvirt=known.spec.libvirt,
+        manage_pods=known.spec.manage_pods,
         zones=Zones(by="label", label=_ZONE_LABEL) if stack.zones else Zones(by="none", label=None),
         hosts={h: known.hosts[h].model_copy(update={"labels": own}) for h, own in labels.items()},
     )
@@ -75,8 +74,3 @@ def rebuild_plan(stack: Stack) -> Plan:
     # nova.conf can say what a fleet file cannot, such as models beside host-model.
     exact = {n: dataclasses.replace(pool, guest=guests[n]) for n, pool in plan.pools.items()}
     return dataclasses.replace(plan, pools=exact)
-
-
-def _in_fleet_file(stack: Stack, workload: Workload) -> PoolPlan | None:
-    deployed_as = workload.resource.get("metadata", "labels", POOL_OBJECT_LABEL)
-    return next((each for each in stack.facts.plan.pools.values() if each.id == deployed_as), None)

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from novapool.plan import PoolPlan
 from novapool.policy.facts import Facts
 from novapool.policy.mounts import Stores
 from novapool.policy.nodes import Nodes
 from novapool.policy.nova_conf import NovaConf, read_nova_conf
 from novapool.policy.resource import AGGREGATE, Resource, listed
 from novapool.policy.workloads import NOVA_COMPUTE, POD_PATHS, Workload
+from novapool.render import POOL_OBJECT_LABEL
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,23 @@ class Stack:
             for name, host in self.facts.plan.hosts.items()
             if name not in placed and host.zone and host.zone in self.zones
         }
+
+    @cached_property
+    def zone_of(self) -> dict[str, str]:
+        """The zone that each host is in, or will join."""
+        placed = {host: zone for zone, members in self.zones.items() for host in members}
+        return placed | self.awaited_zones
+
+    def is_managed(self, host: str) -> bool:
+        """False for a host that the fleet file leaves out of `manage_pods`."""
+        planned = self.facts.plan.hosts.get(host)
+        return planned is None or planned.managed
+
+    def pool_of(self, workload: Workload) -> PoolPlan | None:
+        """The fleet file's pool that a DaemonSet was made for."""
+        deployed_as = workload.resource.get("metadata", "labels", POOL_OBJECT_LABEL)
+        pools = self.facts.plan.pools.values()
+        return next((each for each in pools if each.id == deployed_as), None)
 
     def of_kind(self, *kinds: str) -> list[Resource]:
         return [each for each in self.resources if each.kind in kinds]

@@ -8,6 +8,7 @@ from typing import Any
 
 from novapool.policy.mounts import File, Stores, mounted_files
 from novapool.policy.resource import Resource, dig, holds_unknown, listed
+from novapool.render import FLEET_LABEL
 
 NOVA_COMPUTE = "nova-compute"
 LIBVIRT = "libvirt"
@@ -43,6 +44,11 @@ class Workload:
     @property
     def pod(self) -> Any:
         return self.resource.get(*POD_PATHS[self.resource.kind])
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether novapool rendered it."""
+        return bool(self.resource.get("metadata", "labels", FLEET_LABEL))
 
     @property
     def containers(self) -> list[Any]:

@@ -18,6 +18,7 @@ from novapool.scaffold.requirement import requirement_files
 
 _PULUMI_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _SOURCE = re.compile(r"[a-z+]+://(?![^/]*:[^/]*@)[!-~]+")
+_PRODUCTION = re.compile(r"(?<![a-z])(prod|production|prd|live)(?![a-z])")
 _PROJECT = {
     "Pulumi.yaml": "project.yaml",
     "__main__.py": "program.py",
@@ -60,10 +61,11 @@ def draft(folder: Path, wishes: Wishes) -> Draft:
     existing = _existing_project(folder, wishes)
     project = existing or {"name": wishes.project or "novapool", "stackConfigDir": "stacks"}
     home = f"stacks/{wishes.stack}"
-    values = vars(wishes) | {
+    values: dict[str, Any] = vars(wishes) | {
         "project": project["name"],
         "name": wishes.name or re.sub(r"[_.]", "-", wishes.stack.lower()),
         "fleet": f"{home}/fleet.yaml",
+        "is_production": bool(_PRODUCTION.search(wishes.stack.lower())),
     }
     templates = {f"{home}/fleet.yaml": "fleet.yaml", f"{home}/hosts.yaml": "hosts.yaml"}
     settings = Path(project.get("stackConfigDir") or "", f"Pulumi.{wishes.stack}.yaml").as_posix()

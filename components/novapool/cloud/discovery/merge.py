@@ -1,6 +1,6 @@
 """A host's new entry, from its old one and what could be read."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any
@@ -50,6 +50,12 @@ def with_fallbacks(host: Host, node: LiveNode, reading: Reading | None, folder: 
     )
 
 
+def with_images(host: Host, running: Mapping[str, str], in_use: Collection[str]) -> Host:
+    """A tag that no pod reports now keeps its digest for as long as the fleet names it."""
+    kept = {tag: digest for tag, digest in host.images.items() if tag in in_use}
+    return host if {**kept, **running} == host.images else edited(host, images={**kept, **running})
+
+
 def edited(host: Host, **changes: Any) -> Host:
     return Host.model_validate(host.model_dump() | changes)
 
@@ -60,6 +66,7 @@ def differences(old: Host, new: Host) -> list[str]:
     for before, after, prefix in (
         (old.versions.model_dump(), new.versions.model_dump(), ""),
         (old.labels, new.labels, "label "),
+        (old.images, new.images, "image "),
     ):
         found += (
             f"{prefix}{key} {before.get(key) or '(none)'} -> {after.get(key) or '(none)'}"

@@ -10,11 +10,13 @@ from pydantic import ValidationError
 from novapool.cloud.cluster import LiveNode
 from novapool.cloud.connections import CloudError
 from novapool.cloud.discovery import merge, naming, readings
+from novapool.cloud.discovery.images import Digests
 from novapool.cloud.discovery.readings import Reading
 from novapool.cloud.libvirt_pods import NO_POD, LibvirtShell, Progress
 from novapool.cloud.nova import Nova
 from novapool.fleet import Fleet
 from novapool.fleet.hosts import Host
+from novapool.fleet.images import Reference, all_images
 from novapool.fleet.layers import effective_settings
 from novapool.plan import Finding, Severity
 
@@ -66,6 +68,7 @@ def scan(
     nova: NovaHosts,
     folder: str,
     *,
+    digests: Digests | None = None,
     thin_zones: bool = False,
     progress: Progress = lambda done, total: None,
 ) -> Scan:
@@ -80,6 +83,7 @@ def scan(
     )
 
     result = Scan(read=frozenset(answers))
+    tags = {Reference.of(image).name for image in all_images(fleet)}
     fall_back = thin_zones or fleet.spec.zones.by != "cpu"
     unread: dict[tuple[str, Source], list[str]] = defaultdict(list)
     for name, host in sorted(hosts.items()):
@@ -89,6 +93,8 @@ def scan(
         try:
             if node:
                 host = merge.edited(host, labels=merge.merged_labels(fleet.spec, host.labels, node))
+            if node and digests is not None:
+                host = merge.with_images(host, digests.get(node.name, {}), tags)
             if node and reading:
                 host, source = merge.with_libvirt(host, node, reading, folder), "libvirt"
             elif node and fall_back and merge.has_only_fallbacks(host):

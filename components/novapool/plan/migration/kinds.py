@@ -53,6 +53,8 @@ class HostKind(NamedTuple):
     runs_compute: bool
     starts: bool
     """False if nova-compute is proven to fail its start-up check."""
+    own_qemu_ca: bool
+    """QEMU's certificate is from the fleet's CA for guests, and is not the node's."""
 
     @property
     def in_service(self) -> bool:
@@ -82,7 +84,7 @@ def kind_for(plan: Plan, host: HostPlan) -> HostKind:
     """The kind that a host would be, with other facts or in another pool than the plan's."""
     pool = plan.pools[host.pool]
     storage, features = _storage(pool.settings), _features(pool.settings)
-    return _kind(host, pool, storage, features, plan.fleet.release.nova)
+    return _kind(host, pool, storage, features, plan.fleet.release.nova, _has_own_ca(plan))
 
 
 @per_plan
@@ -91,23 +93,29 @@ def _index(plan: Plan) -> tuple[dict[HostKind, tuple[str, ...]], dict[str, HostK
     alike: dict[tuple[object, ...], list[str]] = defaultdict(list)
     for name, host in plan.hosts.items():
         v = host.facts.versions
-        place = host.pool, host.zone, host.runs_compute
+        place = host.pool, host.zone, host.runs_compute, host.managed
         alike[id(host.cpu), place, v.libvirt, v.qemu, v.kernel, v.microcode].append(name)
 
-    nova = plan.fleet.release.nova
+    nova, own_ca = plan.fleet.release.nova, _has_own_ca(plan)
     storages = {name: _storage(pool.settings) for name, pool in plan.pools.items()}
     features = {name: _features(pool.settings) for name, pool in plan.pools.items()}
     members: dict[HostKind, list[str]] = defaultdict(list)
     for names in alike.values():
         host = plan.hosts[names[0]]
         pool = host.pool
-        members[_kind(host, plan.pools[pool], storages[pool], features[pool], nova)] += names
+        kind = _kind(host, plan.pools[pool], storages[pool], features[pool], nova, own_ca)
+        members[kind] += names
     kinds = {kind: tuple(sorted(names)) for kind, names in members.items()}
     return kinds, {name: kind for kind, names in kinds.items() for name in names}
 
 
 def _kind(
-    host: HostPlan, pool: PoolPlan, storage: Storage, features: tuple[Feature, ...], nova: int
+    host: HostPlan,
+    pool: PoolPlan,
+    storage: Storage,
+    features: tuple[Feature, ...],
+    nova: int,
+    own_ca: bool,
 ) -> HostKind:
     settings, versions, cpu = pool.settings, host.facts.versions, host.cpu
 
@@ -135,7 +143,13 @@ def _kind(
         features=features,
         runs_compute=host.runs_compute,
         starts=may_start(pool.guest),
+        own_qemu_ca=own_ca and host.managed,
     )
+
+
+def _has_own_ca(plan: Plan) -> bool:
+    libvirt = plan.fleet.spec.libvirt
+    return libvirt.transport == "tls" and libvirt.qemu_certificate == "own"
 
 
 def _features(settings: Settings) -> tuple[Feature, ...]:

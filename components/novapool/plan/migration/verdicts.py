@@ -3,7 +3,15 @@
 from collections.abc import Iterable
 
 from novapool.cpu import GuestCpu
-from novapool.plan.migration import features, hazards, placement, processors, storage, versions
+from novapool.plan.migration import (
+    certificates,
+    features,
+    hazards,
+    placement,
+    processors,
+    storage,
+    versions,
+)
 from novapool.plan.migration.kinds import HostKind, kind_of
 from novapool.plan.migration.reasons import Migration
 from novapool.plan.model import Plan
@@ -14,6 +22,7 @@ DECIDING = (
     placement.zone,
     placement.cell,
     storage.disks,
+    certificates.trust,
     features.obstacles,
     versions.qemu,
     versions.machine_type,

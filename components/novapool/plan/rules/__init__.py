@@ -6,10 +6,12 @@ from novapool.plan.findings import Finding, Severity
 from novapool.plan.model import Plan
 from novapool.plan.rules import (
     adoption,
+    consoles,
     drain,
     features,
     guest_cpu,
     hazards,
+    images,
     nova_conf,
     one_way,
     placement,
@@ -17,6 +19,7 @@ from novapool.plan.rules import (
     settings,
     siblings,
     startup,
+    storage,
     traits,
     zones,
 )
@@ -27,6 +30,9 @@ _MODULES = (
     placement,
     zones,
     settings,
+    storage,
+    images,
+    consoles,
     features,
     nova_conf,
     pods,

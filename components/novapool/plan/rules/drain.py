@@ -19,6 +19,7 @@ _REMEDIES = {
     "earlier": "Hard-reboot the older guests (`virsh dumpxml` shows a guest's CPU), then remove "
     "the entry from `earlier`.",
     "nova-precheck": "Set `skip_cpu_compare_on_dest: true`, or use a named model.",
+    "qemu-certificate": "Set `libvirt.qemu_certificate: node` until all hosts are managed.",
     "storage": "Give a second host in the zone the same `images`.",
     "version": "Bring another host in the zone to the same versions.",
 }
@@ -96,6 +97,8 @@ def _hosts(alike: Sequence[Stuck]) -> list[str]:
 
 def _locate(plan: Plan, stuck: Stuck, cause: str) -> Location:
     host = stuck.hosts[0]
+    if cause == "qemu-certificate":
+        return plan.fleet.locate("manage_pods")
     if key := _SETTINGS.get(cause, cause if cause in FEATURES else None):
         return plan.locate_setting(plan.hosts[host].pool, key)
     return plan.fleet.locate("hosts", host)

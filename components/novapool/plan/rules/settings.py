@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from novapool.fleet.storage import CephImages, CephVolumes
-from novapool.plan.findings import Finding
+from novapool.plan.findings import Finding, name_some
 from novapool.plan.model import Plan, PoolPlan
 from novapool.plan.rules.rule import error, rule, warning
 
@@ -92,16 +92,30 @@ def libvirt_transport(plan: Plan) -> Iterator[Finding]:
         )
 
 
-@rule("console-ca", remedy="Give the proxy a CA of its own, in `libvirt.vnc_ca_config_map`.")
-def console_ca(plan: Plan) -> Iterator[Finding]:
-    """libvirt accepts any certificate of the hosts' CA, and the console proxy faces users."""
-    libvirt = plan.fleet.spec.libvirt
-    if libvirt.vnc_tls and not libvirt.vnc_ca_config_map and plan.fleet.manages_pods:
+@rule("qemu-certificate", remedy="Use `own` once the fleet's pods run on every host.")
+def qemu_certificate(plan: Plan) -> Iterator[Finding]:
+    """With `node`, a guest that escapes its QEMU is root on every host. With `own`, guests
+    live-migrate only among the hosts whose pods the fleet runs."""
+    libvirt, at = plan.fleet.spec.libvirt, plan.fleet.locate("libvirt", "qemu_certificate")
+    ours = [host.name for host in plan.hosts.values() if host.managed]
+    if libvirt.transport != "tls" or not ours:
+        return
+    others = [host.name for host in plan.hosts.values() if not host.managed]
+    if libvirt.qemu_certificate == "node":
         yield warning(
-            "the console proxy needs a certificate that also makes it root on every host",
-            plan.fleet.locate("libvirt", "vnc_tls"),
-            (host.name for host in plan.hosts.values() if host.managed),
+            "QEMU holds the node's key, so a guest that escapes from it is root on every host",
+            at,
+            ours,
+            remedy="" if others else "Set `own`, unless guests migrate to hosts outside the fleet.",
+        )
+    elif others:
+        yield warning(
+            "no guest can live-migrate between the hosts in `manage_pods` and the others "
+            f"({name_some(others, 3)}), as their QEMUs trust different CAs",
+            plan.fleet.locate("manage_pods"),
+            ours,
+            remedy="Set `libvirt.qemu_certificate: node` until the fleet's pods run on every host.",
         )
 
 
-RULES = (migration_interface, image_backend, ceph_identity, libvirt_transport, console_ca)
+RULES = (migration_interface, image_backend, ceph_identity, libvirt_transport, qemu_certificate)

@@ -20,13 +20,11 @@ JUDGED_ELSEWHERE = (
     "cpu-host-mode",
     "facts",
     "feature-change",
-    "image-unpinned",
     "libvirt-update-strategy",
     "lvm-preview",
     "migration-insecure",
     "not-judged",
     "nova-state",
-    "storage-identity",
     "unreadable",
     "zone-conflict",
 )

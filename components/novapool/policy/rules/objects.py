@@ -1,12 +1,10 @@
 """Rules on a stack's objects. Given one resource alone, each reports what that one proves."""
 
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from novapool.fleet.releases import RELEASES
 from novapool.plan import Finding
 from novapool.plan.findings import name_some
 from novapool.plan.rules.rule import error, rule
@@ -17,9 +15,6 @@ from novapool.policy.resource import UNKNOWN, dig, listed
 from novapool.policy.stack import Stack
 from novapool.policy.workloads import LIBVIRT, NOVA_COMPUTE, Workload
 
-_DIGEST = re.compile(r"@(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})$")
-_MOVING = {"latest", "master", "main", "stable", "nightly", "edge", "dev", "devel", "snapshot"}
-_CODE_NAMES = {release.code_name for release in RELEASES}
 _STATE = "/var/lib/nova"
 _VOLATILE = ("/run", "/var/run", "/tmp", "/dev", "/sys", "/proc")
 
@@ -38,24 +33,6 @@ def configmap_credential(stack: Stack) -> Iterator[Finding]:
         if found:
             message = f"{config_map} holds {name_some(sorted(found), 6)}"
             yield error(message, config_map.location, stack.hosts_using(config_map))
-
-
-@rule("image-unpinned", remedy="Name the image by digest, or by the tag of a release.")
-def image_unpinned(stack: Stack, require_digest: bool = False) -> Iterator[Finding]:
-    """A tag such as `latest` changes under the fleet, so hosts come to run different versions
-    with no change to review."""
-    for workload in stack.workloads:
-        loose = [
-            str(dig(container, "name"))
-            for container in workload.containers
-            if isinstance(image := dig(container, "image"), str)
-            and not _DIGEST.search(image)
-            and (require_digest or not _has_release_tag(image))
-        ]
-        if loose:
-            lacks = "no digest" if require_digest else "neither a digest nor a release tag"
-            message = f"{workload.resource}: the image of {', '.join(loose)} has {lacks}"
-            yield error(message, workload.resource.location, stack.hosts_of(workload))
 
 
 @rule("libvirt-update-strategy", remedy="Set `updateStrategy: {type: OnDelete}`.")
@@ -120,13 +97,6 @@ def zone_conflict(stack: Stack) -> Iterator[Finding]:
     for several in sorted({each for each in zones.values() if len(each) > 1}):
         hosts = (host for host, own in zones.items() if own == several)
         yield error(f"hosts are in the zones {' and '.join(several)}", None, hosts)
-
-
-def _has_release_tag(image: str) -> bool:
-    tag = image.rpartition("/")[2].partition("@")[0].partition(":")[2]
-    words = set(re.split(r"[._-]", tag.lower()))
-    versioned = words & _CODE_NAMES or any(re.fullmatch(r"v?\d[\da-z]*", word) for word in words)
-    return bool(versioned) and not words & _MOVING
 
 
 def _mounts(workload: Workload) -> dict[str, Any]:

@@ -39,34 +39,6 @@ def cpu_host_mode(plan: Plan) -> Iterator[Finding]:
             )
 
 
-@rule("storage-identity", remedy="Give the hosts the same `images`, or separate them by zone.")
-def storage_identity(plan: Plan) -> Iterator[Finding]:
-    """Nova offers a guest any host of its zone and does not compare where they keep disks, so a
-    move between two kinds of storage fails or loses the disk. A migration group is the hosts of
-    one zone and cell that have the same CPU, or give guests the same model."""
-    groups = defaultdict[tuple[str | None, ...], dict[str, list[str]]](lambda: defaultdict(list))
-    for pool in plan.pools.values():
-        identity = pool.settings.images.identity
-        for name in pool.hosts:
-            host = plan.hosts[name]
-            for shared in filter(None, (host.group, *pool.guest.models)):
-                groups[host.zone, pool.settings.cell, shared][identity].append(name)
-    odd = defaultdict[tuple[str | None, str, str], set[str]](set)
-    rest = defaultdict[tuple[str | None, str, str], set[str]](set)
-    for (zone, _, _), kinds in groups.items():
-        usual = min(kinds, key=lambda each: (-len(kinds[each]), each.startswith("lvm"), each))
-        for identity in sorted(kinds.keys() - {usual}):
-            odd[zone, identity, usual].update(kinds[identity])
-            rest[zone, identity, usual].update(kinds[usual])
-    for (zone, identity, usual), hosts in odd.items():
-        yield error(
-            f"hosts keep disks on {identity}, but share {_zone(zone)} and a CPU or model with "
-            f"{name_some(sorted(rest[zone, identity, usual]), 3)}, which keep them on {usual}",
-            plan.locate_setting(plan.hosts[min(hosts)].pool, "images"),
-            hosts,
-        )
-
-
 @rule("cpu-floor", remedy="Choose a richer model or add the flags: `novapool baseline`.")
 def cpu_floor(plan: Plan, level: float = 2, mitigations: Sequence[str] = ()) -> Iterator[Finding]:
     """Guests must be shown to get the environment's x86-64 `level`, which their systems need in
