@@ -61,7 +61,7 @@ control_plane:
     hosts: [rabbit-0.prod.example.net, rabbit-1.prod.example.net, rabbit-2.prod.example.net]
     virtual_host: nova
     tls: true
-    quorum_queues: true
+    queues: quorum
   keystone: {auth_url: "https://keystone.prod.example.net/v3", region: RegionOne}
   neutron: {user: neutron, password_secret: neutron_password}
 

@@ -66,6 +66,10 @@ def test_zones_isolation_and_queues_are_named():
     bus = CONTROL_PLANE["message_bus"] | {"quorum_queues": True}
     quorum = needs("conductor", control_plane={"message_bus": bus})
     assert quorum["oslo_messaging_rabbit.rabbit_quorum_queue"] == ("true",)
+    bus = CONTROL_PLANE["message_bus"] | {"queues": "all-quorum", "stream_fanout": True}
+    current = needs("conductor", control_plane={"message_bus": bus})
+    for name in ("quorum_queue", "transient_quorum_queue", "stream_fanout"):
+        assert current[f"oslo_messaging_rabbit.rabbit_{name}"] == ("true",)
 
 
 def test_the_api_gets_each_alias_of_every_pool_once():

@@ -69,3 +69,10 @@ def test_raw_options_open_no_console(raw):
 )
 def test_a_proxy_should_have_a_ca_of_its_own(vnc, libvirt, warned):
     assert bool(findings_of(plan_of(HOSTS, {"vnc": vnc}, libvirt=libvirt), "console-ca")) is warned
+
+
+@pytest.mark.parametrize(("certificate", "named"), [("own", True), ("node", False)])
+def test_the_proxy_is_told_to_trust_the_ca_that_signs_for_qemu(certificate, named):
+    plan = plan_of(HOSTS, {"vnc": ON}, libvirt={"vnc_tls": True, "qemu_certificate": certificate})
+    (need,) = (each for each in control_plane_needs(plan)["novncproxy"] if "ca_certs" in each.why)
+    assert ("CA for guests" in need.why) is named

@@ -192,10 +192,11 @@ def new_qemu_certificate(change: Change) -> Iterator[Finding]:
     """Both QEMUs of a migration must trust one CA, and `up` replaces no libvirt pod."""
     old, new = change.old.fleet.spec.libvirt, change.new.fleet.spec.libvirt
     changed = old.qemu_certificate != new.qemu_certificate and new.transport == "tls"
+    proxy = ", and the console proxy must trust both CAs" if new.vnc_tls else ""
     if changed and (hosts := change.staying):
         yield warning(
             "QEMU's certificate comes from another CA once a host's libvirt pod is replaced; "
-            "hosts that have changed over and hosts that have not cannot exchange guests",
+            f"hosts that have changed over and hosts that have not cannot exchange guests{proxy}",
             change.new.fleet.locate("libvirt", "qemu_certificate"),
             hosts,
         )

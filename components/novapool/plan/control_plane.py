@@ -84,9 +84,11 @@ def _of_fleet(plan: Plan) -> Iterator[Need]:
         "upgrade_levels.compute",
         ("auto",),
     )
-    if (bus := spec.control_plane.message_bus) and bus.quorum_queues:
-        option = "oslo_messaging_rabbit.rabbit_quorum_queue"
-        yield Need(NOVA_SERVICES, "the kind of queue that the hosts declare", option, ("true",))
+    bus = spec.control_plane.message_bus
+    for name, is_on in bus.stated_options.items() if bus else ():
+        if is_on:
+            option = f"oslo_messaging_rabbit.{name}"
+            yield Need(NOVA_SERVICES, "the kind of queue that the hosts declare", option, ("true",))
     if any(not flavor.require_traits for flavor in spec.flavors.values()):
         yield scheduler_filter("AggregateInstanceExtraSpecsFilter", "flavors tied to aggregates")
     if any(map(_has_numa, (flavor.extra_specs for flavor in spec.flavors.values()))):
@@ -98,9 +100,15 @@ def _of_fleet(plan: Plan) -> Iterator[Need]:
     if spec.libvirt.vnc_tls or (serves_vnc and spec.libvirt.consoles_need_tls):
         why = "consoles with TLS, and those of guests that were started without it"
         yield Need(("novncproxy",), why, "vnc.auth_schemes", ("vencrypt,none",))
-        files = "`[vnc] vencrypt_ca_certs`, `vencrypt_client_cert` and `vencrypt_client_key`"
-        signer = "the proxy's own CA" if spec.libvirt.vnc_ca_config_map else "it"
-        yield Need(("novncproxy",), f"Give {files} the hosts' CA and a certificate from {signer}.")
+        trusted = "the hosts' CA"
+        if spec.libvirt.qemu_certificate == "own":
+            trusted = "the fleet's CA for guests (see docs/tls.md) and the hosts' CA"
+        signer = "the proxy's own CA" if spec.libvirt.vnc_ca_config_map else "the hosts' CA"
+        yield Need(
+            ("novncproxy",),
+            f"Give `[vnc] vencrypt_ca_certs` {trusted}, and `vencrypt_client_cert` and "
+            f"`vencrypt_client_key` a certificate from {signer}.",
+        )
     if plan.zones:
         unzoned = any(host.runs_compute and not host.zone for host in plan.hosts.values())
         yield Need(
