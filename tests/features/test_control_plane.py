@@ -56,7 +56,10 @@ def test_the_scheduler_needs_the_filters_of_what_is_used(keys, filters):
 def test_the_proxy_is_told_which_ca_signs_its_certificate():
     own = needs("novncproxy", libvirt={"vnc_tls": True, "vnc_ca_config_map": "console-ca"})
     assert any(text.endswith("from the proxy's own CA.") for text in own)
-    assert any(text.endswith("from it.") for text in needs("novncproxy", libvirt={"vnc_tls": True}))
+    assert any(
+        text.endswith("from the hosts' CA.")
+        for text in needs("novncproxy", libvirt={"vnc_tls": True})
+    )
 
 
 def test_zones_isolation_and_queues_are_named():
