@@ -12,6 +12,7 @@ from keystoneauth1.adapter import Adapter
 from keystoneauth1.identity.access import AccessInfoPlugin
 
 from novapool.cloud import agent_gate
+from novapool.cloud.connections import CloudError
 from novapool.cloud.network_agents import NetworkAgents
 from novapool.cloud.neutron import Agent
 from novapool.cloud.operations.drain import Drainer, Rules, drain, undo
@@ -185,6 +186,20 @@ def test_up_disables_such_a_host_until_it_has_its_agent(cloud):
     cloud.network = agents_of("a", "b")
     assert [each.severity for each in gated(cloud)] == ["info"]
     assert (disabled(cloud), gated(cloud)) == ({}, [])
+
+
+def test_a_change_that_nova_saved_counts_although_its_answer_was_late(cloud):
+    save = cloud.disable
+
+    def refuse(*_):
+        raise CloudError("timed out")
+
+    cloud.disable = refuse
+    with pytest.raises(CloudError):
+        gated(cloud)
+
+    cloud.disable = lambda *arguments: refuse(save(*arguments))
+    assert (gated(cloud)[0].hosts, disabled(cloud)) == (("b",), {"b": NO_AGENT})
 
 
 def test_up_leaves_alone_what_is_someone_elses(cloud):

@@ -15,7 +15,7 @@ TAG = "localhost/pulled-libvirt:1"
 def stack(new_stack, lab):
     hosts = {name: host() for name in ("day-1", "day-2")}
     stack = new_stack("day").declare(hosts, kubernetes={"images": {"libvirt": TAG}})
-    yield stack.init().provide_hosts()
+    yield stack.init().provide_hosts(record_only=False)
     set_agents(lab)
     stack.destroy()
 

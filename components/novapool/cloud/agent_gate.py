@@ -1,10 +1,12 @@
 """Keeps builds off the hosts on which Neutron would fail them, from one `up` to a later one."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
+from novapool.cloud.connections import CloudError
 from novapool.cloud.network_agents import RULE, Fault, NetworkAgents, fault_findings
-from novapool.cloud.operations.nova_admin import NovaAdmin
+from novapool.cloud.operations.nova_admin import NovaAdmin, Service
 from novapool.cloud.operations.services import NO_AGENT
 from novapool.plan import Finding, Plan, Severity
 
@@ -19,7 +21,7 @@ def gate_hosts(plan: Plan, nova: NovaAdmin, hosts: Collection[str], dry: bool) -
         return list(agents.unread_finding())
     services = nova.compute_services()
     faults: dict[bool, dict[str, Fault]] = defaultdict(dict)
-    freed = []
+    freed, changing = [], {}
     for host in (plan.hosts[name] for name in hosts):
         service = services.get(host.service)
         if not (host.runs_compute and service and service.id):
@@ -30,13 +32,13 @@ def gate_hosts(plan: Plan, nova: NovaAdmin, hosts: Collection[str], dry: bool) -
             lasting = agents.keeps_out(fault) and (service.up or not fault.is_dead)
             if lasting and host.managed and (service.enabled or service.lost_libvirt):
                 held = True
-                if not dry:
-                    nova.disable(service, NO_AGENT)
+                changing[host.service] = service
             faults[held][host.name] = fault
         elif held:
             freed.append(host.name)
-            if not dry:
-                nova.enable(service)
+            changing[host.service] = service
+    if not dry:
+        _switch(nova, changing)
 
     kept_out = "`up` keeps their services disabled" if dry else "their services are disabled"
     findings = [
@@ -51,3 +53,24 @@ def gate_hosts(plan: Plan, nova: NovaAdmin, hosts: Collection[str], dry: bool) -
         message = "hosts have their layer-2 agents now, so this `up` enables their services"
         findings.append(Finding(RULE, Severity.INFO, message, tuple(freed)))
     return findings
+
+
+def _switch(nova: NovaAdmin, services: Mapping[str, Service]) -> None:
+    """Enables those that we hold, and disables the others."""
+
+    def switch(host: str) -> None:
+        service = services[host]
+        enable = not service.enabled and service.reason == NO_AGENT
+        try:
+            if enable:
+                nova.enable(service)
+            else:
+                nova.disable(service, NO_AGENT)
+        except CloudError:
+            # Nova saves the change, then waits for a nova-compute that this `up` may be replacing.
+            now = nova.compute_services(host).get(host)
+            if not (now and (now.enabled if enable else now.reason == NO_AGENT)):
+                raise
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(switch, services))
