@@ -389,6 +389,21 @@ def test_the_kinds_of_queue_are_written_with_the_bus_or_else_reported(imported):
     assert (bus.hosts, bus.queues, bus.stream_fanout) == (("a", "b"), "all-quorum", False)
 
 
+def test_no_raw_value_contradicts_the_bus_or_the_storage_interface(imported):
+    top = {"oslo_messaging_rabbit": {"rabbit_quorum_queue": True}}
+    raw = {
+        "oslo_messaging_rabbit": {"rabbit_transient_quorum_queue": True},
+        "DEFAULT": {"my_block_storage_ip": "192.0.2.7"},
+    }
+    own = {"nova": {"nova_compute": {"values": {"conf": {"nova": raw}}}}}
+
+    result = imported(with_values({"conf": {"nova": top}}, own=own), HOSTS, "--message-bus", "a")
+
+    assert result.settings().nova_conf == {}
+    assert "rabbit_transient_quorum_queue: belongs to `control_plane.message_bus`" in result.report
+    assert "my_block_storage_ip: belongs to `volumes.interface`" in result.report
+
+
 def test_libvirts_and_cephs_own_options_are_carried_over_or_named(imported):
     ceph = {"config": {"client": {"rbd cache": False, "key": "CANARY"}}}
     conf = {
@@ -423,4 +438,4 @@ def test_the_report_says_why_check_refuses_a_console(imported, console, is_open)
     result = imported(fragment({"console": console}))
 
     assert ("`console-open`" in result.report) == is_open
-    assert result.errors() <= ({"console-open"} if is_open else set())
+    assert result.errors() == ({"console-open"} if is_open else set())

@@ -343,6 +343,14 @@ def test_networks_that_no_setting_can_hold_are_named(adopted):
     assert "CANARY" not in result.everything
 
 
+def test_an_address_of_its_own_for_cinder_beats_the_start_script(adopted):
+    conf = "[DEFAULT]\nmy_block_storage_ip = 192.0.2.7\n"
+    result = adopted(Chart().add("a", {"nova.conf": conf, "a.sh": 'hypervisor_interface="eth0"'}))
+
+    assert result.data["defaults"].keys().isdisjoint(("volumes", "nova_conf"))
+    assert "set `volumes.interface`" in result.notes
+
+
 CEPH_KEY = "AQCANARY" + "x" * 30 + "=="
 LIBVIRT_FILES = {
     "libvirtd.conf": 'listen_tls = 1\nkeepalive_count = "9" # tries\n'

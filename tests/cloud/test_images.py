@@ -4,14 +4,18 @@ import os
 import shutil
 import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+from novapool.cloud.daemon_pods import daemon_pods
 from novapool.cloud.images import PodImage, unpinned_newcomers
 from novapool.cloud.operations import domains
 from novapool.cloud.operations.drain import Drainer, Rules, drain
 from novapool.cloud.operations.rollout import Options, Rollout
+from novapool.cloud.operations.site import Site
 from novapool.cloud.operations.status import read_status
+from novapool.render import render_libvirt
 from tests.cloud.hosts import domain
 from tests.cloud.site import DOMAIN, Cloud
 from tests.fleets import plan_of
@@ -145,6 +149,33 @@ def test_drain_tries_no_migration_between_the_two_kinds_of_certificate(cloud, ow
 
     assert ([each.rule for each in run.findings], cloud.record) == (["no-destination"], None)
     assert "`novapool rollout` without `--drain`" in run.findings[0].message
+
+
+def test_the_pods_and_not_the_fleet_file_say_which_certificate_qemu_has(cloud):
+    """The file says `own`, and pods from before it still exchange guests with anyone's."""
+    site = Site(cloud.plan, None, None, None)
+    cloud.libvirts = {"b": {"own_certificate": True}}
+
+    profiles, _ = site.profiles(cloud.hosts().values())
+
+    assert [each.kind.own_qemu_ca for each in profiles.values()] == [False, True]
+
+
+def test_the_kind_of_certificate_is_read_from_the_rendered_pods(cloud):
+    def rendered(kind):
+        plan = plan_of({"a": running("icelake")}, libvirt={"qemu_certificate": kind})
+        return render_libvirt(plan).daemon_set
+
+    daemon_set, pod = rendered("own"), rendered("node")["spec"]["template"]
+    daemon_set["metadata"]["uid"] = "u"
+    pod["metadata"] |= {"name": "p", "uid": "p", "ownerReferences": [{"uid": "u"}]}
+    pod["metadata"]["labels"]["controller-revision-hash"] = "old"
+    pod["spec"]["nodeName"] = "a"
+    cluster = SimpleNamespace(items=lambda *_, **__: [], pods=lambda *_: [pod])
+
+    found = daemon_pods(cluster, daemon_set, ["a"])["a"]
+
+    assert (found.own_certificate, found.next_own_certificate) == (False, True)
 
 
 def test_a_rollout_to_the_other_kind_of_certificate_goes_only_without_draining(cloud):

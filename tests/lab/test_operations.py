@@ -106,6 +106,7 @@ class Operator:
 @pytest.fixture(scope="module")
 def operator(new_stack, lab):
     keys = {"zones": {"by": "cpu"}, "discovery": {"selector": {"role": "ops"}}}
+    keys["libvirt"] = {"qemu_certificate": "node"}  # For the host with someone else's pods.
     stack = new_stack("ops").declare("hosts.yaml", {"vcpu_type": "Nehalem"}, **keys).init()
     lab.add_nodes(HOSTS, {"role": "ops"})
     lab.add_nodes(["ops-control"])

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from novapool.cloud.cluster import Cluster, Json, is_ready, selector
 from novapool.cloud.images import PodImage, image_of
 from novapool.cloud.pod_faults import failure_of, why_not_ready
+from novapool.render.labels import QEMU_CERTIFICATE_ANNOTATION
 
 _REVISION = "controller-revision-hash"
-_QEMU_CERTIFICATE = "novapool/qemu-certificate"
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _state(wanted: DaemonPod, pod: Json | None) -> DaemonPod:
 
 
 def _has_own_certificate(pod: Json) -> bool:
-    return bool(pod["metadata"].get("annotations", {}).get(_QEMU_CERTIFICATE) == "own")
+    return bool(pod["metadata"].get("annotations", {}).get(QEMU_CERTIFICATE_ANNOTATION) == "own")
 
 
 def _node_of(pod: Json) -> str:

@@ -19,6 +19,7 @@ from novapool.fleet.runtime import Libvirt
 K = TypeVar("K")
 
 OVSDB: Place = ("os_vif_ovs", "ovsdb_connection")
+STORAGE_ADDRESS: Place = ("DEFAULT", "my_block_storage_ip")
 QUORUM, TRANSIENT, STREAMS = BUS_KINDS = tuple(
     ("oslo_messaging_rabbit", f"rabbit_{name}")
     for name in ("quorum_queue", "transient_quorum_queue", "stream_fanout")

@@ -13,7 +13,7 @@ from novapool.cloud.adoption.surroundings import ceph_conf, dns_policy, networks
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import CloudError
 from novapool.cloud.foreign_pods import ForeignPod
-from novapool.fleet.carried import OVSDB
+from novapool.fleet.carried import OVSDB, STORAGE_ADDRESS
 from novapool.fleet.nova_conf import spelt
 from novapool.fleet.nova_options.owners import owner_of, presets
 from novapool.fleet.nova_options.registry import registry
@@ -71,7 +71,7 @@ def _read(cluster: Cluster, pod: ForeignPod, release: Release) -> Configuration:
     basics = (*_BASICS, *_BY_BACKEND.get(conf.settings.images.kind, ()))
     taken = [place for place in stated if (o := owner_of(known, place)) and o.setting in basics]
     taken += (place for key in result.control_plane for place in OPTIONS[key])
-    carried, left_out = carry(stated, [*taken, OVSDB], release)
+    carried, left_out = carry(stated, [*taken, OVSDB, STORAGE_ADDRESS], release)
     result.settings = _basics(conf, workload, result.notes) | carried
     for key, value in (
         networks(workload, stated, result.notes)

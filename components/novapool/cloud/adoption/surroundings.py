@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from novapool.cloud.adoption.options import Stated
-from novapool.fleet.carried import OVSDB, ceph_options, put
+from novapool.fleet.carried import OVSDB, STORAGE_ADDRESS, ceph_options, put
 from novapool.fleet.settings import Settings
 from novapool.policy.conf import read_ini, read_libvirt_conf
 from novapool.policy.workloads import Workload
@@ -26,7 +26,7 @@ _ADDRESSES = {
         ("spice", "server_proxyclient_address"),
         ("serial_console", "proxyclient_address"),
     ],
-    "volumes.interface": [("DEFAULT", "my_block_storage_ip"), ("DEFAULT", "my_ip")],
+    "volumes.interface": [STORAGE_ADDRESS, ("DEFAULT", "my_ip")],
 }
 _CLUSTER = ("fsid", "mon_host", "mon host")
 _PLAIN_NAME = re.compile(r"[a-z][a-z0-9_ -]*")
@@ -41,6 +41,8 @@ def networks(workload: Workload, stated: Stated, notes: list[str]) -> dict[str, 
             "",
             "0/0",
         }
+        if key == "volumes.interface" and _is_address(stated.get(STORAGE_ADDRESS)):
+            given = set()  # It beats `my_ip`.
         if len(given) > 1:
             notes.append(f"set `{key}`: its start scripts name several interfaces for that")
         elif given and (why := put(settings, Settings, key, min(given))):

@@ -205,6 +205,7 @@ class Site:
         )
         # Whether nova-compute starts is for its service to show, whatever the file now says.
         kind = kind_for(self.plan, planned)._replace(starts=True)
+        kind = kind._replace(own_qemu_ca=host.own_certificate)
         if host.storage and host.storage != self.plan.pools[host.pool].settings.images.identity:
             kind = kind._replace(storage=_storage(host.storage))
         return Profile(kind, reading.machine_types if reading else frozenset())

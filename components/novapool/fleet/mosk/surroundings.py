@@ -35,6 +35,11 @@ def add_surroundings(spec: Spec, layers: Layers) -> None:
         _put(spec, layer, "volumes.interface", (*conf, "hypervisor", "host_interface"), feature)
         _put(spec, layer, "network_agent.ovsdb", (*conf, "nova", *carried.OVSDB))
         _add_ceph_conf(spec, layer, conf)
+        # In `nova_conf` these would contradict the settings.
+        owners = dict.fromkeys(carried.BUS_KINDS if level else (), "control_plane.message_bus")
+        for place, owner in (owners | {carried.STORAGE_ADDRESS: "volumes.interface"}).items():
+            if spec.take(*conf, "nova", *place) is not None:
+                spec.note(Kind.LEFT_OUT, f"belongs to `{owner}`", (*conf, "nova", *place))
         inherits = layer is not layers.defaults and "console_interface" in layers.defaults
         if not inherits and layer.get("console_interface") == layer.get("live_migration_interface"):
             layer.pop("console_interface", None)
