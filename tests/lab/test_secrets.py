@@ -76,6 +76,26 @@ def test_no_secret_shows_in_a_config_map_a_diff_or_the_state(stack):
     assert [node for node, pods in live.pods().items() if pods != before[node]] == ["sec-2"]
 
 
+def test_the_ca_for_guests_is_made_once_stays_secret_and_returns_when_it_is_deleted(new_stack):
+    stack = new_stack("gca").declare({"gca-1": host()}).init().provide_hosts()
+
+    def authority():
+        return stack.live.named("secrets")["gca-guest-ca"]["data"]
+
+    shown = stack.up("--diff")
+    first = authority()
+    key = base64.b64decode(first["ca.key"]).decode().splitlines()[2]
+    stack.preview("--expect-no-changes")
+    shown += stack.up("--diff") + stack.pulumi("stack", "export")
+    assert authority() == first
+    assert leaks(shown, [key]) == []
+
+    stack.live.kubectl("--namespace=novapool-gca", "delete", "secret", "gca-guest-ca")
+    stack.up()
+    assert authority()["ca.crt"] != first["ca.crt"]
+    stack.destroy()
+
+
 def test_a_missing_or_plain_secret_stops_the_program_before_any_resource(new_stack):
     stack = new_stack("nosec").declare({"nosec-1": host()}).init(secrets={})
     output = stack.up(succeeds=False)

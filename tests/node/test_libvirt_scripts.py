@@ -236,7 +236,8 @@ def test_guests_get_the_limits_that_the_container_can_give(box: Sandbox) -> None
     limits = ["prlimit", "--nofile=256:2048", f"--nproc={most}"]
     _, daemon, _ = start_pod(box, prefix=[*limits, *drop])
     qemu = conf(box, "qemu")
-    assert (qemu["max_files"], qemu["max_processes"]) == ("2048", str(most))
+    # libvirt asks the kernel for one file more.
+    assert (qemu["max_files"], qemu["max_processes"]) == ("2047", str(most))
     assert resource.prlimit(daemon, resource.RLIMIT_NOFILE) == (2048, 2048)
 
 

@@ -26,12 +26,12 @@ raise_open_files() {
 }
 
 # libvirt starts no guest if it cannot give QEMU a limit, so settle for the most that it can.
-# Arguments: the option in qemu.conf, and the shell's flag for that limit.
+# Arguments: the option in qemu.conf, the shell's flag for that limit, and what libvirt adds to it.
 fit_limit() {
     limit=$(grep "^$1 = " "$here/qemu.conf")
     limit=${limit##* }
-    if ! (ulimit "-$2" "$limit") 2>/dev/null; then
-        limit=$(ulimit "-H$2")
+    if ! (ulimit "-$2" $((limit + $3))) 2>/dev/null; then
+        limit=$(($(ulimit "-H$2") - $3))
         say "QEMU gets $1 = $limit: this container may not raise its hard limit"
     fi
     echo "$1 = $limit"
@@ -48,8 +48,8 @@ write_configuration() {
     ! (ulimit -u) >/dev/null 2>&1 || processes=u
     {
         grep -Ev '^max_(files|processes) = ' "$here/qemu.conf"
-        fit_limit max_files n
-        fit_limit max_processes "$processes"
+        fit_limit max_files n 1
+        fit_limit max_processes "$processes" 0
         echo "security_driver = \"$2\""
         # libvirt refuses loopback here, and no migration reaches a libvirtd that listens there.
         case $1 in '' | 127.* | ::1) ;; *) echo "migration_address = \"$1\"" ;; esac
