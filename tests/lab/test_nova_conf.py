@@ -51,6 +51,7 @@ def prepare(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Prepare
         root.mkdir()
         box, workload = Sandbox(root, cleanup), render_pool(plan, pool)
         box.install(workload)
+        monkeypatch.setenv("NODE_IP", ip)
         monkeypatch.setattr(address, "_resolve", lambda *_: ip)
         for step in json.loads(box.read(layout.STEPS))["prepare"]:
             if step.pop("step") == "address":

@@ -51,6 +51,7 @@ class Sandbox:
             "PYTHONPATH": f"{root}/lib",
             "LANG": "C.UTF-8",
             "NODE_NAME": "node-2",
+            "NODE_IP": "203.0.113.2",
             "NOVAPOOL_ROOT": str(root),
             "NOVAPOOL_USER": USER,
             "NOVAPOOL_PATIENCE": "1",

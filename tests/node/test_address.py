@@ -106,3 +106,30 @@ def test_an_interface_that_appears_late(box: Sandbox) -> None:
     """
     box.succeeds([*in_own_network(), "sh", "-ec", script, "sh", *box.phase("prepare", 0.1)])
     assert written(box)["DEFAULT"]["my_ip"] == "192.0.2.7"
+
+
+def test_cinder_is_told_the_nodes_own_address(box: Sandbox) -> None:
+    install(box, "eth1")
+    box.succeeds(prepare(box, [V4]))
+    options = sections(box.read(f"{layout.FRAGMENTS}/volumes.interface.conf"))
+    assert options == {"DEFAULT": {"my_block_storage_ip": box.environment["NODE_IP"]}}
+
+
+def test_consoles_and_storage_on_networks_of_their_own(box: Sandbox) -> None:
+    changes = {
+        "defaults/live_migration_ip_version": 4,
+        "defaults/console_interface": "2001:db8::/64",
+        "defaults/volumes/interface": "eth2",
+        "defaults/vnc": {"enabled": True, "proxy_url": "https://vnc.example"},
+    }
+    box.install(render_pool(plan_of(SMALL, changes), "default"))
+    box.keep_steps("address")
+    assert "volumes.interface eth2 has no usable" in box.refusal(prepare(box, [V4, V6]))
+    box.succeeds(prepare(box, [V4, V6, "198.51.100.1/24 dev eth2"]))
+
+    consoles = sections(box.read(f"{layout.FRAGMENTS}/console_interface.conf"))["vnc"]
+    assert consoles == dict.fromkeys(("server_listen", "server_proxyclient_address"), "2001:db8::7")
+    assert "server_listen" not in box.read(layout.NOVA_CONF)
+    storage = sections(box.read(f"{layout.FRAGMENTS}/volumes.interface.conf"))["DEFAULT"]
+    assert storage["my_block_storage_ip"] == "198.51.100.1"
+    assert box.read(layout.ADDRESS) == "192.0.2.7"

@@ -3,29 +3,18 @@
 import base64
 import os
 import pwd
+import resource
 import signal
 
 import pytest
 
 from novapool.node import layout
 from novapool.render import render_pool
+from tests.node.guests import install_ceph, install_libvirt
 from tests.node.sandbox import Sandbox, wait_until
-from tests.render.fleets import CINDER_FSID, EVERYTHING, plan_of
+from tests.render.fleets import CINDER_FSID, EVERYTHING, plan_of, sections
 
 KEY = base64.b64encode(b"the raw key").decode()
-LIBVIRT = """
-import os, pathlib
-store = pathlib.Path(os.environ["NOVAPOOL_ROOT"])
-class libvirtError(Exception): pass
-class open:
-    def __init__(self, uri): pass
-    def close(self): pass
-    def listSecrets(self): return [file.stem for file in store.glob("*.xml")]
-    def secretDefineXML(self, xml):
-        (store / (xml.split("uuid>")[1][:36] + ".xml")).write_text(xml)
-    def secretLookupByUUIDString(self, uuid): return self
-    def setValue(self, value): (store / "value").write_bytes(value)
-"""
 
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can change users")
 
@@ -33,14 +22,16 @@ needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can change u
 def install(box: Sandbox, pool: str, key: str = KEY, **changes: object) -> None:
     workload = render_pool(plan_of(EVERYTHING, changes), pool)
     box.install(workload)
-    box.drop_steps("bus", "switch")
+    box.drop_steps("bus", "switch", "initiator")
     assert workload.secret
     for name, text in workload.secret.fill(dict.fromkeys(workload.secret.needs, key)).items():
         box.write(f"{layout.SECRET}/{name}", text)
     box.write(layout.PINNED_ID)
     box.write(layout.ADDRESS, "192.0.2.1")
     box.write("/dev/kvm")
-    box.write("/lib/libvirt.py", LIBVIRT)
+    box.write("/etc/machine-id", "0123456789abcdef" * 2)
+    install_libvirt(box)
+    install_ceph(box)
     box.program("nova-compute", 'echo "$$ $(id -u) $*" >launched.new; mv launched.new launched')
     for tool in ("sudo", "privsep-helper", "vgs", "cryptsetup"):
         box.program(tool, "true")
@@ -162,3 +153,40 @@ def test_an_image_with_another_uid_does_not_take_over_guests(box: Sandbox) -> No
     install(box, "default")
     os.chown(box.write("/var/lib/nova/instances/disk").parent, 42424, 42424)
     assert "belongs to uid 42424" in box.refusal(box.phase("start", user="nobody"))
+
+
+@pytest.mark.usefixtures("libvirt")
+def test_a_sudo_that_fails_is_found_before_the_first_build(box: Sandbox) -> None:
+    install(box, "default")
+    box.program("sudo", "echo 'sudo: PAM account management error' >&2; exit 1")
+    assert "the AppArmor profile unix-chkpwd" in box.refusal(box.phase("start"))
+
+
+@needs_root
+@pytest.mark.usefixtures("libvirt")
+def test_a_folder_that_nova_cannot_write_is_named(box: Sandbox) -> None:
+    install(box, "default")
+    box.root.chmod(0o755)
+    box.path(layout.INSTANCES).mkdir(0o555, parents=True)
+    assert "cannot write in /var/lib/nova/instances" in box.refusal(
+        box.phase("start", user="nobody")
+    )
+
+
+@pytest.mark.usefixtures("libvirt")
+def test_nova_may_open_enough_files_for_ceph(box: Sandbox) -> None:
+    install(box, "default")
+    box.program("nova-compute", "ulimit -Sn")
+    result = box.run(["sh", "-c", 'ulimit -Sn 1024; exec "$@"', "sh", *box.phase("start")])
+    assert int(result.stdout) >= min(65_536, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+
+
+@pytest.mark.usefixtures("libvirt")
+def test_nova_knows_the_account_that_libvirt_runs_swtpm_as(box: Sandbox) -> None:
+    install(box, "default", **{"defaults/vtpm/enabled": True})
+    box.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
+    box.write("/etc/group", "root:x:0:\n")
+    box.succeeds(box.phase("start"))
+    options = sections(box.read(layout.NOVA_CONF))["libvirt"]
+    assert f"\n{options['swtpm_user']}:x:42499:42499:" in box.read("/etc/passwd")
+    assert box.read("/etc/group") == f"root:x:0:\n{options['swtpm_group']}:x:42499:\n"

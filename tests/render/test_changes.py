@@ -46,7 +46,7 @@ BEFORE = daemon_sets(plan_of(EVERYTHING))
         ("pools/raw/live_migration_ip_version", 6, {"raw"}),
         ("pools/raw/network_agent/wait_for", "/run/other", {"raw"}),
         ("kubernetes/images/nova_compute", "a:1", POOLS - {"raw"}),
-        ("kubernetes/api_server", "https://[2001:db8::1]:6443", POOLS),
+        ("kubernetes/api_server", "https://[2001:db8::1]:6443", {*POOLS, "libvirt"}),
         ("control_plane/message_bus/hosts", ["bus-3"], POOLS),
         ("control_plane/keystone/region", "two", POOLS),
         ("kubernetes/images/libvirt", "a:1", {"libvirt"}),

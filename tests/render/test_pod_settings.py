@@ -126,6 +126,6 @@ def test_every_mount_of_the_pods_is_reserved():
     for workload in (render_libvirt(plan), *(render_pool(plan, pool) for pool in plan.pools)):
         for mount in pod_spec(workload)["containers"][0]["volumeMounts"]:
             path = PurePosixPath(mount["mountPath"])
-            assert str(path).startswith("/novapool") or any(
+            assert str(path).startswith(("/novapool", "/etc/nvme")) or any(
                 map(path.is_relative_to, RESERVED_PATHS)
             )

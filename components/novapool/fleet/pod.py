@@ -164,3 +164,8 @@ class PodSettings(Model):
     mounts: Annotated[tuple[ExtraMount, ...], OneOrMore, AfterValidator(_apart)] = Field(
         (), description="Further mounts of the main container."
     )
+
+    def mounts_at(self, path: str) -> bool:
+        """Whether a further mount supplies this path, or something below it."""
+        own, others = PurePosixPath(path), [PurePosixPath(each.path) for each in self.mounts]
+        return any(own.is_relative_to(each) or each.is_relative_to(own) for each in others)

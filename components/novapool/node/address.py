@@ -1,37 +1,50 @@
-"""Resolves the migration interface to this node's one address, and gives it to Nova."""
+"""Resolves an interface or a network to this node's one address, and gives it to Nova."""
 
 from __future__ import annotations
 
 import ipaddress
+import os
 import socket
 
 from . import layout
 from .netlink import Address, addresses
 from .pod import Failure, NotYet, Pod, say
 
+_MIGRATION = "live_migration_interface"
+
 
 def run(
-    pod: Pod, interface: str | None, ip_version: int | None, options: dict[str, list[str]]
+    pod: Pod,
+    setting: str,
+    interface: str | None,
+    ip_version: int | None,
+    options: dict[str, list[str]],
 ) -> None:
-    """Set each of `options`, given by section, to the address."""
-    if not interface:
-        raise Failure("this pool has no live_migration_interface; set one in the fleet file")
-    # An interface such as vhost0 appears only once its own pod has started.
-    address = pod.retry(lambda: _resolve(interface, ip_version), 180)
+    """Set each of `options`, given by section, to the address. Without an interface, the node's."""
+    if interface:
+        # An interface such as vhost0 appears only once its own pod has started.
+        address = pod.retry(lambda: _resolve(setting, interface, ip_version), 180)
+        say(f"{setting} {interface} is {address}")
+    elif setting == _MIGRATION:
+        raise Failure(f"this pool has no {setting}; set one in the fleet file")
+    elif not (address := os.environ.get("NODE_IP", "")):
+        raise Failure(f"the kubelet reports no address for this node; set {setting}")
     # No brackets around IPv6: Nova adds them where it builds a URI.
-    sections = (
-        f"[{section}]\n" + "".join(f"{name} = {address}\n" for name in names)
-        for section, names in options.items()
-    )
-    pod.write(f"{layout.FRAGMENTS}/address.conf", "\n".join(sections))
-    pod.write(layout.ADDRESS, address)
-    say(f"live_migration_interface {interface} is {address}")
+    values = {section: dict.fromkeys(names, address) for section, names in options.items()}
+    file = "address" if setting == _MIGRATION else setting
+    pod.configure(f"{layout.FRAGMENTS}/{file}.conf", values)
+    if setting == _MIGRATION:
+        pod.write(layout.ADDRESS, address)
 
 
-def _resolve(interface: str, ip_version: int | None) -> str:
-    subject = f"live_migration_interface {interface}"
-    matches = _matching(interface)
-    fit = {a.ip for a in matches if not a.unfit and ip_version in (None, a.ip.version)}
+def _resolve(setting: str, interface: str, ip_version: int | None) -> str:
+    subject = f"{setting} {interface}"
+    matches = _matching(subject, interface)
+    usable = {a.ip for a in matches if not a.unfit}
+    fit = {ip for ip in usable if ip_version in (None, ip.version)}
+    # Another network need not have the migration network's version.
+    if not fit and setting != _MIGRATION:
+        fit = usable
     if len(fit) == 1:
         return str(fit.pop())
     if fit:
@@ -45,7 +58,7 @@ def _resolve(interface: str, ip_version: int | None) -> str:
     raise NotYet(f"{subject} has no usable {kind} on this node{detail}")
 
 
-def _matching(interface: str) -> list[Address]:
+def _matching(subject: str, interface: str) -> list[Address]:
     if "/" in interface:
         network = ipaddress.ip_network(interface)
         return [address for address in addresses() if address.ip in network]
@@ -53,6 +66,6 @@ def _matching(interface: str) -> list[Address]:
         # The round trip turns an alternative name into the interface's own.
         name = socket.if_indextoname(socket.if_nametoindex(interface))
     except OSError:
-        raise NotYet(f"live_migration_interface {interface} does not exist on this node") from None
+        raise NotYet(f"{subject} does not exist on this node") from None
     wanted = interface if ":" in interface else name
     return [address for address in addresses() if address.interface == wanted]

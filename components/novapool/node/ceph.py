@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import base64
-import importlib
 
-from . import layout
-from .pod import Failure, NotYet, Pod, say
+from . import layout, virt
+from .pod import Failure, Pod, say
 
 
 def run(pod: Pod, uuid: str, user: str, key_file: str, keyring: str) -> None:
@@ -24,19 +23,11 @@ def run(pod: Pod, uuid: str, user: str, key_file: str, keyring: str) -> None:
 
 
 def _store(pod: Pod, uuid: str, value: bytes) -> None:
-    # Nova's own binding: an image that runs nova-compute has it, but may lack virsh.
-    libvirt = importlib.import_module("libvirt")
-    try:
-        connection = libvirt.open(f"qemu+unix:///system?socket={pod.path(layout.LIBVIRT_SOCKET)}")
-        try:
-            # libvirt refuses to redefine a secret that an earlier deployment named otherwise.
-            if uuid not in connection.listSecrets():
-                connection.secretDefineXML(
-                    f"<secret ephemeral='no' private='yes'><uuid>{uuid}</uuid>"
-                    f"<usage type='ceph'><name>novapool-{uuid}</name></usage></secret>"
-                )
-            connection.secretLookupByUUIDString(uuid).setValue(value)
-        finally:
-            connection.close()
-    except libvirt.libvirtError as error:
-        raise NotYet(f"libvirt did not take the Ceph secret {uuid}: {error}") from None
+    with virt.connect(pod, f"libvirt did not take the Ceph secret {uuid}") as connection:
+        # libvirt refuses to redefine a secret that an earlier deployment named otherwise.
+        if uuid not in connection.listSecrets():
+            connection.secretDefineXML(
+                f"<secret ephemeral='no' private='yes'><uuid>{uuid}</uuid>"
+                f"<usage type='ceph'><name>novapool-{uuid}</name></usage></secret>"
+            )
+        connection.secretLookupByUUIDString(uuid).setValue(value)

@@ -3,6 +3,10 @@
 SERVICE_ANNOTATION = "novapool/service"
 COMPUTE_ID_ANNOTATION = "novapool/compute-id"
 GROUP_TRAIT_ANNOTATION = "novapool/group-trait"
+ACKNOWLEDGED_ANNOTATION = "novapool/acknowledged-backends"
+
+SWTPM_USER = "novapool-swtpm"
+SWTPM_ID = 42499
 
 # The ConfigMap changes under a running pod, so the pod works from a copy that it takes once.
 CONFIG_MAP = "/novapool-config-map"
@@ -29,6 +33,7 @@ SYSTEM_CA = f"{GENERATED}/system-ca.crt"
 SERVICE = f"{GENERATED}/service"
 ADDRESS = f"{GENERATED}/address"
 GOOD_UNTIL = f"{GENERATED}/certificate-good-until"
+ACKNOWLEDGED = f"{GENERATED}/acknowledged-backends"
 SWITCH_RELAY = f"{GENERATED}/ovsdb.sock"
 
 # In the container's own file system, so each restart begins without them.

@@ -1,6 +1,6 @@
 """sshd's ForceCommand: runs what Nova asks of another host, on guests' folders, and nothing else.
 
-Argument: the folder that holds them.
+Arguments: the folder that holds them, and `vetted` if the other host compares the two backends.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 from .pod import say
+from .ssh_moves import opened_by
 
 _WRITES = re.compile(r"touch|rm|rm -rf|mkdir -p|scp( -[dprv])* -t")
 # Where Glance has lost an image, Nova copies it from the source host's cache.
@@ -32,8 +33,14 @@ def permitted(line: str, instances: Path) -> list[str] | None:
     return [*action.split(), str(path)] if allowed and last.startswith("/") else None
 
 
-def main(instances: str) -> int:
+def main(instances: str, peer: str) -> int:
     line = os.environ.get("SSH_ORIGINAL_COMMAND", "")
+    if peer != "vetted" and opened_by(line):
+        say(
+            "no cold migration or resize: the source's nova-compute pod does not say where it "
+            "keeps disks; replace that pod"
+        )
+        return 126
     if command := permitted(line, Path(instances)):
         os.execvp(command[0], command)
     say(f"refused {line!r}: this sshd only serves Nova's copies in {instances}")

@@ -17,8 +17,7 @@ import tempfile
 
 from . import layout
 from .pod import Failure, Pod, say
-from .ssh_keys import EXCHANGE_SECONDS, KEY, exchange, make_key
-from .tls import Identity
+from .ssh_keys import EXCHANGE_SECONDS, KEY, context, exchange, make_key
 
 
 class _Server(socketserver.ForkingTCPServer):
@@ -34,7 +33,7 @@ class _Server(socketserver.ForkingTCPServer):
         super().server_bind()
 
 
-def run(pod: Pod, port: int, required: bool) -> None:
+def run(pod: Pod, port: int, required: bool, storage: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     sshd = shutil.which("sshd", path=pod.search_path())
     if not sshd:
@@ -52,7 +51,7 @@ def run(pod: Pod, port: int, required: bool) -> None:
         def handle(self) -> None:
             server.socket.close()
             try:
-                _serve(pod, self.request, command)
+                _serve(pod, self.request, command, storage)
             except OSError as error:
                 say(f"dropped the connection from {self.client_address[0]}: {error}")
 
@@ -67,14 +66,17 @@ def run(pod: Pod, port: int, required: bool) -> None:
         server.serve_forever(poll_interval=5)
 
 
-def _serve(pod: Pod, connection: socket.socket, sshd: list[str]) -> None:
+def _serve(pod: Pod, connection: socket.socket, sshd: list[str], storage: str) -> None:
     connection.settimeout(EXCHANGE_SECONDS)
-    context = Identity.installed(pod).context(server=True)
-    key, plain = exchange(pod, context.wrap_socket(connection, server_side=True))
+    secured = context(pod, server=True).wrap_socket(connection, server_side=True)
+    key, theirs, plain = exchange(pod, secured, storage)
+    # A pod that says where it keeps disks also compares, and only it can see the guest's.
+    vetted = "vetted" if theirs else "unvetted"
+    forced = pod.command("ssh_command", str(pod.path(layout.INSTANCES)), vetted)
     with plain, tempfile.NamedTemporaryFile("w", dir=pod.path(layout.SSH)) as authorized:
         print(f"restrict {key}", file=authorized, flush=True)
-        command = [*sshd, "-o", f"AuthorizedKeysFile={authorized.name}"]
-        subprocess.run(command, stdin=plain.fileno(), stdout=plain.fileno())
+        own = ["-o", f"ForceCommand={forced}", "-o", f"AuthorizedKeysFile={authorized.name}"]
+        subprocess.run([*sshd, *own], stdin=plain.fileno(), stdout=plain.fileno())
 
 
 def _configure(pod: Pod) -> str:
@@ -82,7 +84,6 @@ def _configure(pod: Pod) -> str:
         "HostKey": pod.path(KEY),
         "AllowUsers": pod.user_name,
         "AuthenticationMethods": "publickey",
-        "ForceCommand": pod.command("ssh_command", str(pod.path(layout.INSTANCES))),
         "DisableForwarding": "yes",
         "PermitTTY": "no",
         "PermitUserRC": "no",

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import tempfile
+from pathlib import Path
 
 from . import layout
-from .pod import Failure, Pod
+from .child import as_nova
+from .pod import Failure, Pod, say
 
 
 def run(pod: Pod) -> None:
@@ -22,3 +26,21 @@ def run(pod: Pod) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         if folder.stat().st_uid != user.pw_uid:
             os.chown(folder, user.pw_uid, user.pw_gid)
+    late = f"{layout.INSTANCES} does not answer; check the storage that is mounted there"
+    if pod.retry(lambda: as_nova(pod, lambda: _is_full(instances), 60, late), 120):
+        # Only a running Nova can delete guests or move them away.
+        say(f"{layout.INSTANCES} is full, so no guest can be built here")
+
+
+def _is_full(instances: Path) -> bool:
+    try:
+        with tempfile.TemporaryFile(dir=instances, buffering=0) as file:
+            file.write(b"novapool")
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return True
+        raise Failure(
+            f"Nova's user cannot write in {layout.INSTANCES}: {error.strerror}; on the node, "
+            "mount it for writing, and let its owner write there"
+        ) from None
+    return False

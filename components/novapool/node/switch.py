@@ -28,9 +28,9 @@ _REMEDY = (
 def run(pod: Pod, endpoint: str | None, raw: bool, isolate: bool) -> None:
     """`raw` means that `nova_conf` gives Nova the endpoint; `isolate`, to decide `isolate_vif`."""
     pod.path(_FRAGMENT).unlink(missing_ok=True)
-    if not endpoint:
-        endpoint = _find(pod)
-    elif not raw:
+    if raw or not endpoint:
+        endpoint = _find(pod, [endpoint] if endpoint else list(_USUAL))
+    else:
         stated = endpoint
         pod.retry(lambda: _answering(pod, [stated]), _SECONDS)
     if not endpoint:
@@ -64,13 +64,14 @@ def _answering(pod: Pod, endpoints: list[str]) -> str:
     raise NotYet(f"Open vSwitch's database does not answer ({'; '.join(faults)}); {_REMEDY}")
 
 
-def _find(pod: Pod) -> str | None:
+def _find(pod: Pod, endpoints: list[str]) -> str | None:
+    """The first that answers, or None on a host that needs no switch."""
     expected = False
 
     def look() -> str | None:
         nonlocal expected
         try:
-            return _answering(pod, list(_USUAL))
+            return _answering(pod, endpoints)
         except NotYet:
             expected = expected or any(pod.path(each).exists() for each in _TRACES) or _ask(pod)
             if expected:

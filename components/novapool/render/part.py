@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from novapool.fleet.settings import Settings
 from novapool.node import layout
 from novapool.render.ini import Options
 from novapool.render.mounts import Mount
@@ -16,6 +17,14 @@ Step = Mapping[str, Any]
 def step(module: str, **arguments: Any) -> Step:
     """A call of `run(pod, **arguments)` in this module of novapool.node."""
     return {"step": module, **arguments}
+
+
+def address_step(
+    settings: Settings, key: str, interface: str | None, options: Mapping[str, Sequence[str]]
+) -> Step:
+    """Sets these options, by section, to the node's address on the interface that `key` names."""
+    version = settings.live_migration_ip_version
+    return step("address", setting=key, interface=interface, ip_version=version, options=options)
 
 
 def run_phase(name: str) -> list[str]:

@@ -40,7 +40,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         labels=own_labels,
         image=nova_compute_image(fleet, pool.settings),
         files=_files(parts),
-        prepare=[Container("prepare", run_phase("prepare"), [GENERATED, api_access()])],
+        prepare=[_prepare()],
         main=_nova_compute(mounts),
         settings=pool.settings.pod,
         sidecars=[each.container for part in parts for each in part.sidecars],
@@ -86,6 +86,11 @@ def _files(parts: Sequence[Part]) -> dict[str, str]:
         **{name: text for part in parts for name, text in part.files.items()},
         **python_modules(["__init__", "__main__", *modules]),
     }
+
+
+def _prepare() -> Container:
+    mounts, facts = [GENERATED, api_access()], {"NODE_IP": "status.hostIP"}
+    return Container("prepare", run_phase("prepare"), mounts, pod_facts=facts)
 
 
 def _nova_compute(mounts: Sequence[Mount]) -> Container:

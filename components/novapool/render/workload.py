@@ -88,6 +88,8 @@ def workload(
     first = [_freeze(name, revision), *(replace(c, mounts=[frozen, *c.mounts]) for c in prepare)]
     lasting = [replace(c, mounts=[frozen, *c.mounts]) for c in (main, *sidecars)]
     volumes = {mount.name: mount.volume() for each in first + lasting for mount in each.mounts}
+    # The cluster's DNS is a Service, and `api_server` is for nodes that cannot reach Services.
+    usual_dns = "Default" if fleet.spec.kubernetes.api_server else "ClusterFirstWithHostNet"
     pod = {
         **pod_fields,
         "automountServiceAccountToken": False,
@@ -95,7 +97,7 @@ def workload(
         "hostNetwork": True,
         "hostPID": True,
         "hostIPC": True,
-        "dnsPolicy": "ClusterFirstWithHostNet",
+        "dnsPolicy": settings.dns_policy or usual_dns,
         **scheduling_fields(settings),
         "initContainers": [_container(fleet, image, each) for each in first],
         "containers": [_container(fleet, image, each) for each in lasting],

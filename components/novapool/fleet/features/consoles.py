@@ -17,7 +17,7 @@ from novapool.fleet.features.feature import (
 from novapool.fleet.features.option import HostAddress, Mosk, Values, setting
 from novapool.fleet.model import AFTER_SCHEME, Url, matching
 
-_ENABLED = "Let the proxy reach it, on `live_migration_interface`."
+_ENABLED = "Let the proxy reach it, on `console_interface`."
 _PROXY_URL = "The proxy, as users' browsers reach it."
 
 
@@ -76,7 +76,7 @@ class Console(Feature):
     def needs(self, pool: Context) -> Iterator[Need]:
         if self.enabled:
             at = f" at {self.proxy_url}" if self.proxy_url else ""
-            network = pool.settings.live_migration_interface
+            network = pool.settings.console_interface or pool.settings.live_migration_interface
             why = f"Serve users{at}, and reach the hosts on {network}, TCP ports {self.ports}."
             yield Need((self.proxy,), why)
 

@@ -6,5 +6,6 @@ from novapool.fleet.features.option import setting
 
 class HostBoot(Feature):
     resume_guests: bool | None = setting(
-        "DEFAULT.resume_guests_state_on_host_boot", "Start the guests that were running."
+        "DEFAULT.resume_guests_state_on_host_boot",
+        "Start the guests that were running. On by default.",
     )

@@ -27,7 +27,7 @@ class File:
 
 @dataclass(frozen=True)
 class HostAddress:
-    """The host's address on `live_migration_interface`, which only its pod knows."""
+    """The host's address for consoles, which only its pod knows."""
 
 
 Value = str | int | float | bool | tuple[str, ...] | Lines | File | HostAddress | None

@@ -20,7 +20,9 @@ Security = Literal["user", "host", "deployment"]
 
 class Vtpm(Feature):
     enabled: bool | None = setting("libvirt.swtpm_enabled", "Offer TPMs. The images need swtpm.")
-    user: Word | None = setting("libvirt.swtpm_user", "The user that libvirt runs swtpm as.")
+    user: Word | None = setting(
+        "libvirt.swtpm_user", "The user that libvirt runs swtpm as; by default `novapool-swtpm`."
+    )
     group: Word | None = setting("libvirt.swtpm_group", "Its group.")
     secret_security: Annotated[tuple[Security, ...], CommaSeparated] = setting(
         "libvirt.supported_tpm_secret_security",

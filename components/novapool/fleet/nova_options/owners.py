@@ -120,6 +120,7 @@ def owner_of(options: Registry, place: Place, settings: Settings | None = None) 
 def presets(settings: Settings) -> set[Place]:
     """Where novapool picks a value that no typed setting states, and `nova_conf` may differ."""
     always = {"upgrade_levels": "compute", "key_manager": "backend", "cinder": "catalog_info"}
+    always["libvirt"] = "num_pcie_ports"
     by_backend = {
         "raw": {"DEFAULT": "force_raw_images use_cow_images"},
         "ceph": {"libvirt": "disk_cachemodes hw_disk_discard"},

@@ -2,7 +2,7 @@
 
 from novapool.fleet import Fleet
 from novapool.plan import PoolPlan
-from novapool.render.part import Part, step
+from novapool.render.part import Part, address_step
 
 
 def part(fleet: Fleet, pool: PoolPlan) -> Part:
@@ -10,11 +10,11 @@ def part(fleet: Fleet, pool: PoolPlan) -> Part:
     inbound = ["live_migration_inbound_addr"]
     if fleet.release.nova >= 29:  # Before that, cold migration uses my_ip.
         inbound.append("migration_inbound_addr")
-    resolve = step(
-        "address",
-        interface=pool.settings.live_migration_interface,
-        ip_version=pool.settings.live_migration_ip_version,
-        options={"DEFAULT": ["my_ip"], "libvirt": inbound},
+    resolve = address_step(
+        pool.settings,
+        "live_migration_interface",
+        pool.settings.live_migration_interface,
+        {"DEFAULT": ["my_ip"], "libvirt": inbound},
     )
     return Part(
         options={

@@ -13,8 +13,9 @@ _NAME = "ssh"
 
 
 def part(fleet: Fleet, pool: PoolPlan) -> Part:
+    storage = pool.settings.images.identity
     if not fleet.spec.ssh.enabled:
-        return Part()
+        return Part(start=[step("ssh_client", port=None, storage=storage)])
     port, image = fleet.spec.ssh.port, nova_ssh_image(fleet, pool.settings)
     server = Container(
         _NAME,
@@ -28,8 +29,9 @@ def part(fleet: Fleet, pool: PoolPlan) -> Part:
     )
     # An image that was chosen for nova-compute may lack sshd, and must not stop the pod for that.
     required = image != nova_compute_image(fleet, pool.settings)
+    serve = step("ssh_server", port=port, required=required, storage=storage)
     return Part(
         files=python_modules(["ssh_command", "ssh_dial"]),
-        start=[step("ssh_client", port=port)],
-        sidecars=[Sidecar(server, [step("ssh_server", port=port, required=required)])],
+        start=[step("ssh_client", port=port, storage=storage)],
+        sidecars=[Sidecar(server, [serve])],
     )
