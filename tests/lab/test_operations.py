@@ -346,7 +346,7 @@ def test_a_rollout_stops_when_guests_do_not_outlive_their_pod(operator, server):
 
     found = operator.run("rollout", "--canary", "ops-1", code=1)
 
-    assert found["rules"] == {"guests-lost": ["ops-1"]}
+    assert found["rules"] == {"guest-image-older": ["ops-1"], "guests-lost": ["ops-1"]}
     assert list(operator.images().values()).count("2") == 3
     operator.outdate("2")
     operator.run("rollout")
