@@ -132,6 +132,13 @@ def test_qemus_account_hides_the_images_and_its_groups(box: Sandbox) -> None:
     assert f"42499:42499 {box.root}/var/lib/swtpm-localca" in box.read(f"{layout.WORK}/chowned")
 
 
+def test_qemu_may_pass_through_novas_folders(box: Sandbox) -> None:
+    instances = box.path(layout.INSTANCES)
+    instances.mkdir(parents=True, mode=0o750)
+    box.succeeds(box.script("accounts.sh"))
+    assert instances.stat().st_mode & 0o777 == 0o751
+
+
 def test_virtlogd_outlives_the_pod_and_holds_nothing_of_it(box: Sandbox) -> None:
     pod, _, guest = start_pod(box, log="/log")
     logger = recorded(box, "virtlogd")

@@ -92,6 +92,15 @@ def test_the_unit_is_loaded_once_and_a_missing_machined_is_named(box):
     assert box.read("/systemctl.log").splitlines() == ["daemon-reload", start, start]
 
 
+def test_a_failed_reload_is_reported_and_tried_again_by_the_next_pod(box):
+    node_program(box, "systemctl", "echo timed out; exit 1")
+    result = box.run(box.script("systemd.sh"))
+    assert (result.returncode, "cut the guests' power" in result.stderr) == (0, True)
+    node_program(box, "systemctl", 'echo "$*" >>systemctl.log')
+    box.succeeds(box.script("systemd.sh"))
+    assert box.read("/systemctl.log").startswith("daemon-reload\n")
+
+
 def test_the_unit_is_valid_and_stops_before_what_guests_need(box):
     box.succeeds(box.script("systemd.sh"))
     unit = box.path(f"{UNITS}/novapool-guests.service")

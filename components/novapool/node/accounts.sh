@@ -15,6 +15,11 @@ add_account() {
 
 add_account novapool-qemu "$qemu_id"
 add_account novapool-swtpm "$swtpm_id"
+# Some packages close these to all but Nova's group. libvirt gives QEMU each guest's own files.
+for folder in "$root/var/lib/nova" "$root/var/lib/nova/instances"; do
+    [ ! -d "$folder" ] || [ $((0$(stat -Lc %a "$folder") & 1)) = 1 ] || chmod o+x "$folder" ||
+        say "QEMU cannot reach guests' disks; let others search $folder (chmod o+x)"
+done
 # swtpm_setup keeps the CA of its TPMs' certificates here.
 mkdir -p "$root/var/lib/swtpm-localca"
 chown -R "$swtpm_id:$swtpm_id" "$root/var/lib/swtpm-localca" ||

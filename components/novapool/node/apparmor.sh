@@ -67,11 +67,12 @@ remove_leftovers() {
 [ "$apparmor" = yes ] || unconfined "libvirt.apparmor is false"
 [ "$(cat "$root/sys/module/apparmor/parameters/enabled" 2>&1)" = Y ] ||
     unconfined "this node's kernel has no AppArmor"
+command -v nsenter >/dev/null || fail "this node has AppArmor; use an image with nsenter, $remedy"
 status=0
-answer=$(command -v nsenter && on_node 30 apparmor_parser --version 2>&1) || status=$?
-case $status:$answer in
-0:*) ;;
-127:?*) unconfined "this node has no apparmor_parser; install the package apparmor" ;;
+answer=$(on_node 30 apparmor_parser --version 2>&1) || status=$?
+case $status in
+0) ;;
+127) unconfined "this node has no apparmor_parser; install the package apparmor" ;;
 *) fail "cannot run the node's apparmor_parser through nsenter; mend that, $remedy: $answer" ;;
 esac
 if ! has_helper || [ ! -e "$image/libvirt/TEMPLATE.qemu" ] ||

@@ -16,6 +16,15 @@ place() {
     changed=yes
 }
 
+# A reload of a busy node is slow, so it is asked for only until one has worked.
+start_unit() {
+    if [ -e "$run/units.unloaded" ]; then
+        on_node 90 systemctl daemon-reload || return
+        rm "$run/units.unloaded"
+    fi
+    on_node 30 systemctl start --no-block novapool-guests.service
+}
+
 mkdir -p "$run/shutdown"
 for file in settings common.sh processes.sh shutdown_guests.sh; do
     place "$file" "$run/shutdown"
@@ -23,14 +32,8 @@ done
 changed=
 place virt-guest-shutdown.target "$units"
 place novapool-guests.service "$units"
-# A reload of a busy node is slow, so it is asked for only until one has worked.
 [ -z "$changed" ] || : >"$run/units.unloaded"
-if [ -e "$run/units.unloaded" ]; then
-    answer=$(on_node 90 systemctl daemon-reload 2>&1) ||
-        fail "the node's systemd does not reload its units: $answer"
-    rm "$run/units.unloaded"
-fi
-answer=$(on_node 30 systemctl start --no-block novapool-guests.service 2>&1) ||
+answer=$(start_unit 2>&1) ||
     say "a reboot will cut the guests' power, as novapool-guests.service does not start: $answer"
 
 if ! on_node 30 busctl call org.freedesktop.DBus /org/freedesktop/DBus org.freedesktop.DBus \
