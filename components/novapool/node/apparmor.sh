@@ -29,9 +29,10 @@ share_rules() {
     cp "$image/libvirt.image/TEMPLATE.qemu" "$shared/libvirt"
     # libvirt wants to see it, though it starts no container here.
     : >"$shared/libvirt/TEMPLATE.lxc"
-    cat "$image/abstractions/libvirt-qemu" "$here/qemu.apparmor" >"$shared/abstractions/libvirt-qemu"
+    rules=abstractions/libvirt-qemu
+    cat "$image/$rules" "$here/qemu.apparmor" >"$shared/$rules"
     # A site's own rules. Without this file, the parser would take a leftover one of the node.
-    own=local/abstractions/libvirt-qemu
+    own=local/$rules
     { [ ! -e "$image/$own" ] || cat "$image/$own"; } >"$shared/$own"
 }
 
@@ -90,8 +91,9 @@ answer=$("$parser" --skip-kernel-load "$image/libvirt/TEMPLATE.qemu" 2>&1) ||
         "than the node, $remedy: $answer"
 remove_leftovers
 # libvirt uses AppArmor only if a profile of this name is loaded. This one attaches to nothing.
-answer=$(echo 'profile libvirtd flags=(attach_disconnected) { capability, network, file, mount,
-    umount, pivot_root, ptrace, signal, unix, dbus, change_profile, }' | "$parser" --replace 2>&1) ||
+all='capability, network, file, mount, umount, pivot_root, ptrace, signal, unix, dbus,
+    change_profile,'
+answer=$(echo "profile libvirtd flags=(attach_disconnected) { $all }" | "$parser" --replace 2>&1) ||
     fail "cannot load an AppArmor profile; mend that, $remedy: $answer"
 say "AppArmor confines the guests that start from now on"
 echo apparmor

@@ -56,13 +56,14 @@ draft_migration() {
 
 # Prints all that a pair of certificates depends on. Argument: the folder with that for VNC.
 purpose() {
-    echo "$NODE_NAME $address $(cat "$authority/ca.crt" "$1/server-cert.pem" "$1/signer.pem" | cksum)"
+    echo "$NODE_NAME $address"
+    cat "$authority/ca.crt" "$1/server-cert.pem" "$1/signer.pem" | cksum
 }
 
 draft_own() {
     if [ "$(purpose "$vnc" 2>&1)" = "$(cat "$migration/signed-for" 2>&1)" ] &&
-        take "$migration" "$address" && openssl x509 -in tls.crt -noout -checkend 31536000 >/dev/null
-    then
+        take "$migration" "$address" &&
+        openssl x509 -in tls.crt -noout -checkend 31536000 >/dev/null; then
         cp "$vnc/signer.pem" vnc/ca-cert.pem
         return
     fi

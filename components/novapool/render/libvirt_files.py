@@ -12,7 +12,6 @@ from novapool.render.labels import guest_ca_name
 
 # That of `qemu` in Kolla's images.
 _QEMU_ID = 42427
-_SWTPM_ID = 42499
 
 # libvirt orders each guest's scope before this target.
 _TARGET = "virt-guest-shutdown.target"
@@ -82,8 +81,8 @@ def _qemu_conf(settings: Libvirt) -> str:
         {
             "user": f"+{_QEMU_ID}",
             "group": f"+{_QEMU_ID}",
-            "swtpm_user": "novapool-swtpm",
-            "swtpm_group": "novapool-swtpm",
+            "swtpm_user": layout.SWTPM_USER,
+            "swtpm_group": layout.SWTPM_USER,
             "stdio_handler": "logd",
             "default_tls_x509_cert_dir": layout.QEMU_PKI,
             "default_tls_x509_verify": 1,
@@ -120,7 +119,7 @@ def _script_settings(fleet: Fleet) -> str:
     settings = fleet.spec.libvirt
     variables = {
         "qemu_id": _QEMU_ID,
-        "swtpm_id": _SWTPM_ID,
+        "swtpm_id": layout.SWTPM_ID,
         "qemu_certificate": settings.qemu_certificate,
         "guest_ca": guest_ca_name(fleet.name),
         "proxy_ca": "yes" if settings.vnc_ca_config_map else "no",
