@@ -54,13 +54,14 @@ lock: python ## Regenerate the pinned requirements
 	$(LOCK) --universal pyproject.toml --extra policy -o requirements.txt
 	$(LOCK) --universal pyproject.toml --extra policy --group dev -c requirements.txt -o requirements-dev.txt
 	$(LOCK) --python-platform linux lab/hosted/requirements.in -o lab/hosted/requirements.txt
+	$(LOCK) --python-platform linux lab/nodes/services/requirements.in -o lab/nodes/services/requirements.txt
 	$(subst 3.11,3.9,$(LOCK)) --python-platform linux --exclude-newer 2022-10-06 --exclude-newer-package nova=false \
 		lab/tools/zed/requirements.in -o lab/tools/zed/requirements.txt
 
 setup: $(INSTALLED) ## Install the lab's tools into the cache
 	$(VENV)/python -m lab setup
 
-setup-nodes: $(INSTALLED) ## Build the nodes' image into the cache, as root. It can run beside `make setup`
+setup-nodes: $(INSTALLED) ## Build the nodes' trees and images into the cache, as root. It can run beside `make setup`
 	$(foreach tier,$(TIER),$(VENV)/python -m lab.nodes setup --tier $(tier) &&) true
 
 .venv: $(INSTALLED) ## Create or update the virtual environment

@@ -20,6 +20,7 @@ class Ports:
     placement: int
     glance: int
     neutron: int
+    cinder: int
     nova: int
     nova_control: int
 

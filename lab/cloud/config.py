@@ -50,37 +50,51 @@ def write_service_files(directory: Path, ports: Ports) -> None:
     for name in ("0", "1"):
         (keys / name).write_bytes(base64.urlsafe_b64encode(os.urandom(32)))
 
-    auth: dict[str, object] = {"auth_type": "password", "region_name": REGION}
-    auth |= credentials(ports)
-    tokens = auth | {"www_authenticate_uri": auth["auth_url"], "interface": "public"}
+    auth, tokens = account(ports), token_check(ports)
     files = {
         "keystone.conf": _keystone(),
         "placement.conf": {
-            "placement_database": _database("placement"),
+            "placement_database": database("placement"),
             "keystone_authtoken": tokens,
         },
         "glance-api.conf": _glance(directory) | {"keystone_authtoken": tokens},
         "nova.conf": _nova(directory, auth) | {"keystone_authtoken": tokens},
     }
     for name, sections in files.items():
-        parser = configparser.ConfigParser(interpolation=None)
-        parser.read_dict(sections)
-        with (directory / name).open("w") as file:
-            parser.write(file)
+        write_ini(directory / name, sections)
+
+
+def write_ini(path: Path, sections: Sections) -> None:
+    """Set these options in the file, and keep its others."""
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.read(path)
+    parser.read_dict(sections)
+    with path.open("w") as file:
+        parser.write(file)
+
+
+def account(ports: Ports) -> dict[str, object]:
+    """The section with which one service logs in to another."""
+    return {"auth_type": "password", "region_name": REGION, **credentials(ports)}
+
+
+def token_check(ports: Ports) -> dict[str, object]:
+    auth = account(ports)
+    return auth | {"www_authenticate_uri": auth["auth_url"], "interface": "public"}
 
 
 def database_url(name: str) -> str:
     return f"sqlite:///{name}.db?timeout=30"
 
 
-def _database(name: str) -> dict[str, object]:
+def database(name: str) -> dict[str, object]:
     return {"connection": database_url(name), "sqlite_synchronous": False}
 
 
 def _keystone() -> Sections:
     keys: dict[str, object] = {"key_repository": "fernet"}
     return {
-        "database": _database("keystone"),
+        "database": database("keystone"),
         "identity": {"password_hash_rounds": 4},
         "cache": {"enabled": True, "backend": "oslo_cache.dict"},
         "fernet_tokens": keys,
@@ -93,7 +107,7 @@ def _glance(directory: Path) -> Sections:
     stores = ("images", "os_glance_staging_store", "os_glance_tasks_store")
     return {
         "DEFAULT": {"enabled_backends": "images:file"},
-        "database": _database("glance"),
+        "database": database("glance"),
         "glance_store": {"default_backend": "images"},
         "paste_deploy": {"flavor": "keystone", "config_file": directory / "glance-api-paste.ini"},
         **{store: {"filesystem_store_datadir": directory / store} for store in stores},
@@ -119,8 +133,8 @@ def _nova(directory: Path, auth: dict[str, object]) -> Sections:
             "report_interval": 0,
             "service_down_time": 365 * 86400,
         },
-        "api_database": _database("nova_api"),
-        "database": _database("cell1"),
+        "api_database": database("nova_api"),
+        "database": database("cell1"),
         "filter_scheduler": {"enabled_filters": ",".join(filters), "track_instance_changes": False},
         "quota": {"driver": "nova.quota.NoopQuotaDriver"},
         "oslo_concurrency": {"lock_path": directory / "locks"},

@@ -60,11 +60,6 @@ def create_databases(directory: Path, ports: Ports) -> None:
     for pattern in ("*.db", "*.db-wal"):
         for file in template().glob(pattern):
             shutil.copy(file, directory)
-    _write_catalog(directory / "keystone.db", ports)
-
-
-def _write_catalog(keystone: Path, ports: Ports) -> None:
-    """Written directly, so that the services can all start at once and find each other."""
     catalog = [
         ("keystone", "identity", url(ports.keystone, "/v3")),
         ("placement", "placement", url(ports.placement)),
@@ -72,7 +67,12 @@ def _write_catalog(keystone: Path, ports: Ports) -> None:
         ("neutron", "network", url(ports.neutron)),
         ("nova", "compute", url(ports.nova, "/v2.1")),
     ]
-    with closing(sqlite3.connect(keystone)) as database, database:
+    add_to_catalog(directory, catalog)
+
+
+def add_to_catalog(directory: Path, catalog: list[tuple[str, str, str]]) -> None:
+    """Written directly, so that the services can all start at once and find each other."""
+    with closing(sqlite3.connect(directory / "keystone.db")) as database, database:
         for name, kind, address in catalog:
             service = uuid.uuid4().hex
             database.execute(

@@ -40,7 +40,7 @@ class Cloud:
         apis = {"keystone": ports.keystone, "placement": ports.placement, "glance": ports.glance}
         for name, port in apis.items():
             self._run(name, "api_process", name, port)
-        self._run("nova", "nova_process", ports.nova, ports.nova_control, ports.neutron)
+        self._start_nova()
         for name, port in (apis | {"nova": ports.nova_control}).items():
             self._processes.wait(name, partial(listening, port))
         self._control("start")
@@ -59,6 +59,10 @@ class Cloud:
     def resume(self) -> None:
         self._control("resume")
 
+    def _start_nova(self) -> None:
+        ports = self._ports
+        self._run("nova", "nova_process", ports.nova, ports.nova_control, ports.neutron)
+
     def _write_files(self) -> None:
         self._directory.mkdir()
         config.write_service_files(self._directory, self._ports)
@@ -68,11 +72,13 @@ class Cloud:
     def _image_data(self) -> bytes:
         return bytes(1024)
 
-    def _run(self, name: str, module: str, *arguments: str | int) -> None:
+    def _run(
+        self, name: str, module: str, *arguments: str | int, under: Sequence[str] = ()
+    ) -> None:
         python = str(tools.openstack_python())
         self._processes.start(
             name,
-            [python, "-m", f"lab.hosted.{module}", *map(str, arguments)],
+            [*under, python, "-m", f"lab.hosted.{module}", *map(str, arguments)],
             self._directory,
             config.service_environment(self._directory),
         )

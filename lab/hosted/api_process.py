@@ -1,4 +1,4 @@
-"""`python -m lab.hosted.api_process SERVICE PORT` serves Keystone, Placement or Glance."""
+"""`python -m lab.hosted.api_process SERVICE PORT` serves an API other than Nova's."""
 
 import importlib
 import sys
@@ -11,7 +11,7 @@ from lab.hosted.locking import one_at_a_time, queue_transactions
 def main() -> None:
     service, port = sys.argv[1:]
     del sys.argv[1:]  # the applications parse it when they are imported
-    if service == "placement":
+    if service in ("placement", "neutron", "cinder"):
         queue_transactions()
     application = importlib.import_module(f"{service}.wsgi.api").application
     Listener(int(port), one_at_a_time(application) if service == "keystone" else application).open()

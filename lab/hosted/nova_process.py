@@ -1,4 +1,4 @@
-"""`python -m lab.hosted.nova_process API_PORT CONTROL_PORT NEUTRON_PORT` runs all of Nova.
+"""`python -m lab.hosted.nova_process API_PORT CONTROL_PORT [NEUTRON_PORT]` runs all of Nova.
 
 The API, the conductor, the scheduler and every compute share one process, because their message
 bus is oslo.messaging's in-memory one.
@@ -15,7 +15,7 @@ from lab.hosted.locking import queue_transactions
 
 
 def main() -> None:
-    api_port, control_port, neutron_port = map(int, sys.argv[1:])
+    api_port, control_port, *stand_in = map(int, sys.argv[1:])
     del sys.argv[1:]  # the application parses it when it is imported
     queue_transactions()
 
@@ -40,7 +40,8 @@ def main() -> None:
         "fill": fill_aggregates,
     }
     control = control_application({"start": start, "pause": api.close, "resume": api.open, **hosts})
-    Listener(neutron_port, neutron.application, threads=4).open()
+    for port in stand_in:
+        Listener(port, neutron.application, threads=4).open()
     Listener(control_port, control, threads=4).open()
     threading.Event().wait()
 

@@ -1,31 +1,17 @@
 """A one-node Ceph cluster from Debian's packages, in the hub."""
 
-from pathlib import Path
-
 from lab.nodes.addresses import HUB
 from lab.nodes.hub import Hub
-from lab.nodes.sandbox import ENVIRONMENT, sandboxed, script
-from lab.processes import Processes
+from lab.nodes.sandbox import script
 
-_FSID = "1ab00000-0000-4000-8000-00000000ce94"
+FSID = "1ab00000-0000-4000-8000-00000000ce94"
+# A fleet file's `images` and `volumes` for this cluster.
+IMAGES = {"backend": "ceph", "ceph": {"fsid": FSID, "monitors": [HUB]}}
+VOLUMES = {"ceph": [{"fsid": FSID, "monitors": [HUB]}]}
 
 
-class Ceph:
-    def __init__(self, directory: Path, hub: Hub, processes: Processes) -> None:
-        self._directory = directory
-        self._hub = hub
-        self._processes = processes
-
-    def start(self) -> str:
-        """Start it, unless it is running. Returns the value for the secret `ceph_key`."""
-        key = self._directory / "out/key"
-        self._directory.mkdir(exist_ok=True)
-        cluster = sandboxed(self._directory, {"/out": key.parent}, script("ceph.sh", HUB, _FSID))
-        self._processes.start("ceph", [*self._hub.enter(), *cluster], self._directory, ENVIRONMENT)
-        self._processes.wait("ceph", key.exists)
-        return key.read_text().strip()
-
-    @staticmethod
-    def settings() -> dict[str, object]:
-        """A fleet file's `images` for this cluster."""
-        return {"backend": "ceph", "ceph": {"fsid": _FSID, "monitors": [HUB]}}
+def start(hub: Hub) -> dict[str, str]:
+    """Returns the users' keys, by the names that a fleet's secrets have by default."""
+    hub.run("ceph", script("ceph.sh", HUB, FSID), (hub.shared / "ceph/ready").exists)
+    users = {"ceph_key": "nova", "cinder_ceph_key": "cinder"}
+    return {name: (hub.shared / f"ceph/{user}.key").read_text() for name, user in users.items()}

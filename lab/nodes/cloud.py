@@ -1,21 +1,28 @@
 """The lab's OpenStack, set up for computes that are elsewhere."""
 
-import configparser
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import quote
 
+from lab.cloud import config
+from lab.cloud.databases import add_to_catalog
 from lab.cloud.services import Cloud
 from lab.nodes import message_bus
 from lab.nodes.addresses import HUB
 from lab.nodes.guest import guest_disk
 from lab.nodes.hub import Hub
-from lab.ports import Ports
+from lab.ports import Ports, url
 from lab.processes import Processes
 
 SERVICE_PASSWORD = "lab-nova-$Hx2#p5"
 FLAVOR = "lab"
+
+
+def token_check(ports: Ports) -> dict[str, object]:
+    """A service passes its own token on with the user's, and that must have the role `service`."""
+    password = SERVICE_PASSWORD.replace("$", "$$")
+    account = {"username": "nova", "password": password, "project_name": "service"}
+    return config.token_check(ports) | account
 
 
 class CloudForNodes(Cloud):
@@ -39,10 +46,16 @@ class CloudForNodes(Cloud):
             flavor = {"id": FLAVOR, "name": FLAVOR, "vcpus": 1, "ram": 128, "disk": 0}
             post(f"{cloud.endpoint_for('compute')}/flavors", json={"flavor": flavor})
 
+    def _start_nova(self) -> None:
+        # The queue manager keeps a counter in /dev/shm, which no other lab must share.
+        own = ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs shm /dev/shm; exec "$@"', "nova"]
+        self._run("nova", "nova_process", self._ports.nova, self._ports.nova_control, under=own)
+
     def _write_files(self) -> None:
         super()._write_files()
-        account = f"{message_bus.USER}:{quote(message_bus.PASSWORD, safe='')}"
-        bus = f"rabbit://{account}@127.0.0.1:{self._hub.bus_port}/"
+        cinder = ("cinder", "block-storage", url(self._ports.cinder, "/v3"))
+        add_to_catalog(self._directory, [cinder])
+        bus = message_bus.url("127.0.0.1", self._hub.bus_port)
         self._sql(
             "nova_api", "UPDATE cell_mappings SET transport_url = ? WHERE name = 'cell1'", bus
         )
@@ -52,7 +65,7 @@ class CloudForNodes(Cloud):
         )
         self._sql("keystone", moved, HUB)
 
-        changes: dict[str, dict[str, object]] = {
+        changes: config.Sections = {
             "DEFAULT": {
                 "transport_url": bus,
                 "rpc_response_timeout": 300,
@@ -61,14 +74,14 @@ class CloudForNodes(Cloud):
                 "report_interval": 30,
                 "service_down_time": 300,
             },
+            "oslo_messaging_rabbit": message_bus.QUEUES,
+            "upgrade_levels": {"compute": "auto"},
+            "keystone_authtoken": token_check(self._ports),
+            "cinder": config.account(self._ports),
             "scheduler": {"discover_hosts_in_cells_interval": 3},
             **{name: {"valid_interfaces": "public"} for name in ("placement", "neutron", "glance")},
         }
-        parser = configparser.ConfigParser(interpolation=None)
-        parser.read(self._directory / "nova.conf")
-        parser.read_dict(changes)
-        with (self._directory / "nova.conf").open("w") as file:
-            parser.write(file)
+        config.write_ini(self._directory / "nova.conf", changes)
 
     def _image_data(self) -> bytes:
         return guest_disk().read_bytes()

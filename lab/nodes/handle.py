@@ -13,9 +13,18 @@ from lab.cloud import databases
 from lab.cluster.api import is_ready
 from lab.errors import LabError
 from lab.handle import Lab, claim, stop_lab
-from lab.nodes import authority, cgroups, message_bus, project, tier_b, tier_c
+from lab.nodes import (
+    authority,
+    ceph,
+    cgroups,
+    cinder,
+    message_bus,
+    neutron,
+    project,
+    tier_b,
+    tier_c,
+)
 from lab.nodes.addresses import NODES
-from lab.nodes.ceph import Ceph
 from lab.nodes.cloud import FLAVOR, CloudForNodes
 from lab.nodes.cluster import ControlPlaneForNodes
 from lab.nodes.guest import guest_disk
@@ -37,7 +46,6 @@ class NodeLab(Lab):
         here, ports, processes = self.directory, self._ports, self._processes
         self.tier = (here / _TIER).read_text()
         self.hub = Hub(here, ports, processes)
-        self.ceph = Ceph(here / "ceph", self.hub, processes)
         self.project = here / "project"
         self._cluster = ControlPlaneForNodes(here / "kubernetes", ports, processes)
         self._cloud = CloudForNodes(here / "openstack", ports, processes, self.hub)
@@ -64,26 +72,38 @@ class NodeLab(Lab):
 
     def fleet(self) -> dict[str, Any]:
         """The content of a fleet file that deploys to the nodes."""
-        return project.fleet(self._ports.keystone, TIERS[self.tier].VIRT_TYPE)
+        return project.fleet(self._ports.keystone, TIERS[self.tier].DEFAULTS)
 
     def _start_services(self) -> None:
         self.hub.start()
+        parts = (self._start_cloud, self._start_cluster, self._start_network, self._start_storage)
         with ThreadPoolExecutor() as pool:
-            for half in [pool.submit(self._start_cloud), pool.submit(self._start_cluster)]:
-                half.result()
+            for part in [pool.submit(each) for each in parts]:
+                part.result()
+        with self.openstack() as cloud:
+            neutron.create_network(cloud)
 
     def _start_cloud(self) -> None:
         message_bus.start(self.directory / "rabbitmq", self.hub, self._processes)
         self._cloud.start()
 
+    def _start_network(self) -> None:
+        neutron.start(self.hub, self._ports)
+
+    def _start_storage(self) -> None:
+        backend = TIERS[self.tier].VOLUMES
+        keys = ceph.start(self.hub) if backend == "ceph" else {}
+        project.create(self.project, self.fleet(), keys, self.pulumi_environment())
+        cinder.start(self.hub, self._ports, backend)
+
     def _start_cluster(self) -> None:
         self._cluster.start()
-        authority.create(self.directory / "ca")
+        tier, ca = TIERS[self.tier], self.directory / "ca"
+        authority.create(ca)
         for node in NODES:
             folder = self.directory / "nodes" / node
-            write_seed(folder / "seed", node, self.kubeconfig, self.directory / "ca")
-            TIERS[self.tier].start_node(folder, self.hub, self._processes)
-        project.create(self.project, self.fleet(), self.pulumi_environment())
+            write_seed(folder / "seed", node, self.kubeconfig, ca, tier.additions(node))
+            tier.start_node(folder, self.hub, self._processes)
         for node in NODES:
             self._processes.wait(node, partial(self._is_ready, node))
 

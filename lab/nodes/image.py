@@ -1,61 +1,64 @@
-"""The pods' image: the Debian tree plus the control plane's Nova, laid out like Kolla's images.
-
-It is cached as containerd keeps it, already unpacked, so that a node starts without an import.
-"""
+"""The pods' images, cached as containerd keeps them: unpacked, so that a node needs no import."""
 
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import tarfile
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
-from lab.environment import CHECKOUT
-from lab.nodes.debian import debian_tree
+from lab.nodes import trees
+from lab.nodes.layers import name_of
 from lab.nodes.sandbox import ENVIRONMENT, FILES, sandboxed, script
 from lab.tools.cache import cached, digest, run
-from lab.tools.python import uv, uv_environment
 
-NOVA_COMPUTE = "localhost/lab/nova-compute:1"
+NOVA_COMPUTE = "localhost/lab/nova-compute:34"
+NOVA_COMPUTE_PREVIOUS = "localhost/lab/nova-compute:33"
+NOVA_SSH = "localhost/lab/nova-ssh:34"
 LIBVIRT = "localhost/lab/nova-libvirt:1"
-# The same image again, for a change that outdates the libvirt pods.
+# The same programs in a layer of their own, so that the first image can be deleted under a guest.
 LIBVIRT_NEXT = "localhost/lab/nova-libvirt:2"
 PAUSE = "localhost/lab/pause:1"
 
-_PINS = CHECKOUT / "lab/hosted/requirements.txt"
-_SETTINGS: dict[str, object] = {
-    "User": "nova",
-    "Env": ["PATH=/var/lib/kolla/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"],
-}
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
+_AS_ROOT: dict[str, object] = {"Entrypoint": ["dumb-init"], "Env": [f"PATH={_PATH}"]}
+_AS_NOVA = _AS_ROOT | {"User": "nova", "Env": [f"PATH=/var/lib/kolla/venv/bin:{_PATH}"]}
 
 
 def image_store() -> Path:
     """A /var/lib/containerd that holds the images."""
-    tree = debian_tree()
+    node, libvirt = trees.node(), trees.nova_libvirt()
+    nova = {
+        NOVA_COMPUTE: trees.nova_compute(),
+        NOVA_COMPUTE_PREVIOUS: trees.previous_nova_compute(),
+        NOVA_SSH: trees.nova_ssh(),
+    }
 
     def install(entry: Path) -> None:
         out = entry / "out"
         archive = out / "archive"
         archive.mkdir(parents=True)
-        _install_nova(entry, out / "packages")
-        build = sandboxed(out / "build", {"/out": out}, script("build_image.sh"), ["--net"])
-        run(entry, build, environment=ENVIRONMENT)
-
-        layer = _add_blob(archive, out / "layer.tar")
-        pause = _add_blob(archive, _pause_layer(tree, out / "pause.tar"))
+        blob = cache(lambda folder: _add_blob(archive, partial(_pack_layer, folder)))
+        busybox = _add_blob(archive, lambda tar: tar.add(node[-1] / "usr/bin/busybox", "busybox"))
+        *base, qemu = map(blob, libvirt)
         images = [
-            _describe(archive, layer, _SETTINGS, [NOVA_COMPUTE, LIBVIRT, LIBVIRT_NEXT]),
-            _describe(archive, pause, {"Entrypoint": ["/busybox", "sleep", "inf"]}, [PAUSE]),
+            *(_describe(archive, name, [*map(blob, nova[name])], _AS_NOVA) for name in nova),
+            _describe(archive, LIBVIRT, [*base, qemu], _AS_ROOT),
+            _describe(archive, LIBVIRT_NEXT, [*base, busybox, qemu], _AS_ROOT),
+            _describe(archive, PAUSE, [busybox], {"Entrypoint": ["/busybox", "sleep", "inf"]}),
         ]
         (archive / "manifest.json").write_text(json.dumps(images))
         binds = {"/out": out, "/var/lib/containerd": entry / "containerd"}
-        unpack = script("import_images.sh", f"sha256:{layer}")
-        run(entry, sandboxed(out / "import", binds, unpack, ["--net"]), environment=ENVIRONMENT)
+        unpack = sandboxed(node, out / "import", binds, script("import_images.sh"), ["--net"])
+        run(entry, unpack, environment=ENVIRONMENT)
         shutil.rmtree(out)
 
-    scripts = (FILES / "build_image.sh", FILES / "import_images.sh")
-    key = f"image-{digest(tree.parent.name, _PINS, repr(_SETTINGS), *scripts)}"
-    return cached(key, "building the image for nova-compute and libvirt", install) / "containerd"
+    names = map(name_of, (node, libvirt, *nova.values()))
+    key = f"images-{digest(*names, *nova, repr(_AS_NOVA), FILES / 'import_images.sh')}"
+    return cached(key, "packing the images", install) / "containerd"
 
 
 def copy_store(target: Path) -> None:
@@ -70,31 +73,40 @@ def copy_store(target: Path) -> None:
         shutil.copy(database, own)
 
 
-def _install_nova(entry: Path, target: Path) -> None:
-    platform = ["--python-version=3.11", "--python-platform=x86_64-manylinux_2_36"]
-    # Copies, because the build edits the scripts and uv would link them to its cache.
-    options = [f"--target={target}", "--link-mode=copy", f"--constraints={_PINS}", *platform]
-    run(entry, [uv(), "pip", "install", *options, "nova"], cwd=entry, environment=uv_environment())
+def _pack_layer(root: Path, tar: tarfile.TarFile) -> None:
+    """An image marks what a layer hides with empty files, where an overlay has other marks."""
+    for path in sorted(root.rglob("*")):
+        name = path.relative_to(root)
+        if path.is_socket() or name.is_relative_to("var/lib/apt/lists"):
+            continue
+        member = tar.gettarinfo(path, str(name))
+        if member.ischr() and not member.devmajor:
+            tar.addfile(tarfile.TarInfo(str(name.with_name(f".wh.{name.name}"))))
+        elif member.isfile():
+            with path.open("rb") as content:
+                tar.addfile(member, content)
+        else:
+            tar.addfile(member)
+        if member.isdir() and "trusted.overlay.opaque" in os.listxattr(path):
+            tar.addfile(tarfile.TarInfo(str(name / ".wh..wh..opq")))
 
 
-def _pause_layer(tree: Path, path: Path) -> Path:
-    with tarfile.open(path, "w") as layer:
-        layer.add(tree / "bin/busybox", "busybox")
-    return path
-
-
-def _add_blob(archive: Path, file: Path) -> str:
-    with file.open("rb") as content:
+def _add_blob(archive: Path, fill: Callable[[tarfile.TarFile], None]) -> str:
+    draft = archive / "draft"
+    with tarfile.open(draft, "w", format=tarfile.GNU_FORMAT) as tar:
+        fill(tar)
+    with draft.open("rb") as content:
         name = hashlib.file_digest(content, "sha256").hexdigest()
-    file.rename(archive / name)
+    draft.rename(archive / f"{name}.tar")
     return name
 
 
 def _describe(
-    archive: Path, layer: str, settings: dict[str, object], names: list[str]
+    archive: Path, name: str, layers: list[str], settings: dict[str, object]
 ) -> dict[str, object]:
-    """Write a one-layer image's configuration, and return its entry in the archive's manifest."""
-    layers = {"type": "layers", "diff_ids": [f"sha256:{layer}"]}
-    config = {"architecture": "amd64", "os": "linux", "config": settings, "rootfs": layers}
-    (archive / f"{layer}.json").write_text(json.dumps(config))
-    return {"Config": f"{layer}.json", "RepoTags": names, "Layers": [layer]}
+    """Write an image's configuration, and return its entry in the archive's manifest."""
+    content = {"type": "layers", "diff_ids": [f"sha256:{each}" for each in layers]}
+    config = {"architecture": "amd64", "os": "linux", "config": settings, "rootfs": content}
+    file = f"{digest(name)}.json"
+    (archive / file).write_text(json.dumps(config))
+    return {"Config": file, "RepoTags": [name], "Layers": [f"{each}.tar" for each in layers]}

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from urllib.parse import quote
 
 from lab.nodes.addresses import BUS_PORT, HUB
 from lab.nodes.hub import Hub
@@ -12,6 +13,18 @@ from lab.tools.conda import rabbitmq_bin
 USER = "nova"
 # With characters that a URL and an INI file each treat specially.
 PASSWORD = "lab-bus-$Tq4:w@8"
+# As Kolla-Ansible 2025.1 has Nova use its bus.
+QUEUES: dict[str, object] = {
+    "rabbit_quorum_queue": True,
+    "rabbit_transient_quorum_queue": True,
+    "rabbit_stream_fanout": True,
+    "rabbit_qos_prefetch_count": 1,
+    "use_queue_manager": True,
+}
+
+
+def url(host: str, port: int) -> str:
+    return f"rabbit://{USER}:{quote(PASSWORD, safe='')}@{host}:{port}/"
 
 
 def start(directory: Path, hub: Hub, processes: Processes) -> None:

@@ -15,24 +15,24 @@ STACK = "nodes"
 FLEET_FILE = "fleet.yaml"
 SECRETS = {"message_bus_password": message_bus.PASSWORD, "keystone_password": SERVICE_PASSWORD}
 
-# Before 9.0, QEMU's emulator can miss a guest's writes between two passes of a migration, which
-# corrupts its memory. With this much downtime allowed, it pauses the guest during the first.
-_ONE_PASS = {"live_migration": {"downtime_ms": 600_000}}
 
-
-def fleet(keystone_port: int, virt_type: str) -> dict[str, Any]:
+def fleet(keystone_port: int, defaults: Mapping[str, object]) -> dict[str, Any]:
     """All that the nodes need a fleet file to say."""
-    images = {"nova_compute": image.NOVA_COMPUTE, "libvirt": image.LIBVIRT, "pull_policy": "Never"}
+    images = {
+        "nova_compute": image.NOVA_COMPUTE,
+        "nova_ssh": image.NOVA_SSH,
+        "libvirt": image.LIBVIRT,
+        "pull_policy": "Never",
+    }
     return {
         "version": 1,
         "name": STACK,
         "openstack_release": "2026.2",
         "defaults": {
             "live_migration_interface": "eth1",
-            "virt_type": virt_type,
             # This release of Nova never stops early, and would add 3 minutes to every restart.
             "rollout": {"grace_seconds": 5},
-            **(_ONE_PASS if virt_type == "qemu" else {}),
+            **defaults,
         },
         "kubernetes": {"images": images},
         "libvirt": {"certificates": {"host_path": "/etc/novapool/pki"}},
@@ -44,10 +44,12 @@ def fleet(keystone_port: int, virt_type: str) -> dict[str, Any]:
     }
 
 
-def create(folder: Path, data: Mapping[str, Any], environment: Mapping[str, str]) -> None:
+def create(
+    folder: Path, data: Mapping[str, Any], keys: Mapping[str, str], environment: Mapping[str, str]
+) -> None:
     copy_program(folder)
     (folder / "stacks").mkdir()
     (folder / FLEET_FILE).write_text(yaml.dump(data, sort_keys=False))
-    secrets = (f"--secret={name}={value}" for name, value in SECRETS.items())
+    secrets = (f"--secret={name}={value}" for name, value in {**SECRETS, **keys}.items())
     pulumi(folder, environment, "stack", "init", STACK)
     pulumi(folder, environment, "config", "set-all", f"--plaintext=fleet={FLEET_FILE}", *secrets)

@@ -1,7 +1,8 @@
 """`python -m lab.nodes.relay PORTS_JSON` holds the hub's network namespace, and is its only door.
 
-The nodes reach the control plane's ports on loopback through it, Nova reaches the message bus,
-and the API server reaches the kubelets. It runs in the lab's directory.
+Each of OpenStack's ports answers on loopback on both sides of it, and at the hub's address for the
+nodes. Through it Nova reaches the message bus, and the API server and the tests reach the nodes.
+It runs in the lab's directory.
 """
 
 import ctypes
@@ -21,6 +22,7 @@ from lab.nodes.addresses import BUS_PORT, HUB, NETWORKS
 
 TUNNEL = "hub.sock"
 BUS_PORT_FILE = "bus-port"
+CONNECTED = b"HTTP/1.1 200 OK\r\n\r\n"
 
 _CLONE_NEWNET = 0x40000000
 Dial = Callable[[socket.socket], socket.socket]
@@ -36,9 +38,17 @@ def main() -> None:
     def to_loopback(port: int, _client: socket.socket) -> socket.socket:
         return outside.submit(socket.create_connection, ("127.0.0.1", port)).result()
 
+    def to_hub(port: int, _client: socket.socket) -> socket.socket:
+        return socket.create_connection(("127.0.0.1", port))
+
     _serve(socket.create_server((SERVICE_ADDRESS, 443)), partial(to_loopback, ports["kubernetes"]))
-    for service in ("keystone", "placement", "glance", "neutron", "nova"):
-        _serve(socket.create_server((HUB, ports[service])), partial(to_loopback, ports[service]))
+    for port in (ports[name] for name in ("keystone", "placement", "glance", "nova")):
+        for address in (HUB, "127.0.0.1"):
+            _serve(socket.create_server((address, port)), partial(to_loopback, port))
+    for port in (ports[name] for name in ("neutron", "cinder")):
+        door = outside.submit(socket.create_server, ("127.0.0.1", port)).result()
+        for listener in (door, socket.create_server((HUB, port))):
+            _serve(listener, partial(to_hub, port))
     _serve(socket.create_server(TUNNEL, family=socket.AF_UNIX), _http_connect)
     _serve(bus, lambda _client: socket.create_connection((HUB, BUS_PORT)))
     Path(BUS_PORT_FILE).write_text(f"{bus.getsockname()[1]}\n")
@@ -64,7 +74,7 @@ def _http_connect(client: socket.socket) -> socket.socket:
         while request.readline().strip():
             pass
     server = socket.create_connection((host, int(port)))
-    client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+    client.sendall(CONNECTED)
     return server
 
 

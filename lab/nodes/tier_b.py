@@ -4,13 +4,21 @@ import shlex
 from pathlib import Path
 
 from lab import tools
-from lab.nodes import cgroups
+from lab.nodes import ceph, cgroups, trees
 from lab.nodes.hub import Hub
 from lab.nodes.image import copy_store, image_store
 from lab.nodes.sandbox import ENVIRONMENT, sandboxed, script
+from lab.nodes.seed import Additions
 from lab.processes import Processes
 
-VIRT_TYPE = "qemu"
+VOLUMES = "ceph"
+DEFAULTS: dict[str, object] = {
+    "virt_type": "qemu",
+    "volumes": ceph.VOLUMES,
+    # Before 9.0, QEMU's emulator can miss a guest's writes between two passes of a migration, which
+    # corrupts its memory. With this much downtime allowed, it pauses the guest during the first.
+    "live_migration": {"downtime_ms": 600_000},
+}
 
 # containerd cannot stack its overlays on the root's, and QEMU opens disks with O_DIRECT.
 _REAL_FOLDERS = ("/var/lib/containerd", "/var/lib/kubelet", "/var/lib/nova", "/var/log")
@@ -19,6 +27,12 @@ _REAL_FOLDERS = ("/var/lib/containerd", "/var/lib/kubelet", "/var/lib/nova", "/v
 def prepare() -> None:
     cgroups.require_version_1()
     image_store()
+
+
+def additions(node: str) -> Additions:
+    # Lowering the score needs CAP_SYS_RESOURCE, which a sandboxed machine may lack.
+    containerd = "disable_apparmor = true\nrestrict_oom_score_adj = true"
+    return Additions(containerd, {"cgroupDriver": "cgroupfs"}, {})
 
 
 def start_node(directory: Path, hub: Hub, processes: Processes) -> None:
@@ -32,7 +46,8 @@ def start_node(directory: Path, hub: Hub, processes: Processes) -> None:
         f"echo $$ >{shlex.quote(f'{each}/cgroup.procs')}" for each in cgroups.create(directory)
     )
     node = script("namespace_node.sh", *cgroups.hierarchies())
-    sandbox = sandboxed(directory / "root", binds, node, ["--net", "--uts", "--ipc", "--cgroup"])
+    own = ["--net", "--uts", "--ipc", "--cgroup"]
+    sandbox = sandboxed(trees.node(), directory / "root", binds, node, own)
     command = ["sh", "-ec", "; ".join([*joins, 'exec "$@"']), "join", *sandbox]
     processes.start(name, command, directory, ENVIRONMENT)
 

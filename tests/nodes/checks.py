@@ -1,10 +1,14 @@
 """Assertions that both tiers make."""
 
+import itertools
+from contextlib import contextmanager
+
 from lab.nodes.addresses import address
 from tests.nodes.wiretap import connections
 
 LIBVIRT_TLS_PORT = 16514
 MEGABYTE = 1 << 20
+QEMU_UID, NOVA_UID = 42427, 42436
 
 
 def migrate_over(site, guest, host, interface):
@@ -21,8 +25,28 @@ def migrate_over(site, guest, host, interface):
     return streams
 
 
+def qemu_pid(site, guest):
+    return site.on(guest.host, f"cat /run/libvirt/qemu/{guest.domain}.pid").strip()
+
+
+def qemu_uid(site, guest):
+    return int(site.on(guest.host, f"stat -c %u /proc/{qemu_pid(site, guest)}"))
+
+
 def cgroups_of_qemu(site, guest):
-    """The lines of /proc/PID/cgroup, as the node sees them."""
-    pid = site.run(guest.host, "libvirt", "cat", f"/run/libvirt/qemu/{guest.domain}.pid").strip()
-    as_the_node = ("nsenter", "--target=1", "--cgroup")
-    return site.run(guest.host, "libvirt", *as_the_node, "cat", f"/proc/{pid}/cgroup").splitlines()
+    return site.on(guest.host, f"cat /proc/{qemu_pid(site, guest)}/cgroup").splitlines()
+
+
+@contextmanager
+def carrying_on(guest):
+    """Yields a check that the guest, one TCP connection to it and its disks' writes all go on."""
+    with guest.shell() as shell:
+        shell.run("calls=0")
+        calls = itertools.count(1)
+
+        def check():
+            assert int(shell.run("calls=$((calls + 1)); echo $calls")) == next(calls)
+            guest.assert_never_restarted()
+
+        yield check
+        check()

@@ -1,5 +1,6 @@
 """The fleet on a lab's two real nodes, deployed through the Pulumi CLI."""
 
+import json
 import os
 import subprocess
 from contextlib import contextmanager
@@ -8,12 +9,14 @@ from pathlib import Path
 import yaml
 
 from lab.cluster.api import is_ready
+from lab.nodes.addresses import address
 from lab.nodes.handle import NodeLab
 from lab.nodes.project import FLEET_FILE, STACK
 from tests.lab.readback import Readback
 from tests.lab.stack import Stack
 from tests.nodes.guest import Guest
 from tests.nodes.patience import SECONDS, eventually
+from tests.nodes.shell import Shell
 
 
 @contextmanager
@@ -70,13 +73,19 @@ class Site(Stack):
         )
 
     @contextmanager
-    def guest(self, host):
-        guest = Guest.create(self.lab, host)
+    def guest(self, host, **devices):
+        guest = Guest.create(self.lab, host, **devices)
         try:
             guest.wait_for_boot()
             yield guest
         finally:
             guest.delete()
+
+    def report(self, *arguments, exits=0):
+        """The JSON of a live command on the fleet."""
+        done = self.novapool(*arguments, self.fleet_file, "--json")
+        assert done.returncode == exits, done.stdout + done.stderr
+        return json.loads(done.stdout)
 
     def pods(self, node, component):
         chosen = (f"--field-selector=spec.nodeName={node}", f"-l=novapool/component={component}")
@@ -91,6 +100,11 @@ class Site(Stack):
         """What a command prints in that pod."""
         pod = self.pod(node, component)
         return self.live.kubectl("exec", pod, "-c", component, "--", *command).decode()
+
+    def on(self, node, script):
+        """What a shell script prints on the node itself."""
+        with Shell(self.lab, address(node)) as shell:
+            return shell.run(script)
 
     def log(self, node, component, *options):
         pod = self.pod(node, component)

@@ -1,34 +1,44 @@
-"""A server on the real nodes, known only through Nova's API and its own console."""
+"""A server on the real nodes, known only through Nova's API, its console and its shell."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
+from lab.nodes.neutron import NETWORK
 from tests.nodes.patience import eventually
+from tests.nodes.shell import Shell
 
-_LINE = re.compile(r"guest boot=([0-9a-f-]{36}) count=(\d+) disk=(\S*) ?end")
+_LINE = re.compile(r"guest boot=([0-9a-f-]{36}) count=(\d+) disks=(\S*) ?end")
 
 
 class Tick(NamedTuple):
     boot: str
     count: int
-    disk: str
+    disks: list[str]
 
 
 class Guest:
-    def __init__(self, compute, server_id):
-        self.compute, self.id = compute, server_id
+    def __init__(self, lab, compute, server_id):
+        self.lab, self.compute, self.id = lab, compute, server_id
         self.last = self.flags = None
 
     @classmethod
-    def create(cls, lab, host):
-        compute = lab.openstack().compute
+    def create(cls, lab, host, port=False, volume=None):
+        cloud = lab.openstack()
+        compute = cloud.compute
         body = {"name": "guest", "imageRef": lab.image_id, "flavorRef": lab.flavor_id}
         body |= {"networks": "none", "host": host}
+        if port:
+            body["networks"] = [{"uuid": cloud.network.find_network(NETWORK).id}]
+        if volume:
+            disks = [(lab.image_id, 0, "image", "local"), (volume, -1, "volume", "volume")]
+            keys = ("uuid", "boot_index", "source_type", "destination_type")
+            body["block_device_mapping_v2"] = [dict(zip(keys, d, strict=True)) for d in disks]
         # The scheduler maps a new host to its cell within seconds; until then it is listed nowhere.
         eventually(lambda: any(h.name == host for h in compute.hypervisors()), f"{host}'s cell")
         answer = compute.post("/servers", json={"server": body}, microversion="2.74")
         assert answer.ok, answer.text
-        return cls(compute, answer.json()["server"]["id"])
+        return cls(lab, compute, answer.json()["server"]["id"])
 
     @property
     def server(self):
@@ -48,17 +58,40 @@ class Guest:
         self.last = eventually(self._ticks, "the guest's first line")[-1]
         self.flags = set(re.search(r"flags\s*: (.*)", self.console())[1].split())
 
+    def boot_id(self):
+        """The last one on its console, if that can be read."""
+        return next((tick.boot for tick in reversed(self._ticks())), None)
+
+    def shell(self):
+        (port,) = eventually(lambda: self.server["addresses"].get(NETWORK), "the guest's address")
+
+        def connected():
+            with suppress(ConnectionError):
+                return Shell(self.lab, port["addr"])
+
+        return eventually(connected, "the guest's shell")
+
+    def attach(self, volume):
+        """Hot-plug it, and wait until the guest writes to it."""
+        body = {"volumeAttachment": {"volumeId": volume}}
+        answer = self.compute.post(f"/servers/{self.id}/os-volume_attachments", json=body)
+        assert answer.ok, answer.text
+        before = len(self.last.disks)
+        eventually(lambda: len(self._ticks()[-1].disks) > before, "the guest to see its volume")
+        self.assert_never_restarted()
+
     def console(self):
-        answer = self._act({"os-getConsoleOutput": {}})
+        answer = self.act({"os-getConsoleOutput": {}})
         return answer.json()["output"] if answer.ok else ""
 
     def assert_never_restarted(self, statuses=("ACTIVE",)):
-        """It counts on from now, under its first boot id, and its disk keeps what it writes."""
+        """It counts on from now, under its first boot id, and its disks keep what it writes."""
         start = eventually(self._ticks, "the guest's console")[-1]
         ticks = eventually(lambda: (t := self._ticks()) and t[-1] != start and t, "a new line")
         assert {tick.boot for tick in ticks} == {self.last.boot}
         assert ticks[-1].count > self.last.count
-        assert [tick for tick in ticks if tick.disk != str(tick.count - 1)] == []
+        assert [tick for tick in ticks if set(tick.disks) != {str(tick.count - 1)}] == []
+        assert len(ticks[-1].disks) >= len(self.last.disks)
         assert self.server["status"] in statuses
         self.last = ticks[-1]
 
@@ -69,7 +102,7 @@ class Guest:
     def try_live_migration(self, host):
         """Whether it moved. Either way it must still be running."""
         source, before = self.host, len(self.migrations())
-        answer = self._act({"os-migrateLive": {"host": host, "block_migration": "auto"}})
+        answer = self.act({"os-migrateLive": {"host": host, "block_migration": "auto"}})
         assert answer.ok, answer.text
 
         def outcome():
@@ -93,7 +126,8 @@ class Guest:
     def _ticks(self):
         console = self.console()
         assert "Kernel panic" not in console, console[-4000:]
-        return [Tick(boot, int(n), disk) for boot, n, disk in _LINE.findall(console)]
+        found = _LINE.findall(console)
+        return [Tick(boot, int(n), disks.split(",")[:-1]) for boot, n, disks in found]
 
-    def _act(self, action):
+    def act(self, action):
         return self.compute.post(f"/servers/{self.id}/action", json=action, microversion="2.68")

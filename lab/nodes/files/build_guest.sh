@@ -1,5 +1,6 @@
-# Makes /out/guest.raw, a bootable disk. Argument: the kernel's release. /out/init is its program.
+# Makes /out/guest.raw, a bootable disk. /out/init is its program.
 set -eu
+release=$(ls /usr/lib/modules)
 mkdir -p /tmp/initramfs
 cd /tmp/initramfs
 mkdir bin dev proc modules
@@ -7,9 +8,10 @@ cp /bin/busybox bin
 ln -s busybox bin/sh
 install /out/init init
 order=10
-for module in $(modprobe -S "$1" -a --show-depends virtio_pci virtio_blk | awk '!seen[$2]++ { print $2 }'); do
+for module in $(modprobe -S "$release" -a --show-depends virtio_pci virtio_blk virtio_net button evdev |
+    awk '$1 == "insmod" && !seen[$2]++ { print $2 }'); do
     order=$((order + 1))
-    cp "$module" "modules/$order.ko"
+    cp "$module" "modules/$order-${module##*/}"
 done
 find . | busybox cpio -o -H newc >/tmp/initrd
 
@@ -22,7 +24,7 @@ APPEND console=ttyS0 quiet no_timer_check nosoftlockup mitigations=off cryptomgr
 END
 disk=/out/guest.raw
 mkfs.vfat -C $disk 24576
-mcopy -i $disk "/boot/vmlinuz-$1" ::vmlinuz
+mcopy -i $disk "/boot/vmlinuz-$release" ::vmlinuz
 mcopy -i $disk /tmp/initrd /tmp/syslinux.cfg ::
 syslinux --install $disk
 truncate -s 28M $disk

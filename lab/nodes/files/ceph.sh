@@ -1,8 +1,9 @@
-# Runs a one-node Ceph with the RBD pool vms. Arguments: its address and its fsid.
-# It writes the key of client.nova to /out/key once the pool takes writes.
+# Runs a one-node Ceph with the RBD pools vms and volumes. Arguments: its address and its fsid.
+# The folder ceph gets the keys of nova and cinder, and the file ready once the pools take writes.
 set -eu
 address=$1 fsid=$2
-mkdir -p /run/ceph
+mkdir -p /run/ceph ceph
+cd ceph
 cat >/etc/ceph/ceph.conf <<END
 [global]
 fsid = $fsid
@@ -16,7 +17,7 @@ mgr_initial_modules =
 osd_objectstore = bluestore
 bluestore_block_create = true
 bluestore_block_size = 8G
-osd_data = /out/osd
+osd_data = /lab/ceph/osd
 osd_memory_target = 1G
 END
 
@@ -27,23 +28,28 @@ ceph-authtool --create-keyring /tmp/mon.keyring --gen-key -n mon. --import-keyri
 ceph-mon --mkfs -i a --keyring /tmp/mon.keyring
 ceph-mon -f -i a &
 
-mkdir -p /var/lib/ceph/mgr/ceph-a /out/osd
+mkdir -p /var/lib/ceph/mgr/ceph-a /lab/ceph/osd
 ceph auth get-or-create mgr.a mon 'profile mgr' osd 'allow *' -o /var/lib/ceph/mgr/ceph-a/keyring
 ceph-mgr -f -i a &
 
 osd=$(cat /proc/sys/kernel/random/uuid)
 ceph osd new "$osd"
-ceph auth get-or-create osd.0 mon 'profile osd' mgr 'profile osd' osd 'allow *' -o /out/osd/keyring
+ceph auth get-or-create osd.0 mon 'profile osd' mgr 'profile osd' osd 'allow *' -o /lab/ceph/osd/keyring
 ceph-osd -i 0 --mkfs --osd-uuid "$osd"
 ceph-osd -f -i 0 &
 
-ceph osd pool create vms 8
-rbd pool init vms
-ceph auth get-or-create-key client.nova \
-    mon 'profile rbd' mgr 'profile rbd pool=vms' osd 'profile rbd pool=vms' >/out/key.new
-# Nova asks for the pool's size when it starts, and only the manager can tell it.
-until ceph df | grep -q '^vms'; do
+printf '[global]\nmon_host = %s\nkeyring = %s/cinder.keyring\n' "$address" "$PWD" >ceph.conf
+for each in nova:vms cinder:volumes; do
+    user=${each%:*} pool=${each#*:}
+    ceph osd pool create "$pool" 8
+    rbd pool init "$pool"
+    ceph auth get-or-create "client.$user" -o "$user.keyring" \
+        mon 'profile rbd' mgr "profile rbd pool=$pool" osd "profile rbd pool=$pool"
+    ceph-authtool --print-key -n "client.$user" "$user.keyring" | tr -d '\n' >"$user.key"
+done
+# Nova and Cinder ask for a pool's size when they start, and only the manager can tell it.
+until ceph df | grep -q '^volumes'; do
     sleep 1
 done
-mv /out/key.new /out/key
+touch ready
 wait

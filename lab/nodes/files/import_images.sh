@@ -1,8 +1,11 @@
-# Unpacks the images in /out/archive into /var/lib/containerd. Argument: the big layer's digest.
+# Unpacks the images in /out/archive into /var/lib/containerd.
 set -eu
 containerd --config /dev/null --log-level warn &
-tar -C /out/archive -c . | ctr --connect-timeout 120s -n k8s.io images import -
-# Once it is unpacked, nothing reads it again.
-ctr -n k8s.io content rm "$1"
+cd /out/archive
+tar -c . | ctr --connect-timeout 120s -n k8s.io images import -
+# Once they are unpacked, nothing reads the layers again.
+for layer in *.tar; do
+    ctr -n k8s.io content rm "sha256:${layer%.tar}"
+done
 kill $!
 wait

@@ -13,8 +13,8 @@ for disk in root images seed volumes; do
     set -- "$@" -drive "file=$disk.qcow2,id=$disk,if=none,cache=unsafe" -device "nvme-ns,drive=$disk"
 done
 # Without fine timers, Go's runtime wakes 250 times a second and not thousands.
-exec qemu-system-x86_64 -nodefaults -display none -serial stdio -no-reboot \
+exec qemu-system-x86_64 -nodefaults -display none -serial stdio \
     -accel tcg,tb-size=768 -m 2560 -kernel /boot/vmlinuz-* \
-    -append "root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1 net.ifnames=0
-        mitigations=off apparmor=0 audit=0 nosoftlockup no_timer_check init_on_alloc=0
+    -append "root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet net.ifnames=0
+        mitigations=off systemd.show_status=1 nosoftlockup no_timer_check init_on_alloc=0
         highres=off tsc=reliable preempt=none" "$@"

@@ -24,7 +24,27 @@ done
 mkfifo /dev/kmsg
 exec 9<>/dev/kmsg
 
-until ip link show eth2 >/dev/null 2>&1; do
+until ip link show eth3 >/dev/null 2>&1; do
     sleep 0.1
 done
-exec sh /etc/lab/node.sh
+hostname -F /etc/hostname
+ip -batch /etc/lab/links
+mount --make-rshared /
+sh /etc/lab/shell &
+
+mkdir -p /run/openvswitch /run/ovn /var/log/openvswitch
+ovsdb-tool create /etc/openvswitch/conf.db
+ovsdb-server --pidfile --detach --log-file --remote=punix:/run/openvswitch/db.sock \
+    --remote=db:Open_vSwitch,Open_vSwitch,manager_options
+ovs-vsctl --no-wait init
+ovs-vswitchd --pidfile --detach --log-file
+sh /etc/lab/switch netdev
+ovn-controller --pidfile --detach --log-file=/var/log/openvswitch/ovn-controller.log
+
+containerd --log-level warn &
+until [ -S /run/containerd/containerd.sock ]; do
+    sleep 0.2
+done
+# This shell is pid 1, and reaps orphans such as QEMU.
+sh /etc/lab/kubelet &
+wait $!

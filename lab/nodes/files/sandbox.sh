@@ -1,12 +1,14 @@
-# Runs a command on a writable overlay of the Debian tree. Needs new mount and PID namespaces.
-# Arguments: the tree, a folder for the changes, SOURCE:TARGET for each bind mount, --, the command.
+# Runs a command on a writable overlay of a tree. Needs new mount and PID namespaces.
+# Arguments: its layers, a folder for the changes, SOURCE:TARGET for each bind mount, --, the command.
 set -eu
 umask 022
 tree=$1 scratch=$2
 shift 2
 root=$scratch/root
 mkdir -p "$scratch/upper" "$scratch/work" "$root"
-mount -t overlay -o "lowerdir=$tree,upperdir=$scratch/upper,workdir=$scratch/work" overlay "$root"
+# With whole files and folders only, the changes can serve as a layer of an image.
+options=lowerdir=$tree,upperdir=$scratch/upper,workdir=$scratch/work,metacopy=off,redirect_dir=off
+mount -t overlay -o "$options" overlay "$root"
 while [ "$1" != -- ]; do
     mkdir -p "${1%:*}" "$root${1##*:}"
     mount --bind "${1%:*}" "$root${1##*:}"

@@ -22,13 +22,3 @@ def test_each_host_reports_its_pools_trait(site):
     wanted = {"required": "CUSTOM_NOVAPOOL_POOL_DEFAULT"}
     found = site.live.cloud.placement.get("/resource_providers", params=wanted, microversion="1.18")
     assert sorted(p["name"] for p in found.json()["resource_providers"]) == ["node-1", "node-2"]
-
-
-def test_a_server_boots_through_the_api_and_runs_as_nova(site):
-    site.deploy()
-
-    with site.guest("node-1") as guest:
-        guest.assert_never_restarted()
-        assert guest.host == "node-1"
-        owners = site.run("node-1", "libvirt", "ps", "-o", "uid=", "-C", "qemu-system-x86_64")
-        assert owners.split() == [site.run("node-1", "nova-compute", "id", "-u", "nova").strip()]

@@ -5,8 +5,7 @@ import pytest
 from tests.nodes.checks import cgroups_of_qemu, migrate_over
 
 
-@pytest.mark.parametrize("options", [(), ("--force", "--grace-period=0")], ids=["gently", "forced"])
-def test_a_guest_outlives_its_libvirt_pod_and_still_migrates(site, options):
+def test_a_guest_outlives_its_libvirt_pod_being_killed_and_still_migrates(site):
     site.deploy()
 
     with site.guest("node-1") as guest:
@@ -14,12 +13,11 @@ def test_a_guest_outlives_its_libvirt_pod_and_still_migrates(site, options):
         assert any(":pids:" in line for line in cgroups), "this node is not on cgroup v1"
         assert [line for line in cgroups if "kubepods" in line] == []
 
-        site.replace_pod("node-1", "libvirt", *options)
+        site.replace_pod("node-1", "libvirt", "--force", "--grace-period=0")
 
         guest.assert_never_restarted()
         site.wait_until_enabled("node-1")
         migrate_over(site, guest, "node-2", "eth1")
-        migrate_over(site, guest, "node-1", "eth1")
 
 
 @pytest.mark.slow

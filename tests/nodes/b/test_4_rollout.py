@@ -1,6 +1,5 @@
 """`discover`, `status` and `rollout` on real libvirt pods, with a real guest."""
 
-import json
 import os
 import signal
 
@@ -14,12 +13,6 @@ from tests.nodes.patience import eventually
 NODES = ["node-1", "node-2"]
 
 
-def report(site, *arguments):
-    done = site.novapool(*arguments, site.fleet_file, "--json")
-    assert done.returncode == 0, done.stdout + done.stderr
-    return json.loads(done.stdout)
-
-
 def hosts_under(found, rule):
     return [host for each in found["findings"] if each["rule"] == rule for host in each["hosts"]]
 
@@ -28,7 +21,7 @@ def test_discover_writes_what_libvirt_says(site, tmp_path):
     site.deploy()
     hosts = tmp_path / "hosts.yaml"
 
-    found = report(site, "discover", "--output", hosts, "--cpu-map")
+    found = site.report("discover", "--output", hosts, "--cpu-map")
 
     assert found["sources"] == dict.fromkeys(NODES, "libvirt")
     (cpu_map,) = found["cpu_maps"].values()
@@ -49,7 +42,7 @@ def test_discover_writes_what_libvirt_says(site, tmp_path):
 
     site.declare(hosts=str(hosts), cpu_map=cpu_map, defaults={"vcpu_type": "Nehalem"})
     with site.guest("node-1") as guest:
-        status = report(site, "status")
+        status = site.report("status")
     assert status["stale"] == {}
     assert [each["server"] for each in status["older_guests"]] == [guest.id]
 
@@ -70,12 +63,12 @@ def test_a_guest_outlives_a_draining_rollout_that_is_killed_and_resumed(site):
                 os.killpg(first.pid, signal.SIGKILL)
                 first.communicate()
 
-        status = report(site, "status")
+        status = site.report("status")
         assert status["outdated"]["libvirt"] == ["node-1"]
         assert hosts_under(status, "rollout-unfinished") == ["node-1"]
         assert status["older_guests"] == []
 
-        assert report(site, "rollout", "--drain")["done"] == ["node-1"]
+        assert site.report("rollout", "--drain")["done"] == ["node-1"]
 
         assert guest.host == "node-2"
         assert [each["status"] for each in guest.migrations()] == ["completed"]
@@ -86,12 +79,12 @@ def test_a_guest_outlives_a_draining_rollout_that_is_killed_and_resumed(site):
 
         # Back to the first image, with the guest left where it is.
         site.deploy()
-        assert report(site, "rollout")["waves"] == [["node-1"], ["node-2"]]
+        assert site.report("rollout")["waves"] == [["node-1"], ["node-2"]]
         assert LIBVIRT_NEXT not in images(site)
         guest.assert_never_restarted()
 
-        assert report(site, "drain", "node-2")["moves"][0]["destination"] == "node-1"
-        assert report(site, "drain", "node-2", "--undo")["service"] == "enabled"
+        assert site.report("drain", "node-2")["moves"][0]["destination"] == "node-1"
+        assert site.report("drain", "node-2", "--undo")["service"] == "enabled"
         guest.assert_never_restarted()
 
 

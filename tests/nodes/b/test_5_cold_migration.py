@@ -18,7 +18,7 @@ def move(site, guest, action, host):
     before = guest.last
 
     def act(body):
-        answer = guest.compute.post(f"/servers/{guest.id}/action", json=body, microversion="2.68")
+        answer = guest.act(body)
         assert answer.ok, answer.text
 
     with connections(site.lab, before.boot) as seen:
@@ -42,8 +42,6 @@ def move(site, guest, action, host):
 def test_a_guest_cold_migrates_and_is_resized_back_with_its_disk(site):
     site.deploy()
     compute = site.live.cloud.compute
-    # The guest ignores the power button, and Nova would give it a minute.
-    site.live.cloud.image.update_image(site.lab.image_id, os_shutdown_timeout="0")
     larger = compute.find_flavor("larger") or compute.create_flavor(
         name="larger", vcpus=1, ram=192, disk=0
     )

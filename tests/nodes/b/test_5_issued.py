@@ -7,7 +7,7 @@ from cryptography import x509
 
 from lab.cluster.cert_manager import cert_manager_kinds, cert_manager_running
 from lab.nodes.addresses import NODES, address
-from tests.nodes.certificates import on_node, served, wait_until_served
+from tests.nodes.certificates import served, wait_until_served
 from tests.nodes.checks import migrate_over
 from tests.nodes.patience import eventually
 
@@ -26,7 +26,7 @@ def deploy(site, **keys):
 
 
 def issued(site, node):
-    return on_node(site, node, "cat", f"{ISSUED}/tls.crt")
+    return site.on(node, f"cat {ISSUED}/tls.crt")
 
 
 def covers(certificate):
@@ -52,22 +52,20 @@ def cert_manager(site):
 def test_each_node_has_its_own_certificate_and_none_has_the_cas_key(site):
     secret = site.live.named("secrets")["nodes-migration-ca"]["data"]
     key_line = base64.b64decode(secret["tls.key"]).decode().splitlines()[1]
-    search = 'grep -rlF -e "$0" /run/novapool /var/lib/kubelet/pods /etc/novapool || true'
+    search = f"grep -rlF -e '{key_line}' /run/novapool /var/lib/kubelet/pods /etc/novapool || true"
 
     for node in NODES:
         wait_until_served(site, node, "eth1", issued(site, node))
         assert covers(issued(site, node)) == [node, address(node, "eth1")]
-        assert on_node(site, node, "cat", f"{ISSUED}/ca.crt").encode() == base64.b64decode(
-            secret["tls.crt"]
-        )
-        assert on_node(site, node, "sh", "-c", search, key_line) == ""
+        assert site.on(node, f"cat {ISSUED}/ca.crt").encode() == base64.b64decode(secret["tls.crt"])
+        assert site.on(node, search) == ""
 
 
 def test_libvirt_starts_before_its_node_has_a_certificate(site):
     # Until the next `up` repairs this, the pods may ask for no certificate.
     site.live.kubectl("delete", "rolebinding", "nodes-nova-compute")
     # As after a reboot.
-    on_node(site, "node-2", "sh", "-c", f"rm {ISSUED}/* /run/novapool/pki/*")
+    site.on("node-2", f"rm {ISSUED}/* /run/novapool/pki/*")
 
     site.replace_pod("node-2", "libvirt")
 
@@ -78,7 +76,7 @@ def test_libvirt_starts_before_its_node_has_a_certificate(site):
         ).subject.rfc4514_string()
     )
     site.up()
-    eventually(lambda: "tls.crt" in on_node(site, "node-2", "ls", ISSUED), "a certificate")
+    eventually(lambda: "tls.crt" in site.on("node-2", f"ls {ISSUED}"), "a certificate")
     wait_until_served(site, "node-2", "eth1", issued(site, "node-2"))
     site.wait_until_enabled("node-2")
 
@@ -87,7 +85,7 @@ def test_a_guest_migrates_after_a_renewal_and_after_a_move_to_another_interface(
     with site.guest("node-1") as guest:
         pods, first = site.live.pods(), issued(site, "node-1")
 
-        on_node(site, "node-1", "rm", f"{ISSUED}/issued.json")
+        site.on("node-1", f"rm {ISSUED}/issued.json")
 
         eventually(lambda: issued(site, "node-1") != first, "a renewal")
         wait_until_served(site, "node-1", "eth1", issued(site, "node-1"))

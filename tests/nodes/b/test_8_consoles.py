@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from lab.nodes import authority
-from tests.nodes.certificates import admission
+from tests.nodes.certificates import admission, client_of, qemus_files
 from tests.nodes.checks import LIBVIRT_TLS_PORT, migrate_over
 
 pytestmark = pytest.mark.slow
@@ -30,13 +30,20 @@ def test_the_proxys_certificate_opens_a_console_and_not_libvirt(site, tmp_path):
     site.deploy()
     site.live.kubectl("create", "configmap", "console-ca", f"--from-file={proxy / 'ca.crt'}")
     roll(site, defaults=VNC, libvirt={"vnc_tls": True, "vnc_ca_config_map": "console-ca"})
+    client, qemu = client_of(proxy, tmp_path / "proxy"), qemus_files(site, "node-2", tmp_path)
+
+    def console(client):
+        return admission(site, guest.host, console_port(site, guest), client, trusting=qemu)
 
     with site.guest("node-1") as guest:
-        assert admission(site, "node-1", console_port(site, guest), proxy) == "accepted"
-        assert admission(site, "node-1", console_port(site, guest)) == "refused"
-        assert admission(site, "node-1", LIBVIRT_TLS_PORT, proxy) == "refused"
+        assert [console(each) for each in (client, None, qemu)] == [
+            "accepted",
+            "refused",
+            "refused",
+        ]
+        assert admission(site, "node-1", LIBVIRT_TLS_PORT, client) == "refused"
 
         migrate_over(site, guest, "node-2", "eth1")
-        assert admission(site, "node-2", console_port(site, guest), proxy) == "accepted"
+        assert console(client) == "accepted"
 
     roll(site)

@@ -1,17 +1,17 @@
-"""The `ceph` backend, on a real cluster. It is last because Ceph then runs until the lab stops."""
+"""The `ceph` backend, on a real cluster."""
 
 from xml.etree import ElementTree
 
 import pytest
 
+from lab.nodes import ceph
 from tests.nodes.checks import migrate_over
 
 pytestmark = pytest.mark.slow
 
 
 def test_a_guest_boots_from_ceph_and_migrates_without_its_disk(site):
-    site.pulumi("config", "set", "--secret", "ceph_key", site.lab.ceph.start())
-    site.deploy(defaults={"images": site.lab.ceph.settings()})
+    site.deploy(defaults={"images": ceph.IMAGES})
 
     with site.guest("node-1") as guest:
         domain = site.run("node-1", "libvirt", "virsh", "dumpxml", guest.domain)
