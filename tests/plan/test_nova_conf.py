@@ -20,7 +20,7 @@ from tests.fleets import ROOT, TODAY
 from tests.render.fleets import EVERYTHING, SMALL, plan_of, sections
 
 MANUAL = (ROOT / "docs/nova-conf.md").read_text()
-GOOD, BAD = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+GOOD, BAD = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[:2]
 HOSTS = "hosts: {a: {}, b: {labels: {use: batch}}}\n"
 FLEET = yaml.safe_load(HEAD + GOOD + HOSTS)
 
