@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from novapool.cli.main import app
 from novapool.fleet import FleetError
+from novapool.fleet.carried import STORAGE_ADDRESS
 from novapool.fleet.nova_options.owners import owner_of, presets
 from novapool.fleet.nova_options.registry import registry
 from novapool.fleet.releases import RELEASES
@@ -147,7 +148,8 @@ def test_whatever_novapool_sets_has_an_owner_or_is_a_preset(with_features):
         places = {(section, each) for section, names in written for each in names}
         places |= {(each.section, each.name) for each in workload.secret.options}
         free = {each for each in places if not owner_of(options, each, pool.settings)}
-        assert free == presets(pool.settings)
+        # `volumes.interface` claims this one only where it is set, and the loader checks that.
+        assert free - {STORAGE_ADDRESS} == presets(pool.settings)
 
 
 def test_a_preset_gives_way():
