@@ -16,13 +16,16 @@ from lab.processes import Processes
 
 SERVICE_PASSWORD = "lab-nova-$Hx2#p5"
 FLAVOR = "lab"
+# Neutron binds ports for migrations, and takes a second token, only from the role `service`.
+_SERVICE_USER = {
+    "username": "nova",
+    "password": SERVICE_PASSWORD.replace("$", "$$"),
+    "project_name": "service",
+}
 
 
 def token_check(ports: Ports) -> dict[str, object]:
-    """A service passes its own token on with the user's, and that must have the role `service`."""
-    password = SERVICE_PASSWORD.replace("$", "$$")
-    account = {"username": "nova", "password": password, "project_name": "service"}
-    return config.token_check(ports) | account
+    return config.token_check(ports) | _SERVICE_USER
 
 
 class CloudForNodes(Cloud):
@@ -79,7 +82,8 @@ class CloudForNodes(Cloud):
             "keystone_authtoken": token_check(self._ports),
             "cinder": config.account(self._ports),
             "scheduler": {"discover_hosts_in_cells_interval": 3},
-            **{name: {"valid_interfaces": "public"} for name in ("placement", "neutron", "glance")},
+            "neutron": {"valid_interfaces": "public", **_SERVICE_USER},
+            **{name: {"valid_interfaces": "public"} for name in ("placement", "glance")},
         }
         config.write_ini(self._directory / "nova.conf", changes)
 

@@ -41,6 +41,8 @@ ovs-vswitchd --pidfile --detach --log-file
 sh /etc/lab/switch netdev
 ovn-controller --pidfile --detach --log-file=/var/log/openvswitch/ovn-controller.log
 
+# As containerd 2 leaves it.
+ulimit -Sn 1024
 containerd --log-level warn &
 until [ -S /run/containerd/containerd.sock ]; do
     sleep 0.2

@@ -50,10 +50,11 @@ def test_a_console_asks_for_a_certificate(site, guest):
 
 
 def test_qemu_and_nova_may_open_a_socket_to_every_osd(site, guest):
+    """The nodes' soft limit is 1,024, as under containerd 2."""
     nova = site.on("node-1", "cat /run/novapool/nova-compute.lock").strip()
     for pid in (qemu_pid(site, guest), nova):
-        limits = site.on("node-1", f"prlimit --pid={pid} --nofile --noheadings -o SOFT,HARD")
-        soft, hard = map(int, limits.split())
+        limits = site.on("node-1", f"grep 'open files' /proc/{pid}/limits")
+        soft, hard = map(int, limits.split()[3:5])
         assert soft >= min(32768, hard)
 
 
