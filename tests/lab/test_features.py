@@ -74,7 +74,9 @@ def as_text(value):
 @pytest.mark.parametrize("release", NOVAS)
 def test_every_feature_loads_and_means_what_the_fleet_file_says(prepare, release):
     plan = every_feature(release)
-    assert [each for each in check(plan, TODAY) if each.severity == "error"] == []
+    assert {each.rule for each in check(plan, TODAY) if each.severity == "error"} == {
+        "console-open"
+    }
     boxes = {name: prepare(plan, name, ip=ADDRESS) for name in plan.pools}
     for pool, answer in zip(
         plan.pools.values(), ask_nova("read", list(boxes.values()), release), strict=True

@@ -79,7 +79,7 @@ def test_ceph_conf_is_layered_and_stays_text():
     }
     files = render_pool(plan_of(EVERYTHING, changes), "ceph").config_map["data"]
     conf = sections(files["nova.conf"])["libvirt"]["images_rbd_ceph_conf"].rpartition("/")[2]
-    assert sections(files[conf])["client"] == {"log_file": r'"/a#b\"\\"'}
+    assert sections(files[conf])["client"] == {"log_file": r'"/a\#b\"\\"'}
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,10 @@ def ceph_conf_text(*layers: Mapping[str, Mapping[str, str | None]]) -> str:
 
 
 def _written(text: str) -> str:
-    """In quotes where Ceph would otherwise see a comment, a continued line or padding."""
+    """In quotes where Ceph would otherwise see a comment, a continued line or padding.
+
+    A comment starts even inside quotes, unless its sign is escaped.
+    """
     if text and text == text.strip() and not re.search(r"""[#;=\\"']""", text):
         return text
-    return '"' + re.sub(r'[\\"]', r"\\\g<0>", text) + '"'
+    return '"' + re.sub(r'[\\"#;]', r"\\\g<0>", text) + '"'

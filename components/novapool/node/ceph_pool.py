@@ -13,9 +13,10 @@ _SECONDS = 20
 
 def lacking(pod: Pod, conf: str, user: str, pool: str, images: list[str]) -> list[str]:
     """Which of these images the pool does not hold. Fails unless the pool answers."""
+    # With a wrong key, librados can keep trying until its time is up.
     late = (
-        f"Ceph's pool {pool} does not answer; check the cluster's health, `images.ceph.monitors` "
-        "and this node's route to the monitors and OSDs"
+        f"Ceph's pool {pool} does not answer; check the cluster's health, `images.ceph.monitors`, "
+        f"this node's route to the monitors and OSDs, and the key of client.{user}"
     )
 
     def ask() -> list[str]:
