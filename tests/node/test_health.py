@@ -21,6 +21,7 @@ BOTH = "pass"
 def install(box: Sandbox, answers: str, silence: int | None) -> None:
     box.install(render_pool(plan_of(SMALL, {"defaults/virt_type": "qemu"}), "default"))
     install_certificate(box)
+    box.libvirtd_listens()
     box.write(f"{layout.FROZEN}/bus_ping.py", f"import time\ndef ping(topic, *_):\n    {answers}\n")
     if silence is not None:
         os.utime(box.write(layout.ANSWERED), (time.time() - silence,) * 2)
