@@ -90,3 +90,22 @@ def test_a_guest_outlives_a_draining_rollout_that_is_killed_and_resumed(site):
 
 def images(site):
     return [site.pods(node, "libvirt")[0]["spec"]["containers"][0]["image"] for node in NODES]
+
+
+@pytest.mark.slow
+def test_status_names_a_guest_that_runs_from_an_earlier_image(site):
+    def named():
+        return hosts_under(site.report("status"), "guest-image-older")
+
+    site.deploy(kubernetes={"images": {"libvirt": LIBVIRT_NEXT}})
+    site.report("rollout")
+    with site.guest("node-1") as guest:
+        site.replace_pod("node-1", "libvirt")
+        assert named() == []
+
+        site.deploy()
+        site.report("rollout")
+        assert named() == ["node-1"]
+
+        guest.live_migrate("node-2")
+        assert named() == []
