@@ -5,6 +5,8 @@ COMPUTE_ID_ANNOTATION = "novapool/compute-id"
 GROUP_TRAIT_ANNOTATION = "novapool/group-trait"
 ACKNOWLEDGED_ANNOTATION = "novapool/acknowledged-backends"
 
+# That of `qemu` in Kolla's images.
+QEMU_ID = 42427
 SWTPM_USER = "novapool-swtpm"
 SWTPM_ID = 42499
 

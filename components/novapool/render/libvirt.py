@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from novapool.fleet import Fleet
+from novapool.fleet.images import libvirt_image
 from novapool.node import layout
 from novapool.plan import Plan
 from novapool.render import labels
-from novapool.render.container_images import libvirt_image
 from novapool.render.libvirt_files import libvirt_files
 from novapool.render.mounts import Mount, from_node, hypervisor_mounts
 from novapool.render.programs import source

@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 
 from novapool.fleet import Fleet
+from novapool.fleet.images import nova_compute_image
 from novapool.fleet.settings import Rollout
 from novapool.node import layout
 from novapool.plan import Plan
 from novapool.render import labels
-from novapool.render.container_images import nova_compute_image
 from novapool.render.features import FEATURES
 from novapool.render.ini import merge, to_ini
 from novapool.render.mounts import GENERATED, Mount, api_access

@@ -12,6 +12,7 @@ from novapool.cloud.operations.lock import Lock
 from novapool.cloud.operations.site import LiveHost, Site
 from novapool.cloud.pod_faults import by_cause
 from novapool.cpu.flags import listing, names
+from novapool.node.layout import QEMU_ID
 from novapool.plan import Finding, Severity
 from novapool.plan.findings import name_some
 from novapool.plan.migration import HostKind, kind_of
@@ -22,7 +23,6 @@ Causes = dict[tuple[str, str], list[str]]
 """Hosts, by rule and message."""
 
 _ERROR, _WARNING, _INFO = Severity.ERROR, Severity.WARNING, Severity.INFO
-_QEMU_UID = 42427
 _MIGRATE = (
     "Once `novapool rollout` has replaced the outdated libvirt pods, live-migrate them, as "
     "`novapool drain HOST` does. A hard reboot serves too."
@@ -131,7 +131,7 @@ def read_status(site: Site) -> Status:
     # Another deployment's pods have their own user, and their own ways with images.
     ours = {name: guests for name, guests in domains.items() if status.hosts[name].libvirt}
     older_image = _guests(ours, lambda domain: domain.from_older_image)
-    unconfined = _guests(ours, lambda domain: domain.user not in (None, _QEMU_UID))
+    unconfined = _guests(ours, lambda domain: domain.user not in (None, QEMU_ID))
     holders = {name: status.hosts[name] for name, _ in (*older, *older_image, *unconfined)}
     called = {s.id: s.name for each in site.servers(holders.values()).values() for s in each}
     status.older_guests = [

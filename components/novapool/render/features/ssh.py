@@ -1,9 +1,9 @@
 """The ssh over which Nova copies disks in a cold migration or a resize."""
 
 from novapool.fleet import Fleet
+from novapool.fleet.images import nova_compute_image, nova_ssh_image
 from novapool.node import layout
 from novapool.plan import PoolPlan
-from novapool.render.container_images import nova_compute_image, nova_ssh_image
 from novapool.render.mounts import from_node
 from novapool.render.part import Part, Sidecar, run_phase, step
 from novapool.render.programs import python_modules
