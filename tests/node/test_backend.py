@@ -1,5 +1,7 @@
 """Nova does not start over guests whose disks its backend would replace."""
 
+import subprocess
+
 import pytest
 
 from novapool.node import layout
@@ -22,7 +24,7 @@ def install(box, pool, *disks, changes=None):
     ("pool", "disks"),
     [
         ("default", ["qcow2", "config", "volumes"]),
-        ("raw", ["raw"]),
+        ("raw", ["raw", "qcow2"]),
         ("ceph", ["ceph"]),
         ("ceph", ["volumes", "swap", "config"]),
         ("lvm", ["lvm", "encrypted"]),
@@ -40,7 +42,7 @@ def test_guests_of_the_same_backend_or_with_only_volumes(box, pool, disks):
         ("default", "raw", "raw"),
         ("default", "lvm", "lvm:nova-vol"),
         ("default", "elsewhere", "qcow2 in /srv/nova"),
-        ("raw", "qcow2", "qcow2"),
+        ("raw", "ceph", "ceph:FSID/vms"),
         ("ceph", "ephemeral", "qcow2"),
         ("ceph", "other pool", "ceph:FSID/fast"),
         ("ceph", "other monitor", "ceph:FSID/vms"),
@@ -50,6 +52,27 @@ def test_guests_of_the_same_backend_or_with_only_volumes(box, pool, disks):
 def test_guests_of_another_backend_are_named(box, pool, disk, found):
     install(box, pool, disk, "volumes")
     assert f"have theirs in {found} ({GUEST})" in box.refusal(box.phase("start"))
+
+
+def test_guests_of_another_folder_start_once_it_is_novas_too(box):
+    install(box, "default", "elsewhere")
+    box.path("/srv/nova").mkdir(parents=True)
+    box.path(layout.INSTANCES).mkdir(parents=True)
+    assert "bind-mount /srv/nova on /var/lib/nova/instances" in box.refusal(box.phase("start"))
+
+    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
+        pytest.skip("this machine allows no user namespaces")
+    bind = f'mount --bind {box.path("/srv/nova")} {box.path(layout.INSTANCES)} && exec "$@"'
+    box.succeeds(["unshare", "-rm", "sh", "-c", bind, "sh", *box.phase("start")])
+
+
+@pytest.mark.parametrize(
+    ("written", "in_domain"), [("localhost:6789", "127.0.0.1"), ("2001:DB8:0::10", "2001:db8::10")]
+)
+def test_a_deleted_guests_domain_is_not_taken_for_another_cluster(box, written, in_domain):
+    install(box, "ceph", "ceph", changes={"pools/ceph/images/ceph/monitors": [written]})
+    box.write("/a.domain", box.read("/a.domain").replace("192.0.2.10", in_domain))
+    box.succeeds(box.phase("start"))
 
 
 def test_new_monitors_of_the_same_cluster(box):

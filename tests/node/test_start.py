@@ -173,6 +173,13 @@ def test_a_folder_that_nova_cannot_write_is_named(box: Sandbox) -> None:
     )
 
 
+def test_a_link_to_a_folder_that_the_pod_lacks_is_named(box: Sandbox) -> None:
+    install(box, "default")
+    box.path(layout.STATE).mkdir(parents=True, exist_ok=True)
+    box.path(layout.INSTANCES).symlink_to(box.path("/data/instances"))
+    assert "replace the link with a bind mount" in box.refusal(box.phase("start"))
+
+
 @pytest.mark.usefixtures("libvirt")
 def test_nova_may_open_enough_files_for_ceph(box: Sandbox) -> None:
     install(box, "default")

@@ -6,6 +6,7 @@ Nova would look for them in its own at their next hard reboot, and make new ones
 from __future__ import annotations
 
 import re
+import socket
 
 from . import ceph_pool, disks, layout
 from .disks import Disk
@@ -42,8 +43,16 @@ def run(pod: Pod, identity: str, formats: list[str], ceph: dict[str, str] | None
 
 def _fits(pod: Pod, disk: Disk, identity: str, formats: list[str]) -> bool:
     if disk.kind in formats:
-        return pod.path(disk.place).resolve() == pod.path(layout.INSTANCES).resolve()
+        return _is_novas_folder(pod, disk.place)
     return ":" in identity and _is_in(disk, identity)
+
+
+def _is_novas_folder(pod: Pod, place: str) -> bool:
+    """Under any name: a link, or another mount of it."""
+    folder = pod.path(place)
+    return place == layout.INSTANCES or (
+        folder.exists() and folder.samefile(pod.path(layout.INSTANCES))
+    )
 
 
 def _is_in(disk: Disk, identity: str) -> bool:
@@ -54,13 +63,20 @@ def _is_in(disk: Disk, identity: str) -> bool:
 
 def _of_another_cluster(pod: Pod, own: list[Disk], ceph: dict[str, str]) -> list[Disk]:
     """Monitors are replaced, and deleted guests leave domains, so neither sign is enough alone."""
-    known = {
-        re.sub(r"^v[12]:|:[0-9]+$", "", each).strip("[]") for each in ceph["monitors"].split(",")
-    }
+    known = {address for each in ceph["monitors"].split(",") for address in _addresses(each)}
     doubtful = [disk for disk in own if known.isdisjoint(disk.monitors)]
     names = [disk.name for disk in doubtful]
     missing = ceph_pool.lacking(pod, ceph["conf"], ceph["user"], ceph["pool"], names)
     return [disk for disk in doubtful if disk.name in missing]
+
+
+def _addresses(monitor: str) -> set[str]:
+    """Nova gives libvirt the monitors as the cluster spells them, which is never by name."""
+    host = re.sub(r"^v[12]:|:[0-9]+$", "", monitor).strip("[]")
+    try:
+        return {host, *(str(found[4][0]) for found in socket.getaddrinfo(host, None))}
+    except (OSError, UnicodeError):
+        return {host}
 
 
 def _spelt(disk: Disk) -> str:
@@ -76,11 +92,17 @@ def _refusal(refused: dict[str, set[str]], identity: str) -> str:
     for old, guests in sorted(refused.items()):
         more = f" and {len(guests) - _NAMED} more" if len(guests) > _NAMED else ""
         places.append(f"{old} ({', '.join(sorted(guests)[:_NAMED])}{more})")
-    old = min(refused).split()[0]
+    old, _, folder = min(refused).partition(" in ")
+    remedy = "Set the pool's `images` to match"
+    if folder:
+        remedy = (
+            f"On the node, bind-mount {folder} on {layout.INSTANCES}, and add {folder} to "
+            "`pod.mounts` and `libvirt.pod.mounts` with `read_only: false`"
+        )
     return (
         f"this pool keeps disks in {identity}, but guests of this host have theirs in "
-        f"{' and '.join(places)}, and would lose them at their next hard reboot. Set the pool's "
-        "`images` to match. To start anyway, add to `acknowledge`: "
+        f"{' and '.join(places)}, and would lose them at their next hard reboot. {remedy}. If "
+        "they have all been evacuated or deleted, or may lose their disks, add to `acknowledge`: "
         f'{{change: backend, hosts: [THIS_HOST], old: "{old}", new: "{identity}", reason: ...}}, '
         "run `pulumi up` and delete this pod"
     )

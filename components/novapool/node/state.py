@@ -15,6 +15,11 @@ from .pod import Failure, Pod, say
 def run(pod: Pod) -> None:
     state, user = pod.path(layout.STATE), pod.user
     instances = state / "instances"
+    if instances.is_symlink() and not instances.exists():
+        raise Failure(
+            f"{layout.INSTANCES} is a link to {instances.readlink()}, which this pod does not "
+            "have; on the node, replace the link with a bind mount of that folder"
+        )
     if instances.is_dir() and any(instances.iterdir()):
         owner = instances.stat().st_uid
         if owner not in (0, user.pw_uid):
