@@ -33,6 +33,12 @@ def test_a_pools_own_mount_of_the_nvme_folder_stays():
     assert source_of("/etc/nvme", "default", changes)["hostPath"]["path"] == "/opt/nvme"
 
 
+def test_a_mounted_file_in_the_nvme_folder_leaves_no_name_to_the_image():
+    file = {"path": "/etc/nvme/discovery.conf", "host_path": "/opt/discovery.conf", "type": "File"}
+    changes = {"defaults/pod/mounts": [file]}
+    assert source_of("/etc/nvme", "default", changes)["hostPath"]["path"] == "/etc/nvme"
+
+
 def test_each_machine_gets_its_own_lasting_nvme_identity(box):
     install(box, "default", "nvme")
     box.write("/sys/class/dmi/id/product_uuid", UUID)

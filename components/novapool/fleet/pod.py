@@ -166,6 +166,5 @@ class PodSettings(Model):
     )
 
     def mounts_at(self, path: str) -> bool:
-        """Whether a further mount supplies this path, or something below it."""
-        own, others = PurePosixPath(path), [PurePosixPath(each.path) for each in self.mounts]
-        return any(own.is_relative_to(each) or each.is_relative_to(own) for each in others)
+        """Whether a further mount supplies this path."""
+        return any(PurePosixPath(path).is_relative_to(each.path) for each in self.mounts)
