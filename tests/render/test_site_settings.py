@@ -88,6 +88,14 @@ def test_ceph_conf_is_layered_and_stays_text():
         ({}, "ClusterFirstWithHostNet"),
         ({"kubernetes/api_server": "https://192.0.2.1"}, "Default"),
         ({"defaults/pod/dns_policy": "Default"}, "Default"),
+        *(
+            ({"kubernetes/api_server": "https://192.0.2.1", "control_plane": plane}, policy)
+            for plane, policy in (
+                ({"message_bus": {"hosts": "bus.openstack.svc:5672"}}, "ClusterFirstWithHostNet"),
+                ({"keystone": {"auth_url": "http://id.os.svc.local"}}, "ClusterFirstWithHostNet"),
+                ({"message_bus": {"hosts": "bus.svcs.example"}}, "Default"),
+            )
+        ),
     ],
 )
 def test_dns_policy(changes, policy):

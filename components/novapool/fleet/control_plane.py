@@ -1,5 +1,6 @@
 """The way from a compute node to an existing control plane. Secrets appear by name only."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
@@ -114,6 +115,14 @@ class ControlPlane(Model):
 
     def bus_of(self, cell: str | None) -> MessageBus | None:
         return self.cells.get(cell or "", self.message_bus)
+
+    def names_a_service(self, cell: str | None) -> bool:
+        """Whether this cell's hosts dial a name that only a Kubernetes cluster's DNS knows."""
+        bus = self.bus_of(cell)
+        apis = (self.placement, self.neutron, self.cinder, self.glance, self.barbican)
+        urls = (self.keystone.auth_url if self.keystone else None, *(a.endpoint for a in apis))
+        places = (*(bus.hosts if bus else ()), *filter(None, urls))
+        return any(re.search(r"\.svc([.:/]|$)", each) for each in places)
 
     def key_of_bus(self, cell: str | None) -> str:
         return f"control_plane.cells.{cell}" if cell in self.cells else "control_plane.message_bus"

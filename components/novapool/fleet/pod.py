@@ -156,7 +156,8 @@ class PodSettings(Model):
     dns_policy: Literal["Default", "ClusterFirstWithHostNet"] | None = Field(
         None,
         description="Resolve names as the node does (`Default`), or through the cluster's DNS. "
-        "By default the first where `kubernetes.api_server` is set, else the second.",
+        "By default the first where `kubernetes.api_server` is set and `control_plane` names no "
+        "Service, else the second.",
     )
     pull_secrets: Annotated[tuple[ObjectName, ...], OneOrMore] = Field(
         (), description="Secrets in the namespace with the registry's credentials."

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from novapool.fleet import Fleet
 from novapool.fleet.images import nova_compute_image
-from novapool.fleet.settings import Rollout
+from novapool.fleet.pod import PodSettings
+from novapool.fleet.settings import Rollout, Settings
 from novapool.node import layout
 from novapool.plan import Plan
 from novapool.render import labels
@@ -42,7 +43,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         files=_files(parts),
         prepare=[_prepare()],
         main=_nova_compute(mounts),
-        settings=pool.settings.pod,
+        settings=_pod_settings(fleet, pool.settings),
         sidecars=[each.container for part in parts for each in part.sidecars],
         pod_fields={
             "nodeSelector": {labels.pool_label(fleet.name): pool.id},
@@ -86,6 +87,12 @@ def _files(parts: Sequence[Part]) -> dict[str, str]:
         **{name: text for part in parts for name, text in part.files.items()},
         **python_modules(["__init__", "__main__", *modules]),
     }
+
+
+def _pod_settings(fleet: Fleet, settings: Settings) -> PodSettings:
+    if settings.pod.dns_policy or not fleet.spec.control_plane.names_a_service(settings.cell):
+        return settings.pod
+    return settings.pod.model_copy(update={"dns_policy": "ClusterFirstWithHostNet"})
 
 
 def _prepare() -> Container:

@@ -21,7 +21,8 @@ Security = Literal["user", "host", "deployment"]
 class Vtpm(Feature):
     enabled: bool | None = setting("libvirt.swtpm_enabled", "Offer TPMs. The images need swtpm.")
     user: Word | None = setting(
-        "libvirt.swtpm_user", "The user that libvirt runs swtpm as; by default `novapool-swtpm`."
+        "libvirt.swtpm_user",
+        "Whom Nova gives a moved TPM's files to. Leave it unset: swtpm runs as `novapool-swtpm`.",
     )
     group: Word | None = setting("libvirt.swtpm_group", "Its group.")
     secret_security: Annotated[tuple[Security, ...], CommaSeparated] = setting(
