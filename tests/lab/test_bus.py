@@ -219,6 +219,14 @@ for ask in (broker.queue_kind, broker.fanout_is_durable):
     assert rabbit.names() == before
 
 
+@pytest.mark.parametrize(("plane", "streams"), [("kolla", False), ("helm", True)])
+def test_streams_need_not_be_as_the_control_plane_has_them(box, rabbit, plane, streams):
+    host = Host(box, rabbit, plane, queues="all-quorum", stream_fanout=streams)
+    host.start()
+    host.run_nova()
+    box.succeeds(host.phase("ready"))
+
+
 def test_options_in_nova_conf_keep_working(box, rabbit):
     raw = {k: v for k, v in KOLLA.items() if k != "rabbit_quorum_queue"}
     host = Host(box, rabbit, "kolla", quorum_queues=True, raw=raw)

@@ -114,13 +114,16 @@ def _refuse_leftovers(broker: Broker, theirs: Mapping[str, bool], host: str) -> 
 def _compare(
     stated: Mapping[str, Any], theirs: Mapping[str, bool], setting: str, raw: list[str]
 ) -> None:
-    wrong = [n for n in (QUORUM, ALL_QUORUM, STREAMS) if stated.get(n, theirs[n]) != theirs[n]]
+    wrong = [n for n in (QUORUM, ALL_QUORUM) if stated.get(n, theirs[n]) != theirs[n]]
+    # Streams and quorum queues can hang on one fanout exchange, so each service may choose.
+    if stated.get(STREAMS) and not theirs[ALL_QUORUM]:
+        wrong.append(STREAMS)
     # The driver falls back from durable to transient, but not the other way.
     if theirs[_DURABLE] and stated.get(_DURABLE) is False:
         wrong.append(_DURABLE)
     if stated.get(_MIRRORED) and (theirs[QUORUM] or theirs[ALL_QUORUM]):
         wrong.append(_MIRRORED)
-    if theirs[STREAMS] and stated.get(_PREFETCH, 1) <= 0:
+    if stated.get(STREAMS, theirs[STREAMS]) and stated.get(_PREFETCH, 1) <= 0:
         wrong.append(_PREFETCH)
     if not wrong:
         return
