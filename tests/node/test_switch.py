@@ -39,6 +39,9 @@ class Node:
         self.box.keep_steps("host_lock", "switch", "switch_probe", "launch")
         self.box.path(layout.STATE).mkdir(parents=True)
         self.box.program("nova-compute", "exec sleep 600")
+        self.neutron(expects)
+
+    def neutron(self, expects):
         answer = f"from .pod import NotYet\ndef expects_switch(_):\n    return {expects}\n"
         self.box.write(f"{layout.FROZEN}/neutron.py", answer.replace("return raise", "raise"))
 
@@ -157,6 +160,27 @@ def test_a_switch_that_is_needed_fails_the_start(node, box, trace, expects, reas
     node.install(expects=expects)
     box.write(trace)
     assert reason in box.refusal(node.phase("start"))
+
+
+def test_neutrons_last_answer_stands_during_its_outage(node, box):
+    node.install()
+    box.program("nova-compute", "true")
+    for expects, starts in (
+        ("False", True),
+        ("raise NotYet('down')", True),
+        ("True", False),
+        ("raise NotYet('down')", False),
+    ):
+        node.neutron(expects)
+        assert node.passes("start") == starts, expects
+
+
+def test_a_switch_that_starts_after_nova_restarts_the_container(node):
+    node.install()
+    node.start()
+    assert node.passes("alive")
+    node.switch()
+    assert (node.passes("ready"), node.passes("alive")) == (False, False)
 
 
 def test_a_connection_in_nova_conf_is_tried_as_nova_and_kept(node, box):

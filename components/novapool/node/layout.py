@@ -43,6 +43,7 @@ HOST_TOOLS = "/usr/local/lib/novapool"
 STARTED = "/tmp/novapool/started"
 ANSWERED = "/tmp/novapool/answered"
 SWITCH = "/tmp/novapool/switch"
+NO_SWITCH = "/tmp/novapool/no-switch"
 SSH = "/etc/novapool-ssh"
 KNOWN_HOSTS = f"{SSH}/known-hosts"
 # Not the default, which lies in /dev: that is the node's here.

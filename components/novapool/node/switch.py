@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
 import re
@@ -18,6 +19,8 @@ _SOCKET = "/run/openvswitch/db.sock"
 _USUAL = (f"unix:{_SOCKET}", "tcp:127.0.0.1:6640")
 _TRACES = (_SOCKET, "/sys/class/net/ovs-system", "/sys/class/net/br-int")
 _FRAGMENT = f"{layout.FRAGMENTS}/switch.conf"
+# On the node: Neutron's last answer was that this host needs no switch.
+_NOT_NEEDED = f"{layout.STATE}/novapool-needs-no-switch"
 _SECONDS = 300
 _REMEDY = (
     "start Open vSwitch on this node, or set `network_agent.ovsdb` to where it listens, or to "
@@ -35,7 +38,10 @@ def run(pod: Pod, endpoint: str | None, raw: bool, isolate: bool) -> None:
         pod.retry(lambda: _answering(pod, [stated]), _SECONDS)
     if not endpoint:
         say("this node has no Open vSwitch, and Neutron expects none")
+        if not raw:
+            pod.write(layout.NO_SWITCH, "\n".join(_in(pod, each) for each in _USUAL))
         return
+    pod.path(_NOT_NEEDED).unlink(missing_ok=True)
     door = _in(pod, endpoint)
     if endpoint.startswith("unix:") and not raw:
         door = _relay(pod, door)
@@ -82,17 +88,26 @@ def _find(pod: Pod, endpoints: list[str]) -> str | None:
 
 
 def _ask(pod: Pod) -> bool:
-    arguments = pod.nova_arguments()
+    arguments, not_needed = pod.nova_arguments(), pod.path(_NOT_NEEDED)
     try:
-        return as_nova(pod, lambda: neutron.expects_switch(arguments), oslo.SECONDS, "no answer")
+        needed = as_nova(pod, lambda: neutron.expects_switch(arguments), oslo.SECONDS, "no answer")
     except Crash as crash:
         say(f"cannot ask Neutron whether this host needs Open vSwitch ({crash})")
         return False
     except NotYet as reason:
+        if not_needed.exists():
+            say(f"Neutron does not answer ({reason}), so its last answer stands")
+            return False
         raise NotYet(
             f"this node shows no Open vSwitch, and Neutron cannot say whether it needs one "
             f"({reason}); wait for Neutron, or {_REMEDY}"
         ) from None
+    if needed:
+        not_needed.unlink(missing_ok=True)
+    else:
+        with contextlib.suppress(OSError):  # A full disk must not stop the start.
+            not_needed.touch()
+    return needed
 
 
 def _relay(pod: Pod, endpoint: str) -> str:
