@@ -175,6 +175,16 @@ def test_neutrons_last_answer_stands_during_its_outage(node, box):
         assert node.passes("start") == starts, expects
 
 
+def test_a_node_that_had_a_switch_waits_for_it_after_a_boot(node, box):
+    node.install()
+    box.program("nova-compute", "true")
+    switch = node.switch()
+    assert node.passes("start")
+    switch.kill()
+    box.path(SOCKET).unlink()
+    assert "start Open vSwitch on this node" in box.refusal(node.phase("start"))
+
+
 def test_a_switch_that_starts_after_nova_restarts_the_container(node):
     node.install()
     node.start()

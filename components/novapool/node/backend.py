@@ -25,7 +25,8 @@ def run(pod: Pod, identity: str, formats: list[str], ceph: dict[str, str] | None
     if ceph:
         strays += _of_another_cluster(pod, [disk for disk in own if disk not in strays], ceph)
     record, noted = pod.path(_ACCEPTED), pod.path(layout.ACKNOWLEDGED)
-    accepted = set(record.read_text().splitlines()) if record.exists() else set()
+    earlier = set(record.read_text().splitlines()) if record.exists() else set()
+    accepted = set(earlier)
     acknowledged = noted.read_text().split() if noted.exists() else []
     refused: dict[str, set[str]] = {}
     for disk in strays:
@@ -37,7 +38,7 @@ def run(pod: Pod, identity: str, formats: list[str], ceph: dict[str, str] | None
             refused.setdefault(_spelt(disk), set()).add(disk.guest)
     if refused:
         raise Failure(_refusal(refused, identity))
-    if strays:
+    if accepted != earlier:
         pod.write(_ACCEPTED, "".join(f"{entry}\n" for entry in sorted(accepted)))
 
 

@@ -17,10 +17,11 @@ from .pod import Failure, NotYet, Pod, say
 
 _SOCKET = "/run/openvswitch/db.sock"
 _USUAL = (f"unix:{_SOCKET}", "tcp:127.0.0.1:6640")
-_TRACES = (_SOCKET, "/sys/class/net/ovs-system", "/sys/class/net/br-int")
-_FRAGMENT = f"{layout.FRAGMENTS}/switch.conf"
-# On the node: Neutron's last answer was that this host needs no switch.
+# These two outlast a boot, after which the switch may not have started and Neutron may be down.
+_USED = f"{layout.STATE}/novapool-used-switch"
 _NOT_NEEDED = f"{layout.STATE}/novapool-needs-no-switch"
+_TRACES = (_SOCKET, _USED, "/sys/class/net/ovs-system", "/sys/class/net/br-int")
+_FRAGMENT = f"{layout.FRAGMENTS}/switch.conf"
 _SECONDS = 300
 _REMEDY = (
     "start Open vSwitch on this node, or set `network_agent.ovsdb` to where it listens, or to "
@@ -41,7 +42,7 @@ def run(pod: Pod, endpoint: str | None, raw: bool, isolate: bool) -> None:
         if not raw:
             pod.write(layout.NO_SWITCH, "\n".join(_in(pod, each) for each in _USUAL))
         return
-    pod.path(_NOT_NEEDED).unlink(missing_ok=True)
+    _remember(pod, _USED)
     door = _in(pod, endpoint)
     if endpoint.startswith("unix:") and not raw:
         door = _relay(pod, door)
@@ -105,9 +106,13 @@ def _ask(pod: Pod) -> bool:
     if needed:
         not_needed.unlink(missing_ok=True)
     else:
-        with contextlib.suppress(OSError):  # A full disk must not stop the start.
-            not_needed.touch()
+        _remember(pod, _NOT_NEEDED)
     return needed
+
+
+def _remember(pod: Pod, fact: str) -> None:
+    with contextlib.suppress(OSError):  # A full disk must not stop the start.
+        pod.path(fact).touch()
 
 
 def _relay(pod: Pod, endpoint: str) -> str:

@@ -8,7 +8,7 @@ from .pod import Failure, Pod
 
 def run(pod: Pod, probe: str) -> None:
     tried = pod.path(layout.NO_SWITCH)
-    # As after a boot, where the switch runs in a pod and Neutron shows Nova's user no agents.
+    # As on a new node, where the switch runs in a pod and Neutron shows Nova's user no agents.
     if tried.exists() and not all(map(ovsdb.fault, tried.read_text().splitlines())):
         raise Failure("Open vSwitch has started after Nova; a restart connects the two")
     noted = pod.path(layout.SWITCH)
