@@ -33,8 +33,8 @@ reload() {
 }
 
 follow_for_qemu() {
-    # With the minute, so that a CA is dropped before it expires.
-    state=$(date +%H:%M && cat "$pki"/*.pem "$run/migration-address" \
+    # It changes every four minutes too, so that a CA is dropped in the five before it expires.
+    state=$(echo $(($(date +%s) / 240)) && cat "$pki"/*.pem "$run/migration-address" \
         "$root/novapool-guest-ca/ca.crt" "$root/novapool-trusted/ca.crt" 2>&1 | cksum)
     [ "$state" != "$seen" ] || return 0
     seen=$state
