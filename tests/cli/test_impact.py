@@ -8,9 +8,9 @@ import sys
 import pytest
 from markdown_it import MarkdownIt
 
-from novapool.cli.blocks import Item, Report, Section, to_markdown
-from novapool.cli.impact_report import impact_report
 from novapool.impact.compare import compare
+from novapool.report.blocks import Item, Report, Section, to_markdown
+from novapool.report.impact import impact_report
 from tests.fleets import ROOT, TODAY, host, plan_of
 
 FLEET = "stacks/prod/fleet.yaml"

@@ -1,9 +1,9 @@
 import dataclasses
 
-from novapool.cli.preview_report import preview_report
 from novapool.cloud.preview import Message, Preview
 from novapool.fleet import Location
 from novapool.plan import Finding, Severity
+from novapool.report.preview import preview_report
 
 HOSTS = tuple(f"h{n:02}" for n in range(70))
 DRAIN = Finding("host-undrainable", Severity.WARNING, "a", HOSTS, (), "Do b.", Location("f", 3))

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from novapool.cloud.daemon_pods import DaemonPod
 from novapool.cloud.network_agents import NetworkAgents
-from novapool.cloud.operations import domains
-from novapool.cloud.operations.nova_admin import MigrationRecord, Server, Service
-from novapool.cloud.operations.run import Run
-from novapool.cloud.operations.site import LiveHost, Profile
+from novapool.cloud.nova_admin import MigrationRecord, Server, Service
+from novapool.operations import domains
+from novapool.operations.run import Run
+from novapool.operations.site import LiveHost, Profile
 from novapool.plan.migration import kind_of
 from tests.cloud.hosts import MACHINE, domain, node
 from tests.fleets import plan_of

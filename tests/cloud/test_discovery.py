@@ -4,13 +4,13 @@ import pytest
 import yaml
 
 from novapool.cloud.connections import CloudError
-from novapool.cloud.discovery import cpu_maps
-from novapool.cloud.discovery.images import digests_in
-from novapool.cloud.discovery.naming import service_names
-from novapool.cloud.discovery.scan import NovaHosts, scan
-from novapool.cloud.discovery.store import Store
 from novapool.cpu import CpuInputError
 from novapool.fleet import FleetError, load_fleet
+from novapool.importers.discovery import cpu_maps
+from novapool.importers.discovery.images import digests_in
+from novapool.importers.discovery.naming import service_names
+from novapool.importers.discovery.scan import NovaHosts, scan
+from novapool.importers.discovery.store import Store
 from novapool.plan import build_plan
 from tests.cloud.hosts import Pods, node, virsh
 from tests.cpu import examples

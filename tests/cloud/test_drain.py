@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from novapool.cloud.operations.drain import Drainer, Rules, drain
-from novapool.cloud.operations.nova_admin import MigrationRecord
+from novapool.cloud.nova_admin import MigrationRecord
+from novapool.operations.drain import Drainer, Rules, drain
 from tests.cloud.site import Cloud
 
 RESET = "`openstack server set --state active 1`"

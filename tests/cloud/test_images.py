@@ -10,11 +10,11 @@ import pytest
 
 from novapool.cloud.daemon_pods import daemon_pods
 from novapool.cloud.images import PodImage, unpinned_newcomers
-from novapool.cloud.operations import domains
-from novapool.cloud.operations.drain import Drainer, Rules, drain
-from novapool.cloud.operations.rollout import Options, Rollout
-from novapool.cloud.operations.site import Site
-from novapool.cloud.operations.status import read_status
+from novapool.operations import domains
+from novapool.operations.drain import Drainer, Rules, drain
+from novapool.operations.rollout import Options, Rollout
+from novapool.operations.site import Site
+from novapool.operations.status import read_status
 from novapool.render import render_libvirt
 from tests.cloud.hosts import domain
 from tests.cloud.site import DOMAIN, Cloud

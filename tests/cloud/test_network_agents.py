@@ -15,9 +15,9 @@ from novapool.cloud import agent_gate
 from novapool.cloud.connections import CloudError
 from novapool.cloud.network_agents import NetworkAgents
 from novapool.cloud.neutron import Agent
-from novapool.cloud.operations.drain import Drainer, Rules, drain, undo
-from novapool.cloud.operations.services import DRAINED, NO_AGENT
-from novapool.cloud.operations.status import read_status
+from novapool.cloud.nova_admin import DRAINED, NO_AGENT
+from novapool.operations.drain import Drainer, Rules, drain, undo
+from novapool.operations.status import read_status
 from tests.cloud.site import Cloud
 from tests.fleets import plan_of
 from tests.plan.hardware import running

@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from novapool.cloud.daemon_pods import DaemonPod
-from novapool.cloud.operations import domains
-from novapool.cloud.operations.nova_admin import Server, Service
-from novapool.cloud.operations.routes import routes, unfit, verdict
-from novapool.cloud.operations.site import LiveHost, Profile
-from novapool.cloud.operations.status import staleness
+from novapool.cloud.nova_admin import Server, Service
 from novapool.cpu import CpuInputError
 from novapool.cpu.flags import names
+from novapool.operations import domains
+from novapool.operations.routes import routes, unfit, verdict
+from novapool.operations.site import LiveHost, Profile
+from novapool.operations.status import staleness
 from novapool.plan.migration import kind_of
 from tests.cloud.hosts import MACHINE, domain, node
 from tests.cpu import examples

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from novapool.fleet import FleetError, load_fleet
-from novapool.fleet.mosk import Given, convert, fleet_text
+from novapool.importers.mosk import Given, convert, fleet_text
 from novapool.plan import build_plan, check
 from tests.fleet.files import load, write
 from tests.fleet.mutations import mutations

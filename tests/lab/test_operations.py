@@ -16,11 +16,10 @@ from novapool.cli.main import app
 from novapool.cloud import libvirt_pods
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import KubernetesConnection, OpenStackConnection
-from novapool.cloud.discovery import readings
-from novapool.cloud.operations import lock
-from novapool.cloud.operations.nova_admin import NovaAdmin
-from novapool.cloud.operations.services import ROLLING
+from novapool.cloud.nova_admin import ROLLING, NovaAdmin
 from novapool.fleet import load_fleet
+from novapool.importers.discovery import readings
+from novapool.operations import lock
 from tests.cloud.hosts import domain, virsh
 from tests.fleets import host as example
 

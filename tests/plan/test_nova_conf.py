@@ -9,12 +9,12 @@ from typer.testing import CliRunner
 
 from novapool.cli.main import app
 from novapool.fleet import FleetError
-from novapool.fleet.carried import STORAGE_ADDRESS
 from novapool.fleet.nova_options.owners import owner_of, presets
 from novapool.fleet.nova_options.registry import registry
 from novapool.fleet.releases import RELEASES
 from novapool.impact.compare import compare
 from novapool.plan import check
+from novapool.readback.carried import STORAGE_ADDRESS
 from novapool.render import render_pool
 from tests.fleet.files import HEAD, write
 from tests.fleets import ROOT, TODAY

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from novapool.base.words import printable
 from novapool.cli import live, output
 
 
@@ -27,10 +28,10 @@ def adopt(
     timeout: live.TimeoutOption = 60,
 ) -> None:
     """Write a fleet file that keeps a running cloud's hosts, aggregates and zones as they are."""
-    from novapool.cloud.adoption.write import adopt
     from novapool.cloud.cluster import Cluster
     from novapool.cloud.libvirt_pods import Limits
     from novapool.cloud.nova import Nova
+    from novapool.importers.adoption.write import adopt
 
     pairs = [each.partition("=") for text in selector or () for each in text.split(",")]
     if not all(key and sign for key, sign, _ in pairs):
@@ -50,7 +51,5 @@ def adopt(
             live.progress("reading libvirt"),
         )
     for note in notes:
-        print(output.printable(f"- {note}"))
-    print(
-        output.printable(f"{fleet} was written. Run `novapool check` on it, then `pulumi preview`.")
-    )
+        print(printable(f"- {note}"))
+    print(printable(f"{fleet} was written. Run `novapool check` on it, then `pulumi preview`."))

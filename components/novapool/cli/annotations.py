@@ -7,7 +7,8 @@ from pathlib import Path
 
 import typer
 
-from novapool.cli.output import EXIT_INPUT, printable
+from novapool.base.words import printable
+from novapool.cli.output import EXIT_INPUT
 from novapool.fleet import FleetError, Location, load_fleet
 from novapool.plan import Finding, Plan, Severity, build_plan
 

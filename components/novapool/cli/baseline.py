@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from novapool.base.words import count, printable
 from novapool.cli import output
 from novapool.cli.cpu import (
     CpuMapOption,
@@ -158,7 +159,7 @@ def _print(advice: "Baseline", total: int, without_facts: Sequence[str], all_fla
     for note in advice.notes:
         print_field("Note", note)
     if (best := advice.recommended) and (profile := advice.profile):
-        hosts = output.count(total, "host")
+        hosts = count(total, "host")
         print_field("Baseline", f"{best.models[0]}, {level_name(profile.level)}, for {hosts}")
         print_field("Mitigations", " ".join(profile.mitigations) or "none")
         if profile.exposed_to:
@@ -172,7 +173,7 @@ def _print(advice: "Baseline", total: int, without_facts: Sequence[str], all_fla
     if len(advice.generations) > max(1, len(advice.by_vendor)):
         _heading("Or one pool for each generation. A flavor's CPU traits select the later models.")
         for tier in advice.generations:
-            print(output.printable(f"  # {tier.name}: {_some(tier.hosts)}"))
+            print(printable(f"  # {tier.name}: {_some(tier.hosts)}"))
             _print_yaml(tier.setting)
     print()
     print_field("Usable on all", " ".join(advice.usable) or "none is proven")
@@ -192,7 +193,7 @@ def _print_costs(advice: "Baseline", all_flags: bool) -> None:
             f"{_some(each.hosts)}: {gist(each.headlines, each.flags)}" for each in advice.losses
         ],
         "Hosts that hold the baseline down:": [
-            f"Without {output.count(len(each.hosts), 'host')} ({_some(each.hosts)}) the rest can "
+            f"Without {count(len(each.hosts), 'host')} ({_some(each.hosts)}) the rest can "
             f"run {each.setting.models[0]}, {level_name(each.level)}, and gain "
             + gist(each.headlines, each.gained)
             for each in advice.limits
@@ -202,11 +203,11 @@ def _print_costs(advice: "Baseline", all_flags: bool) -> None:
         if lines:
             _heading(title)
             for line in lines:
-                print(output.printable(f"  {line}"))
+                print(printable(f"  {line}"))
 
 
 def _heading(text: str) -> None:
-    typer.secho(f"\n{output.printable(text)}", bold=True)
+    typer.secho(f"\n{printable(text)}", bold=True)
 
 
 def _print_yaml(setting: "GuestCpu") -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from novapool.base.words import count, printable
 from novapool.cli import output
 
 if TYPE_CHECKING:
@@ -32,7 +33,9 @@ def check(
     else:
         _print_summary(plan)
         (annotations if github else output).print_findings(findings)
-        print(f"{output.count(len(plan.hosts), 'host')}: {output.tally(findings)}")
+        from novapool.plan.findings import tally
+
+        print(f"{count(len(plan.hosts), 'host')}: {tally(findings)}")
     if errors_in(findings):
         raise typer.Exit(output.EXIT_FINDINGS)
 
@@ -54,8 +57,8 @@ def _to_json(plan: "Plan", findings: list["Finding"]) -> dict[str, Any]:
 
 
 def _print_summary(plan: "Plan") -> None:
+    from novapool.base.words import name_some
     from novapool.fleet.schema import DEFAULT_POOL
-    from novapool.plan.findings import name_some
 
     rows = []
     for pool in plan.pools.values():
@@ -72,7 +75,7 @@ def _print_summary(plan: "Plan") -> None:
         )
     output.print_table(("POOL", "HOSTS", "VCPU", "IMAGES", "MIGRATION", "CPU GROUPS"), rows)
     if plan.fleet.spec.pools and (left := plan.pools[DEFAULT_POOL].hosts):
-        print(output.printable(f"In `default`, as they match no pool: {name_some(left, 20)}"))
+        print(printable(f"In `default`, as they match no pool: {name_some(left, 20)}"))
     if plan.zones:
         print()
         output.print_table(("ZONE", "HOSTS"), ((z, len(hosts)) for z, hosts in plan.zones.items()))

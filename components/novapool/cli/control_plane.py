@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
+from novapool.base.words import printable
 from novapool.cli import output
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def control_plane(
         output.print_json(to_json(needs))
     else:
         blocks = ("\n".join([f"### nova-{k}", *_lines(each)]) for k, each in needs.items())
-        print(output.printable("\n\n".join(blocks) or f"# nova-{service} needs nothing"))
+        print(printable("\n\n".join(blocks) or f"# nova-{service} needs nothing"))
 
 
 def _lines(needs: Sequence["Need"]) -> Iterator[str]:

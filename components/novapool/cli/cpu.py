@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from novapool.base.words import printable
 from novapool.cli import output
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ def print_field(label: str, text: str) -> None:
     indent = " " * 14
     width = max(60, min(shutil.get_terminal_size((100, 24)).columns, 120))
     lines = textwrap.wrap(
-        output.printable(text), width - len(indent), break_on_hyphens=False, break_long_words=False
+        printable(text), width - len(indent), break_on_hyphens=False, break_long_words=False
     )
     typer.secho(label.ljust(len(indent)), bold=True, nl=False)
     print(f"\n{indent}".join(lines) or "-")

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from novapool.base.words import count, printable
 from novapool.cli import live, output
 
 if TYPE_CHECKING:
-    from novapool.cloud.discovery.scan import Scan
-    from novapool.cloud.discovery.store import Store
     from novapool.cloud.libvirt_pods import LibvirtShell
+    from novapool.importers.discovery.scan import Scan
+    from novapool.importers.discovery.store import Store
     from novapool.plan import Finding
 
 
@@ -39,12 +40,12 @@ def discover(
 ) -> None:
     """Write the hosts file from the Nodes, their libvirt pods and Nova. It changes none of them."""
     from novapool.cloud.cluster import Cluster
-    from novapool.cloud.discovery.images import running_digests
-    from novapool.cloud.discovery.merge import differences
-    from novapool.cloud.discovery.scan import NovaHosts, scan
-    from novapool.cloud.discovery.store import Store
     from novapool.cloud.libvirt_pods import LibvirtShell, Limits
     from novapool.cloud.nova import Nova
+    from novapool.importers.discovery.images import running_digests
+    from novapool.importers.discovery.merge import differences
+    from novapool.importers.discovery.scan import NovaHosts, scan
+    from novapool.importers.discovery.store import Store
 
     with live.refusing():
         store = Store.open(live.fleet_file(fleet, stack), to)
@@ -104,7 +105,7 @@ def _unpinned(store: "Store", found: "Scan") -> list["Finding"]:
 def _copy_cpu_maps(
     store: "Store", shell: "LibvirtShell", found: "Scan", dry_run: bool
 ) -> dict[str, str]:
-    from novapool.cloud.discovery.cpu_maps import read_cpu_maps
+    from novapool.importers.discovery.cpu_maps import read_cpu_maps
     from novapool.plan import Finding, Severity
 
     maps, failures = read_cpu_maps(shell, found.read)
@@ -118,20 +119,20 @@ def _copy_cpu_maps(
 
 
 def _print(report: dict[str, Any], dry_run: bool, is_new: bool) -> None:
-    from novapool.plan.findings import name_some
+    from novapool.base.words import name_some
 
     changes = defaultdict(list, {"added": report["added"]} if report["added"] else {})
     for name, differences in report["changed"].items():
         for difference in differences:
             changes[difference].append(name)
     for change, hosts in changes.items():
-        print(output.printable(f"{change}: {name_some(hosts)}"))
+        print(printable(f"{change}: {name_some(hosts)}"))
     for image, folder in report["cpu_maps"].items():
-        print(output.printable(f"{folder} is the cpu_map of {image}"))
+        print(printable(f"{folder} is the cpu_map of {image}"))
     sources = Counter(report["sources"].values())
     written = "would change" if dry_run else "was written"
     outcome = written if changes or is_new else "is up to date"
     print(
-        f"{output.count(sources.total(), 'host')}, {sources['libvirt']} read from libvirt: "
-        f"{output.printable(report['file'])} {outcome}"
+        f"{count(sources.total(), 'host')}, {sources['libvirt']} read from libvirt: "
+        f"{printable(report['file'])} {outcome}"
     )

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from novapool.base.words import count
 from novapool.cli import live, operations, output
 
 
@@ -29,9 +30,9 @@ def drain(
 ) -> None:
     """Disable a host, and live-migrate its guests to hosts with a clear verdict."""
     from novapool.cloud.connections import CloudError
-    from novapool.cloud.operations import drain as work
-    from novapool.cloud.operations.run import Run
-    from novapool.cloud.operations.site import named
+    from novapool.operations import drain as work
+    from novapool.operations.run import Run
+    from novapool.operations.site import named
 
     accepted = operations.hazards(accept)
     with live.refusing():
@@ -52,6 +53,6 @@ def drain(
     with suppress(CloudError):
         service = site.again(found).service
         state = "unregistered" if not service else "enabled" if service.enabled else "disabled"
-    moved = f"{output.count(len(run.moves), 'guest')} {'would move' if dry_run else 'moved'}; "
+    moved = f"{count(len(run.moves), 'guest')} {'would move' if dry_run else 'moved'}; "
     line = f"{name}: {'' if undo else moved}its service is {state}"
     operations.conclude(run, {"host": name, "service": state}, [line], as_json)

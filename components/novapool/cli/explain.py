@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from novapool.base.words import count, printable
 from novapool.cli import output
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ def _print(found: "Explanation") -> None:
         "versions": ", ".join(f"{key} {value}" for key, value in versions.items()),
     }
     for name, text in lines.items():
-        print(f"{name:<12}{output.printable(text or '-')}")
+        print(f"{name:<12}{printable(text or '-')}")
     print()
     rows = ((each.key, _origin(each), _text(each.value)) for each in found.settings)
     output.print_table(("SETTING", "FROM", "VALUE"), rows)
@@ -132,7 +133,9 @@ def _print(found: "Explanation") -> None:
         )
     print()
     output.print_findings(found.findings)
-    print(f"{host.name}: {output.tally(found.findings)}")
+    from novapool.plan.findings import tally
+
+    print(f"{host.name}: {tally(found.findings)}")
 
 
 def _because(name: str | None, reason: "Reason") -> str:
@@ -145,7 +148,7 @@ def _cpu_summary(cpu: "HostCpu") -> str:
         parts.append("family {} model {} stepping {}".format(*cpu.signature))
     if cpu.host_model:
         parts.append(f"host-model {cpu.host_model.model}")
-    parts.append(f"{output.count(len(cpu.features), 'flag')} from {' and '.join(cpu.formats)}")
+    parts.append(f"{count(len(cpu.features), 'flag')} from {' and '.join(cpu.formats)}")
     return ", ".join(parts)
 
 

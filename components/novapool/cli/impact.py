@@ -20,10 +20,10 @@ def impact(
     title: Annotated[str | None, typer.Option(help="The comment's title.")] = None,
 ) -> None:
     """Say which pods restart, who moves, and which migration paths are lost or gained."""
-    from novapool.cli.blocks import print_report, to_markdown
-    from novapool.cli.impact_report import impact_report
     from novapool.fleet import FleetError
     from novapool.plan.findings import errors_in
+    from novapool.report.blocks import print_report, to_markdown
+    from novapool.report.impact import impact_report
 
     if as_json and markdown:
         output.refuse_input(["give --json or --markdown, not both"])

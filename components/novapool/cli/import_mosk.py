@@ -44,7 +44,8 @@ def import_mosk(
     ] = None,
 ) -> None:
     """Convert MOSK's compute settings to a fleet file, and list what is not carried over."""
-    from novapool.fleet import FleetError, mosk
+    from novapool.fleet import FleetError
+    from novapool.importers import mosk
 
     ceph = {
         "fsid": ceph_fsid,

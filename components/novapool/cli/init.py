@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from novapool.base.words import printable
 from novapool.cli import output
 
 if TYPE_CHECKING:
-    from novapool.scaffold import Draft
+    from novapool.importers.scaffold import Draft
 
 
 def init(
@@ -39,9 +40,9 @@ def init(
     ] = None,
 ) -> None:
     """Start a Pulumi project, or add a stack to one. Overwrites nothing, and contacts nothing."""
-    from novapool import scaffold
     from novapool.fleet import FleetError
     from novapool.fleet.releases import RELEASES
+    from novapool.importers import scaffold
 
     wishes = scaffold.Wishes(
         stack=stack,
@@ -61,10 +62,10 @@ def init(
     except OSError as error:
         output.refuse_input([error])
     for path in drafted.files:
-        print(f"wrote {output.printable(str(folder / path))}")
+        print(f"wrote {printable(str(folder / path))}")
     print(f"\nCheck the values in {drafted.fleet} and list the hosts. Then:\n")
     for command in _next_steps(drafted, stack):
-        print(f"  {output.printable(command)}")
+        print(f"  {printable(command)}")
 
 
 def _next_steps(drafted: "Draft", stack: str) -> list[str]:

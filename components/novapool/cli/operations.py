@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from novapool.base.words import printable
 from novapool.cli import live, output
 
 if TYPE_CHECKING:
-    from novapool.cloud.operations.run import Run
-    from novapool.cloud.operations.site import Site
+    from novapool.operations.run import Run
+    from novapool.operations.site import Site
 
 NoExecOption = Annotated[
     bool,
@@ -37,8 +38,8 @@ def open_site(
 ) -> "Site":
     from novapool.cloud.cluster import Cluster
     from novapool.cloud.libvirt_pods import Limits
-    from novapool.cloud.operations.nova_admin import NovaAdmin
-    from novapool.cloud.operations.site import Site
+    from novapool.cloud.nova_admin import NovaAdmin
+    from novapool.operations.site import Site
 
     plan = output.load_plan(live.fleet_file(fleet, stack))
     kubernetes, openstack = live.connections(stack)
@@ -48,7 +49,7 @@ def open_site(
 
 def hazards(accept: Sequence[str] | None) -> Sequence[str]:
     from novapool.cloud.network_agents import UNREAD
-    from novapool.cloud.operations.routes import GRAVE_HAZARDS
+    from novapool.operations.routes import GRAVE_HAZARDS
 
     known = (*GRAVE_HAZARDS, UNREAD)
     if unknown := sorted(set(accept or ()).difference(known)):
@@ -57,13 +58,13 @@ def hazards(accept: Sequence[str] | None) -> Sequence[str]:
 
 
 def say(line: str) -> None:
-    sys.stderr.write(f"{output.printable(line)}\n")  # One write, so that threads do not mix lines.
+    sys.stderr.write(f"{printable(line)}\n")  # One write, so that threads do not mix lines.
     sys.stderr.flush()
 
 
 def carry_out(run: "Run", doing: str, work: Callable[[], None]) -> None:
-    from novapool.cloud.operations.lock import Locked
-    from novapool.cloud.operations.run import error
+    from novapool.operations.lock import Locked
+    from novapool.operations.run import error
 
     try:
         with run.locked(doing):
@@ -84,7 +85,7 @@ def conclude(run: "Run", report: dict[str, Any], lines: Sequence[str], as_json: 
             rows = [(m.server, m.name, m.source, m.destination) for m in run.moves]
             output.print_table(("SERVER", "NAME", "FROM", "TO"), rows)
         output.print_findings(run.findings)
-        print(output.printable("\n".join(lines)))
+        print(printable("\n".join(lines)))
     if run.interrupted.is_set():
         raise typer.Exit(EXIT_INTERRUPTED)
     if run.failed.is_set():

@@ -2,12 +2,13 @@
 
 import json
 import sys
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
 
 import typer
+
+from novapool.base.words import printable
 
 if TYPE_CHECKING:
     from novapool.plan import Finding, HostPlan, Plan
@@ -40,21 +41,14 @@ def load_plan(path: Path) -> "Plan":
 
 def host_in(plan: "Plan", fleet: Path, name: str) -> "HostPlan":
     """The host that has this name in the fleet, in Kubernetes or in Nova; or exit."""
+    from novapool.base.words import name_some
     from novapool.fleet.validation import suggestion
     from novapool.plan.explain import find_host
-    from novapool.plan.findings import name_some
 
     if (host := find_host(plan, name)) is None:
         hint = suggestion(name, list(plan.hosts)) or f"; it has: {name_some(plan.hosts) or 'none'}"
         refuse_input([f"{fleet} has no host {name!r}{hint}"])
     return host
-
-
-def printable(text: str) -> str:
-    """Text from a user's files, with the characters that a terminal would act on escaped."""
-    if text.replace("\n", "").isprintable():
-        return text
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def print_json(data: Any) -> None:
@@ -75,12 +69,3 @@ def print_findings(findings: Iterable["Finding"], file: TextIO | None = None) ->
         tag = f"{finding.severity} [{finding.rule}]"
         coloured = typer.style(tag, fg=_COLOURS[finding.severity], bold=True)
         typer.echo(printable(str(finding)).replace(tag, coloured, 1), file)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def tally(findings: Iterable["Finding"]) -> str:
-    found = Counter(finding.severity.value for finding in findings)
-    return f"{count(found['error'], 'error')}, {count(found['warning'], 'warning')}"

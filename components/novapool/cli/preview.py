@@ -9,9 +9,9 @@ import typer
 from novapool.cli import output
 
 if TYPE_CHECKING:
-    from novapool.cli.blocks import Report
     from novapool.cloud.project import ProjectStack
     from novapool.plan import Finding
+    from novapool.report.blocks import Report
 
 StackArgument = Annotated[str, typer.Argument(help="A stack of the project in this folder.")]
 
@@ -34,8 +34,8 @@ def preview(
     ] = None,
 ) -> None:
     """Run `pulumi preview` with the policy pack, and write one comment, also on failure."""
-    from novapool.cli.blocks import Report, to_markdown
     from novapool.cloud.project import ProjectStack
+    from novapool.report.blocks import Report, to_markdown
 
     project = ProjectStack(stack)
     impact, shown, code = _impact(project, base)
@@ -63,9 +63,9 @@ def preview(
 
 def _impact(project: "ProjectStack", base: str) -> tuple["Report", Sequence["Finding"], int]:
     from novapool.cli.impact import load_impact
-    from novapool.cli.impact_report import impact_report
     from novapool.fleet import FleetError
     from novapool.plan.findings import errors_in
+    from novapool.report.impact import impact_report
 
     try:
         impact = load_impact(base, project.fleet_file())
@@ -79,9 +79,9 @@ def _impact(project: "ProjectStack", base: str) -> tuple["Report", Sequence["Fin
 def _pulumi(
     project: "ProjectStack", pack: Path | None, settled: bool, shown: Sequence["Finding"]
 ) -> tuple["Report", int]:
-    from novapool.cli.preview_report import preview_report
     from novapool.cloud.connections import CloudError
     from novapool.cloud.preview import run_preview
+    from novapool.report.preview import preview_report
 
     try:
         if pack and not (pack / "PulumiPolicy.yaml").exists():
@@ -95,7 +95,7 @@ def _pulumi(
 
 
 def _failure(summary: str, problems: Iterable[object]) -> "Report":
-    from novapool.cli.blocks import Item, Report, Section
+    from novapool.report.blocks import Item, Report, Section
 
     items = [Item(str(each), tag="error") for each in problems]
     return Report("", [summary], [Section("Errors", items)])

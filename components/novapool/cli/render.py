@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from novapool.base.words import count
 from novapool.cli import output
 
 
@@ -17,7 +18,7 @@ def render(fleet: output.FleetArgument) -> None:
     plan = output.load_plan(fleet)
     if errors := errors_in(planning.check(plan, datetime.date.today())):
         output.print_findings(errors, sys.stderr)
-        print(f"{output.count(len(errors), 'error')}; nothing rendered", file=sys.stderr)
+        print(f"{count(len(errors), 'error')}; nothing rendered", file=sys.stderr)
         raise typer.Exit(output.EXIT_FINDINGS)
     # A YAML stream is UTF-8, whatever the locale.
     sys.stdout.buffer.write("".join(dump_yaml(render_fleet(plan))).encode())

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from novapool.base.words import count
 from novapool.cli import output
 
 if TYPE_CHECKING:
@@ -36,10 +37,10 @@ def report(
     ] = None,
 ) -> None:
     """Show the migration matrix between CPU groups, and write the fleet as one HTML page."""
-    from novapool.cli.report_page import render_page
     from novapool.plan import check
     from novapool.plan.findings import errors_in
     from novapool.plan.migration.matrix import group_matrix
+    from novapool.report.page import render_page
 
     plan, today = output.load_plan(fleet), datetime.date.today()
     findings, matrix = check(plan, today), group_matrix(plan)
@@ -53,7 +54,9 @@ def report(
             except OSError as error:
                 output.refuse_input([f"cannot write {file}: {error.strerror}"])
         _print_matrix(matrix)
-        print(f"\n{output.count(len(plan.hosts), 'host')}: {output.tally(findings)}")
+        from novapool.plan.findings import tally
+
+        print(f"\n{count(len(plan.hosts), 'host')}: {tally(findings)}")
         print(f"Wrote {file}" if file else "-o FILE writes a page with each cell's reasons.")
     if errors_in(findings):
         raise typer.Exit(output.EXIT_FINDINGS)
@@ -67,7 +70,7 @@ def _print_matrix(matrix: "Matrix") -> None:
         marks = "".join(_mark(matrix.cells[source, other]) for other in matrix.groups)
         typer.echo(f"{number:2} {source:{width}} {len(hosts):6}{marks}")
     if matrix.left_out:
-        print(f"Not shown: {output.count(matrix.left_out, 'smaller group')}.")
+        print(f"Not shown: {count(matrix.left_out, 'smaller group')}.")
     print(f"\n{_LEGEND}")
 
 

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from novapool.base.words import count
 from novapool.cli import live, operations, output
 
 if TYPE_CHECKING:
-    from novapool.cloud.operations.run import Run
+    from novapool.operations.run import Run
 
 
 def rollout(
@@ -41,11 +42,11 @@ def rollout(
     as_json: output.JsonOption = False,
 ) -> None:
     """Replace outdated `OnDelete` pods: a canary, then waves. Run it again to resume."""
-    from novapool.cloud.operations.drain import Drainer, Rules
-    from novapool.cloud.operations.rollout import Options, Rollout
-    from novapool.cloud.operations.run import Run
-    from novapool.cloud.operations.site import named
-    from novapool.cloud.operations.waves import budgets
+    from novapool.operations.drain import Drainer, Rules
+    from novapool.operations.rollout import Options, Rollout
+    from novapool.operations.run import Run
+    from novapool.operations.site import named
+    from novapool.operations.waves import budgets
 
     rules = Rules(migration_timeout, operations.hazards(accept), leave_stopped=True)
     try:
@@ -76,7 +77,7 @@ def rollout(
     lines = [f"wave {n}: {', '.join(wave)}" for n, wave in enumerate(work.waves, 1) if dry_run]
     if work.wanted or run.findings:
         verb = "would be rolled" if dry_run else "rolled"
-        lines.append(f"{output.count(len(work.done), 'host')} {verb}, {len(remaining)} left")
+        lines.append(f"{count(len(work.done), 'host')} {verb}, {len(remaining)} left")
     else:
         lines.append("No pod is left to replace.")
     report = {"waves": work.waves, "done": done, "remaining": remaining, "skipped": work.skipped}
@@ -85,8 +86,9 @@ def rollout(
 
 def _name_disabled(run: "Run") -> None:
     from novapool.cloud.connections import CloudError
-    from novapool.cloud.operations.run import warning
-    from novapool.cloud.operations.services import ROLLING, mark_of
+    from novapool.cloud.nova_admin import ROLLING
+    from novapool.operations.run import warning
+    from novapool.operations.services import mark_of
 
     with suppress(CloudError):
         if hosts := [name for name, host in run.site.hosts().items() if mark_of(host) == ROLLING]:

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from novapool.base.words import count
 from novapool.cli import live, operations, output
 
 if TYPE_CHECKING:
-    from novapool.cloud.operations.site import LiveHost
+    from novapool.operations.site import LiveHost
 
 
 def status(
@@ -19,8 +20,8 @@ def status(
     as_json: output.JsonOption = False,
 ) -> None:
     """Show outdated pods, broken hosts, stale facts and guests with an older CPU or QEMU."""
-    from novapool.cloud.operations.status import read_status
-    from novapool.plan.findings import errors_in
+    from novapool.operations.status import read_status
+    from novapool.plan.findings import errors_in, tally
 
     with live.refusing():
         found = read_status(operations.open_site(fleet, stack, no_exec, parallel, timeout))
@@ -45,9 +46,7 @@ def status(
     else:
         output.print_findings(found.findings)
         unchecked = "; CPUs and guests were not checked" if no_exec else ""
-        print(
-            f"{output.count(len(found.hosts), 'host')}: {output.tally(found.findings)}{unchecked}"
-        )
+        print(f"{count(len(found.hosts), 'host')}: {tally(found.findings)}{unchecked}")
     if errors_in(found.findings):
         raise typer.Exit(output.EXIT_FINDINGS)
 

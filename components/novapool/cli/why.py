@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from novapool.base.words import count, printable
 from novapool.cli import output
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def _to_one(plan: "Plan", source: str, destination: str, as_json: bool) -> str:
 
 
 def _to_all(plan: "Plan", source: str, as_json: bool) -> str:
-    from novapool.plan.findings import name_some
+    from novapool.base.words import name_some
     from novapool.plan.migration.destinations import destinations
 
     found = destinations(plan, source)
@@ -64,12 +65,12 @@ def _to_all(plan: "Plan", source: str, as_json: bool) -> str:
     for cause, hosts in found:
         counts[cause.verdict] += len(hosts)
     tally = ", ".join(f"{number} {name}" for name, number in counts.items())
-    print(f"{source} -> {output.count(len(plan.hosts) - 1, 'other host')}: {tally}")
+    print(f"{source} -> {count(len(plan.hosts) - 1, 'other host')}: {tally}")
     for cause, hosts in found[:_MOST_CAUSES]:
         typer.echo(f"\n{_coloured(cause.verdict)}: {name_some(hosts, 8)}")
         _print_reasons(cause)
     if len(found) > _MOST_CAUSES:
-        print(f"\n--json also lists {output.count(len(found) - _MOST_CAUSES, 'more cause')}.")
+        print(f"\n--json also lists {count(len(found) - _MOST_CAUSES, 'more cause')}.")
     return verdict
 
 
@@ -80,7 +81,7 @@ def _print_reasons(found: "Migration") -> None:
         ("note", found.notes),
     ):
         for reason in reasons:
-            text = output.printable(f"  {label} [{reason.kind}] {reason.message}")
+            text = printable(f"  {label} [{reason.kind}] {reason.message}")
             print(textwrap.fill(text, 100, subsequent_indent="    ", break_on_hyphens=False))
 
 

@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from novapool.cloud.connections import CloudError
 from novapool.cloud.network_agents import RULE, Fault, NetworkAgents, fault_findings
-from novapool.cloud.operations.nova_admin import NovaAdmin, Service
-from novapool.cloud.operations.services import NO_AGENT
+from novapool.cloud.nova_admin import NO_AGENT, NovaAdmin, Service
 from novapool.plan import Finding, Plan, Severity
 
 

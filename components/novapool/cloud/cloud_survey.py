@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from novapool.base.words import name_some
 from novapool.cloud.nova import Nova
-from novapool.cloud.operations.nova_admin import NovaAdmin
+from novapool.cloud.nova_admin import NovaAdmin
 from novapool.impact.guard import GuardedChange, guard, with_aggregate_changes
 from novapool.impact.membership import (
     LiveAggregate,
@@ -16,7 +17,6 @@ from novapool.impact.membership import (
     zone_changes,
 )
 from novapool.plan import Finding, Plan, Severity, names
-from novapool.plan.findings import name_some
 
 KEEP_EMPTY = (
     "A guest that lands on such a host first locks it out of its zone: set "

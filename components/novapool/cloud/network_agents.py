@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from novapool.base.words import name_some
 from novapool.cloud.connections import CloudError
 from novapool.cloud.neutron import Agent, list_agents
 from novapool.cloud.nova import Nova
 from novapool.plan import Finding, Plan, Severity
-from novapool.plan.findings import name_some
 
 RULE, UNREAD = "network-agent", "network-unread"
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, get_args
 
+from novapool.base.words import name_some
 from novapool.fleet.features.feature import NOVA_SERVICES, Context, Need, Service, scheduler_filter
-from novapool.plan.findings import name_some
 from novapool.plan.model import Plan
 
 Needs = Mapping[Service, Sequence[Need]]

@@ -1,10 +1,12 @@
 """What a rule reports."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from novapool.base.words import count, name_some
 from novapool.fleet import Location
 
 
@@ -59,12 +61,10 @@ class Finding:
         return "\n".join(lines)
 
 
-def name_some(names: Iterable[str], most: int = 12) -> str:
-    """The first names, and how many more there are."""
-    names = list(names)
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
-
-
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity is Severity.ERROR]
+
+
+def tally(findings: Iterable[Finding]) -> str:
+    found = Counter(finding.severity.value for finding in findings)
+    return f"{count(found['error'], 'error')}, {count(found['warning'], 'warning')}"

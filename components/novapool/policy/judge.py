@@ -12,12 +12,12 @@ from novapool.plan import Finding, Plan, Severity
 from novapool.plan.rules import RULES
 from novapool.plan.rules.waivers import WAIVER_RULE, apply_waivers
 from novapool.policy.catalogue import FACTS, Policy
-from novapool.policy.facts import Facts, load_facts, no_facts
-from novapool.policy.rebuild import rebuild_plan
-from novapool.policy.resource import AGGREGATE, Resource
 from novapool.policy.rules.coverage import OPAQUE_KINDS
-from novapool.policy.stack import Stack
-from novapool.policy.workloads import POD_PATHS
+from novapool.readback.facts import Facts, load_facts, no_facts
+from novapool.readback.rebuild import rebuild_plan
+from novapool.readback.resource import AGGREGATE, Resource
+from novapool.readback.stack import Stack
+from novapool.readback.workloads import POD_PATHS
 
 _KINDS = {"ConfigMap", "Secret", "Node", "Release", *POD_PATHS, *OPAQUE_KINDS}
 

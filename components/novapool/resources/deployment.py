@@ -11,7 +11,7 @@ from novapool.cloud.cloud_survey import CloudSurvey, is_aggregates_only, survey_
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.cluster_survey import ClusterSurvey, survey_cluster
 from novapool.cloud.connections import CloudError, KubernetesConnection, OpenStackConnection
-from novapool.cloud.operations.nova_admin import NovaAdmin
+from novapool.cloud.nova_admin import NovaAdmin
 from novapool.fleet import Fleet, FleetError, load_fleet
 from novapool.impact.deployed import deployed_by
 from novapool.impact.guard import GuardedChange, guard, guarded_changes, replaced

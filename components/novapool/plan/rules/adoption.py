@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from novapool.plan.findings import Finding, name_some
+from novapool.base.words import name_some
+from novapool.plan.findings import Finding
 from novapool.plan.model import Plan
 from novapool.plan.names import aggregate_name
 from novapool.plan.rules.rule import error, rule, warning

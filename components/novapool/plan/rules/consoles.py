@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from novapool.base.words import name_some
 from novapool.fleet import Location
-from novapool.plan.findings import Finding, name_some
+from novapool.plan.findings import Finding
 from novapool.plan.model import Plan
 from novapool.plan.rules.rule import error, rule, warning
 

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from novapool.base.words import name_some
 from novapool.fleet import Location
 from novapool.fleet.features.feature import Conflict, Context, Machine, refused, stated
 from novapool.plan.control_plane import contradictions
-from novapool.plan.findings import Finding, Severity, name_some
+from novapool.plan.findings import Finding, Severity
 from novapool.plan.memo import per_plan
 from novapool.plan.migration.versions import numbers
 from novapool.plan.model import Plan, PoolPlan

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from novapool.base.words import name_some
 from novapool.cpu import GuestCpu, HostCpu
 from novapool.fleet import Location
-from novapool.plan.findings import Finding, name_some
+from novapool.plan.findings import Finding
 from novapool.plan.memo import per_plan
 from novapool.plan.model import Plan
 

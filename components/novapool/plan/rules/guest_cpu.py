@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from novapool.base.words import name_some
 from novapool.cpu import (
     GuestCpu,
     HostCpu,
@@ -18,7 +19,7 @@ from novapool.cpu import (
 )
 from novapool.cpu.flags import listing, mask, names
 from novapool.cpu.guest import flag_name
-from novapool.plan.findings import Finding, name_some
+from novapool.plan.findings import Finding
 from novapool.plan.memo import per_plan
 from novapool.plan.model import Plan
 from novapool.plan.rules.grouping import CpuSetting, cpu_settings, pools_label

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from novapool.plan.findings import Finding, name_some
+from novapool.base.words import name_some
+from novapool.plan.findings import Finding
 from novapool.plan.migration import Reason, fleet_paths, hazards, host_kinds
 from novapool.plan.migration.aspect import Aspect
 from novapool.plan.migration.paths import hosts_in_service, positions

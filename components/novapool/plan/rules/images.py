@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 
+from novapool.base.words import name_some
 from novapool.fleet import Fleet
 from novapool.fleet.images import (
     KOLLA,
@@ -17,7 +18,7 @@ from novapool.fleet.images import (
 from novapool.fleet.releases import RELEASES, Release
 from novapool.fleet.settings import Settings
 from novapool.plan.digests import pinned, recorded_digests
-from novapool.plan.findings import Finding, name_some
+from novapool.plan.findings import Finding
 from novapool.plan.model import Plan
 from novapool.plan.rules.rule import error, rule, warning
 

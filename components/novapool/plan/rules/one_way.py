@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from novapool.base.words import name_some
 from novapool.cpu import Verdict
-from novapool.plan.findings import Finding, name_some
+from novapool.plan.findings import Finding
 from novapool.plan.migration import Paths, Reason, fleet_paths
 from novapool.plan.migration.paths import hosts_in_service, positions, union
 from novapool.plan.model import Plan

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from novapool.base.words import name_some
 from novapool.fleet.pod import PodSettings, amount
 from novapool.fleet.settings import Settings
-from novapool.plan.findings import Finding, name_some
+from novapool.plan.findings import Finding
 from novapool.plan.model import Plan
 from novapool.plan.rules.rule import error, rule, warning
 

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from novapool.base.words import name_some
 from novapool.fleet.storage import CephImages, CephVolumes
-from novapool.plan.findings import Finding, name_some
+from novapool.plan.findings import Finding
 from novapool.plan.model import Plan, PoolPlan
 from novapool.plan.rules.rule import error, rule, warning
 

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+from novapool.base.words import name_some
 from novapool.cpu import HostCpu, families
 from novapool.cpu.flags import listing, names
-from novapool.plan.findings import Finding, name_some
+from novapool.plan.findings import Finding
 from novapool.plan.migration import HostKind, host_kinds
 from novapool.plan.model import Plan
 from novapool.plan.rules.grouping import folded, hosts_by_cpu

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from novapool.base.words import name_some
 from novapool.fleet import Location
-from novapool.plan.findings import Finding, name_some
+from novapool.plan.findings import Finding
 from novapool.plan.model import HostPlan, Plan
 from novapool.plan.rules.rule import info, rule, warning
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from novapool.plan import Finding
 from novapool.plan.rules.rule import error, rule, warning
-from novapool.policy.resource import UNKNOWN, Resource, dig, holds_unknown
-from novapool.policy.stack import Stack
-from novapool.policy.workloads import LIBVIRT, LIBVIRT_FILES, NOVA_COMPUTE, Workload
+from novapool.readback.resource import UNKNOWN, Resource, dig, holds_unknown
+from novapool.readback.stack import Stack
+from novapool.readback.workloads import LIBVIRT, LIBVIRT_FILES, NOVA_COMPUTE, Workload
 
 _HELM_RELEASE = "kubernetes:helm.sh/v3:Release"
 _COMPUTE_CHART = re.compile(r"nova|libvirt|openstack|rockoon")

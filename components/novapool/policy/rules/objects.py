@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from novapool.base.words import name_some
 from novapool.plan import Finding
-from novapool.plan.findings import name_some
 from novapool.plan.rules.rule import error, rule
-from novapool.policy.conf import is_true, read_libvirt_conf
-from novapool.policy.credentials import find_credentials
-from novapool.policy.nova_conf import NovaConf
-from novapool.policy.resource import UNKNOWN, dig, listed
-from novapool.policy.stack import Stack
-from novapool.policy.workloads import LIBVIRT, NOVA_COMPUTE, Workload
+from novapool.readback.conf import is_true, read_libvirt_conf
+from novapool.readback.credentials import find_credentials
+from novapool.readback.nova_conf import NovaConf
+from novapool.readback.resource import UNKNOWN, dig, listed
+from novapool.readback.stack import Stack
+from novapool.readback.workloads import LIBVIRT, NOVA_COMPUTE, Workload
 
 _STATE = "/var/lib/nova"
 _VOLATILE = ("/run", "/var/run", "/tmp", "/dev", "/sys", "/proc")

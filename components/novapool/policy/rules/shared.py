@@ -10,10 +10,10 @@ from novapool.plan.rules import consoles, images, storage
 from novapool.plan.rules.images import Pin, pin_of
 from novapool.plan.rules.rule import error, rule
 from novapool.plan.rules.storage import Place, mixed_storage, places_of
-from novapool.policy.conf import Options, is_true, read_libvirt_conf
-from novapool.policy.resource import dig
-from novapool.policy.stack import Stack
-from novapool.policy.workloads import LIBVIRT, Workload
+from novapool.readback.conf import Options, is_true, read_libvirt_conf
+from novapool.readback.resource import dig
+from novapool.readback.stack import Stack
+from novapool.readback.workloads import LIBVIRT, Workload
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _OTHER_CONSOLES = ("spice", "serial_console")

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from novapool.base.words import name_some
 from novapool.cpu.profile import exposures, guest_flags, x86_level
 from novapool.fleet.settings import HOST_MODES
 from novapool.plan import Finding, HostPlan, Plan
-from novapool.plan.findings import name_some
 from novapool.plan.rules.grouping import cpu_settings
 from novapool.plan.rules.rule import error, rule, warning
 

@@ -1,6 +1,0 @@
-"""Converts the compute settings of a MOSK (Rockoon) OpenStackDeployment to a fleet file."""
-
-from novapool.fleet.mosk.convert import Conversion, Given, convert
-from novapool.fleet.mosk.write import fleet_text, report_lines
-
-__all__ = ["Conversion", "Given", "convert", "fleet_text", "report_lines"]

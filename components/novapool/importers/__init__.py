@@ -1,0 +1,1 @@
+"""Writes projects, fleet files and hosts files from what exists elsewhere."""

@@ -1,0 +1,209 @@
+"""A running cloud's hosts, aggregates and settings, as the data of a fleet file."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from novapool.base.words import name_some
+from novapool.cloud.cluster import Cluster, LiveNode
+from novapool.cloud.connections import CloudError
+from novapool.cloud.foreign_pods import ForeignPod, foreign_pods
+from novapool.fleet.releases import Release
+from novapool.impact.membership import LiveAggregate
+from novapool.importers.adoption.configuration import Configuration, configurations
+from novapool.importers.adoption.libvirt import libvirt_settings
+from novapool.importers.discovery.naming import service_names
+from novapool.importers.discovery.scan import NovaHosts
+from novapool.plan.names import FLEET_KEY
+from novapool.readback.carried import open_consoles
+
+POOL_LABEL = "adopted-pool"
+# Of a pod's labels, these differ between the pods of one deployment.
+_VARYING = ("controller-revision-hash", "pod-template-generation")
+
+
+@dataclass
+class Adoption:
+    keys: dict[str, Any] = field(default_factory=dict)
+    """The fleet file's keys, but for its version, name, release and hosts."""
+    hosts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def survey(
+    nova: NovaHosts,
+    aggregates: Sequence[LiveAggregate],
+    cluster: Cluster | None,
+    nodes: Mapping[str, LiveNode],
+    selector: Mapping[str, str],
+    release: Release,
+) -> Adoption:
+    result = Adoption({"manage_pods": "none"})
+    node_of = _take_hosts(result, nova, aggregates, nodes, selector)
+    if cluster:
+        host_of = {node: host for host, node in node_of.items()}
+        pods = list(foreign_pods(cluster, host_of))
+        computes = (pod for pod in pods if pod.role == "nova-compute")
+        found = configurations(cluster, computes, release)
+        _take_settings(result, found, host_of)
+        libvirts = (pod for pod in pods if pod.role == "libvirt")
+        _take_libvirt(result, libvirt_settings(cluster, libvirts, result.notes), found)
+        discovery = {"selector": dict(selector), "libvirt_pods": _libvirt_pods(pods)}
+        result.keys["discovery"] = {key: value for key, value in discovery.items() if value}
+    else:
+        _take_settings(result, [], {})
+    result.keys["aggregates"] = {
+        each.name: _aggregate(each, sorted(each.members & result.hosts.keys()))
+        for each in sorted(aggregates, key=lambda each: each.name)
+        if FLEET_KEY not in each.metadata and not each.members.isdisjoint(result.hosts)
+    }
+    if others := sorted({each.name for each in aggregates} - result.keys["aggregates"].keys()):
+        result.notes.append(f"aggregates without any of the hosts stay out: {name_some(others)}")
+    result.keys = {key: value for key, value in result.keys.items() if value}
+    return result
+
+
+def _take_hosts(
+    result: Adoption,
+    nova: NovaHosts,
+    aggregates: Sequence[LiveAggregate],
+    nodes: Mapping[str, LiveNode],
+    selector: Mapping[str, str],
+) -> dict[str, str]:
+    """Hosts are named as Nova's services are. Returns the Node of each that has one."""
+    aliases = {each["hypervisor_hostname"]: service for service, each in nova.hypervisors.items()}
+    matched = service_names({node: node for node in nodes}, nova.services, aliases)
+    node_of = {service: node for node, service in matched.items()}
+    owners = {
+        member: each.metadata[FLEET_KEY]
+        for each in aggregates
+        if FLEET_KEY in each.metadata
+        for member in each.members
+    }
+    left_out = defaultdict(list)
+    for name in sorted(nova.services):
+        hypervisor, node = nova.hypervisors.get(name, {}), node_of.get(name)
+        if selector and not (node and selector.items() <= nodes[node].labels.items()):
+            left_out["no Node of theirs matches the selector"].append(name)
+        elif hypervisor.get("hypervisor_type") == "ironic":
+            left_out["they serve bare metal"].append(name)
+        elif name in owners:
+            left_out[f"they belong to the fleet {owners[name]!r}"].append(name)
+        else:
+            facts = {
+                "node": node if node != name.lower() else None,
+                "compute_id": hypervisor.get("id"),
+            }
+            result.hosts[name] = {key: value for key, value in facts.items() if value}
+    result.notes += (f"hosts stay out, as {why}: {name_some(n)}" for why, n in left_out.items())
+    if not result.hosts:
+        raise CloudError("; ".join(["Nova has no compute host to adopt", *result.notes]))
+    for what, lacking in (
+        ("no Node was found", [name for name in result.hosts if nodes and name not in node_of]),
+        ("Nova lists no compute id", [n for n in result.hosts if n not in nova.hypervisors]),
+    ):
+        if lacking:
+            result.notes.append(f"{what} for {name_some(lacking)}")
+    return {name: node for name, node in node_of.items() if name in result.hosts}
+
+
+def _take_settings(
+    result: Adoption, found: Sequence[Configuration], host_of: Mapping[str, str]
+) -> None:
+    """Equal settings make a pool, and what all pools share becomes the defaults."""
+    pools: dict[str, dict[str, Any]] = {}
+    pool_of: dict[str, str] = {}
+    owners: dict[str, set[str]] = defaultdict(set)
+    for each in sorted(found, key=lambda each: -len(each.nodes)):
+        for note in each.notes:
+            owners[note].add(each.owner)
+        if each.settings is None:
+            continue
+        name = next((n for n, settings in pools.items() if settings == each.settings), None)
+        name = name or _pool_name(each.owner, pools)
+        pools[name] = each.settings
+        pool_of |= {host_of[node]: name for node in each.nodes}
+        if result.keys.setdefault("control_plane", each.control_plane) != each.control_plane:
+            result.notes.append(f"{each.owner} has another control plane, as another cell does")
+    result.notes += (f"{name_some(sorted(names))}: {note}" for note, names in owners.items())
+    if unread := [name for name in result.hosts if name not in pool_of]:
+        result.notes.append(
+            f"no nova.conf was read for {name_some(unread)}: verdicts assume novapool's defaults "
+            "until you state their `vcpu_type` and `images`. Do so before a hand-over"
+        )
+    shared = {} if unread else _shared(list(pools.values()))
+    result.keys["defaults"] = shared
+    if len(pools) == 1 and not unread:
+        return
+    result.keys["pools"] = {
+        name: {"match": {POOL_LABEL: name}} | _beyond(shared, each) for name, each in pools.items()
+    }
+    for host, name in pool_of.items():
+        result.hosts[host]["labels"] = {POOL_LABEL: name}
+
+
+def _take_libvirt(
+    result: Adoption, settings: dict[str, Any], computes: Sequence[Configuration]
+) -> None:
+    if any(each.migrates_by_tls for each in computes):
+        settings = {"qemu_certificate": "node", **settings}
+        result.notes.append(
+            "`libvirt.qemu_certificate: node` lets guests migrate between our pods and the present "
+            "ones, and gives QEMU a key that is root on every host. After the hand-over remove it, "
+            "and run `pulumi up` and `novapool rollout`"
+        )
+    result.keys["libvirt"] = settings
+    layers = [each.settings for each in computes if each.settings]
+    if note := open_consoles(layers, "vnc_tls" in settings):
+        result.notes.append(note)
+
+
+def _shared(layers: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Mappings count key by key, as they do when a pool is laid over the defaults."""
+    shared = {}
+    for key, first in layers[0].items():
+        values = [each.get(key) for each in layers]
+        if all(value == first for value in values):
+            shared[key] = first
+        elif all(isinstance(value, dict) for value in values) and (
+            inner := _shared([each[key] for each in layers])
+        ):
+            shared[key] = inner
+    return shared
+
+
+def _beyond(shared: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _beyond(shared[key], value) if key in shared else value
+        for key, value in layer.items()
+        if key not in shared or shared[key] != value
+    }
+
+
+def _pool_name(owner: str, taken: Mapping[str, object]) -> str:
+    words = owner.partition("/")[2].removeprefix("nova-compute").replace(".", "-")
+    stem = re.sub(r"^default$", "", words[:40].strip("-")) or "main"
+    names = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 2)))
+    return next(name for name in names if name not in taken)
+
+
+def _libvirt_pods(pods: Sequence[ForeignPod]) -> dict[str, Any] | None:
+    places = Counter((p.namespace, p.container["name"]) for p in pods if p.role == "libvirt")
+    if not places:
+        return None
+    (namespace, container), _ = places.most_common(1)[0]
+    first, *others = (
+        pod.pod["metadata"].get("labels", {}).items()
+        for pod in pods
+        if (pod.namespace, pod.container["name"]) == (namespace, container)
+    )
+    shared = {k: v for k, v in sorted(set(first).intersection(*others)) if k not in _VARYING}
+    return {"namespace": namespace, "selector": shared, "container": container} if shared else None
+
+
+def _aggregate(aggregate: LiveAggregate, hosts: list[str]) -> dict[str, Any]:
+    metadata = dict(sorted(aggregate.metadata.items()))
+    entry = {"zone": aggregate.zone, "metadata": metadata, "hosts": hosts}
+    return {key: value for key, value in entry.items() if value}

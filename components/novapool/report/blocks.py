@@ -1,0 +1,134 @@
+"""A report as a few kinds of block, shown in a terminal or as a GitHub comment.
+
+In all text, a span in backticks is code. Nothing else has a meaning, so users' text stays text.
+"""
+
+import dataclasses
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import typer
+
+from novapool.base.words import printable
+
+# GitHub refuses a comment of more than 65,536 characters.
+COMMENT_LIMIT = 60_000
+
+_CODE = re.compile(r"(?<!`)(`[^`|]+`)(?!`)")
+_SPECIAL = re.compile(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"})
+
+
+@dataclass(frozen=True)
+class Item:
+    """One entry of a list."""
+
+    text: str
+    details: Sequence[str] = ()
+    tag: str = ""
+    """A word in bold before the text."""
+    code: Sequence[str] = ()
+    """Lines to show as they are, such as a diff."""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    items: Sequence[Item]
+    folded: bool = False
+    rest: str = "`novapool impact --json` has them all"
+    """Where to find the items that are left out."""
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    summary: Sequence[str]
+    sections: Sequence[Section]
+
+
+def print_report(report: Report, most: int = 40) -> None:
+    colours = {"error": "red", "warning": "yellow"}
+    for line in report.summary:
+        print(printable(line))
+    for section in report.sections:
+        if section.items:
+            typer.secho(f"\n{section.title}", bold=True)
+        for item in _first(section, most):
+            tag = (
+                typer.style(f"{item.tag} ", fg=colours.get(item.tag), bold=True) if item.tag else ""
+            )
+            typer.echo(f"  {tag}{printable(item.text)}")
+            for line in (*item.details, *item.code):
+                print(textwrap.indent(printable(line), " " * 6))
+
+
+def to_markdown(report: Report, limit: int = COMMENT_LIMIT) -> str:
+    """Shows fewer items per section, and then less of each, until the text fits."""
+    for most, width in ((25, 1500), (12, 1000), (6, 600), (3, 300)):
+        text = "\n".join(_markdown(report, most, width)) + "\n"
+        if len(text.encode()) <= limit:
+            return text
+    return "\n".join(_markdown(report, 0, 300)) + "\n"
+
+
+def _markdown(report: Report, most: int, width: int) -> Iterator[str]:
+    def escape(text: str) -> str:
+        return _escape(_cut(text, width))
+
+    yield f"## {escape(report.title)}"
+    for line in report.summary:
+        yield from ("", escape(line))
+    for section in (each for each in report.sections if each.items):
+        if section.folded:
+            yield from (
+                "",
+                f"<details><summary>{section.title} ({len(section.items)})</summary>",
+                "",
+            )
+        else:
+            yield from ("", f"### {section.title}", "")
+        for item in _first(section, most):
+            yield f"- {f'**{item.tag}** ' if item.tag else ''}{escape(item.text)}"
+            yield from (f"  - {escape(line)}" for line in _first_lines(item.details, most))
+            if item.code:
+                lines = [_one_line(_cut(line, width)) for line in _first_lines(item.code, 2 * most)]
+                fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", "\n".join(lines))))
+                yield from (f"  {line}" for line in (f"{fence}diff", *lines, fence))
+        if section.folded:
+            yield from ("", "</details>")
+
+
+def _first(section: Section, most: int) -> Iterable[Item]:
+    """The first items. One that would repeat the remedy of the item above refers to it."""
+    items, above = [], None
+    for item in section.items[:most]:
+        remedy = next((each for each in item.details if each.startswith("remedy: ")), None)
+        details = ["remedy: as above" if each == above else each for each in item.details]
+        items.append(dataclasses.replace(item, details=details))
+        above = remedy
+    if more := len(section.items) - len(items):
+        items.append(Item(f"and {more} more; {section.rest}"))
+    return items
+
+
+def _first_lines(lines: Sequence[str], most: int) -> Sequence[str]:
+    most = max(most, 6)
+    return lines if len(lines) <= most else (*lines[:most], f"and {len(lines) - most} more lines")
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[:width]}…"
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", " ")
+
+
+def _escape(text: str) -> str:
+    parts = _CODE.split(_one_line(text).strip())
+    parts[::2] = (_SPECIAL.sub(r"\\\g<0>", part).translate(_ENTITIES) for part in parts[::2])
+    # At the start of a list item, these would open a nested list or a rule.
+    return re.sub(r"^(\d*)([-+.)])(?=[\s-])", r"\1\\\2", "".join(parts))
