@@ -9,7 +9,7 @@ import yaml
 
 from novapool.cloud.libvirt_pods import Limits
 from novapool.fleet import FleetError, load_fleet
-from novapool.importers.adoption.write import adopt
+from novapool.importers.adoption.survey import adopt
 from novapool.plan import build_plan, check
 from novapool.render import render_pool
 from tests.cloud.hosts import node

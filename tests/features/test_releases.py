@@ -5,7 +5,7 @@ import pytest
 from novapool.fleet.features import FEATURES
 from novapool.fleet.features.feature import declared
 from novapool.fleet.features.vgpu import MdevType
-from novapool.fleet.nova_options.registry import registry
+from novapool.fleet.nova_options import registry
 from novapool.fleet.releases import RELEASES
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from novapool.fleet.nova_options.registry import registry
-from novapool.fleet.nova_options.values import fault_in
+from novapool.fleet.nova_options import fault_in, registry
 from novapool.fleet.releases import find_release
 from novapool.plan import check
 from scripts.generate_nova_options import TARGET, dump

@@ -9,12 +9,12 @@ from typer.testing import CliRunner
 
 from novapool.cli.main import app
 from novapool.fleet import FleetError
+from novapool.fleet.nova_options import registry
 from novapool.fleet.nova_options.owners import owner_of, presets
-from novapool.fleet.nova_options.registry import registry
 from novapool.fleet.releases import RELEASES
 from novapool.impact.compare import compare
 from novapool.plan import check
-from novapool.readback.carried import STORAGE_ADDRESS
+from novapool.readback.carry import STORAGE_ADDRESS
 from novapool.render import render_pool
 from tests.fleet.files import HEAD, write
 from tests.fleets import ROOT, TODAY
@@ -263,7 +263,8 @@ def test_impact_lists_repeated_lines_and_secrets_by_name():
 def test_a_fleet_without_raw_options_does_not_load_the_list():
     program = (
         "import atexit, sys; from novapool.cli.main import run;"
-        "atexit.register(lambda: print('novapool.fleet.nova_options' in sys.modules)); run()"
+        "from novapool.fleet.nova_options import registry;"
+        "atexit.register(lambda: print(registry.cache_info().currsize > 0)); run()"
     )
     command = [sys.executable, "-c", program, "render", ROOT / "stacks/dev/fleet.yaml"]
     assert subprocess.check_output(command, text=True).endswith("\nFalse\n")

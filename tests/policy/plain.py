@@ -1,6 +1,6 @@
 """Compute nodes as plain provider resources, with names, labels and paths that are not ours."""
 
-from novapool.readback.resource import AGGREGATE, Resource
+from novapool.readback.objects import AGGREGATE, Resource
 from tests.fleets import host
 
 IMAGE = "images.example.net/cloud/hypervisor:2025.1-4"

@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from novapool.policy.catalogue import POLICIES
-from novapool.readback.resource import UNKNOWN
+from novapool.readback.objects import UNKNOWN
 from tests.policy import plain
 from tests.policy.plain import compute, hypervisor, kubernetes, on_ceph, pod_of, racks, zone
 from tests.policy.run import judge_with_hosts

@@ -31,7 +31,7 @@ def adopt(
     from novapool.cloud.cluster import Cluster
     from novapool.cloud.libvirt_pods import Limits
     from novapool.cloud.nova import Nova
-    from novapool.importers.adoption.write import adopt
+    from novapool.importers.adoption.survey import adopt
 
     pairs = [each.partition("=") for text in selector or () for each in text.split(",")]
     if not all(key and sign for key, sign, _ in pairs):

@@ -42,8 +42,8 @@ def discover(
     from novapool.cloud.cluster import Cluster
     from novapool.cloud.libvirt_pods import LibvirtShell, Limits
     from novapool.cloud.nova import Nova
-    from novapool.importers.discovery.images import running_digests
     from novapool.importers.discovery.merge import differences
+    from novapool.importers.discovery.readings import running_digests
     from novapool.importers.discovery.scan import NovaHosts, scan
     from novapool.importers.discovery.store import Store
 
@@ -105,7 +105,7 @@ def _unpinned(store: "Store", found: "Scan") -> list["Finding"]:
 def _copy_cpu_maps(
     store: "Store", shell: "LibvirtShell", found: "Scan", dry_run: bool
 ) -> dict[str, str]:
-    from novapool.importers.discovery.cpu_maps import read_cpu_maps
+    from novapool.importers.discovery.readings import read_cpu_maps
     from novapool.plan import Finding, Severity
 
     maps, failures = read_cpu_maps(shell, found.read)

@@ -59,8 +59,7 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
         raise FleetError([*problems, *error.problems]) from None
     faults = list(spec.control_plane.beyond(find_release(spec.openstack_release)))
     if any(layer.nova_conf for layer in (spec.defaults, *spec.pools.values())):
-        from novapool.fleet.nova_options.overlaps import overlaps_in
-        from novapool.fleet.nova_options.secrets import secrets_in
+        from novapool.fleet.nova_options.review import overlaps_in, secrets_in
 
         faults += (*secrets_in(spec), *overlaps_in(spec))
     problems += (Problem(document.locate(path), f"{'.'.join(path)}: {why}") for path, why in faults)

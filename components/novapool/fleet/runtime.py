@@ -4,11 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from novapool.fleet.ceph_conf import CephConf
 from novapool.fleet.certificates import Certificates
-from novapool.fleet.libvirt_conf import LibvirtdConf, QemuConf
 from novapool.fleet.model import Image, Model, ObjectName, OrEmpty, dns_label, matching
 from novapool.fleet.pod import PodSettings
+from novapool.fleet.raw_conf import CephConf, LibvirtdConf, QemuConf
 
 
 class ContainerImages(Model):

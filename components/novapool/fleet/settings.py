@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from novapool.fleet.ceph_conf import CephConf
 from novapool.fleet.features import Features
 from novapool.fleet.model import (
     CommaSeparated,
@@ -17,8 +16,8 @@ from novapool.fleet.model import (
     matching,
 )
 from novapool.fleet.network import Interface, NetworkAgent
-from novapool.fleet.nova_conf import NovaConf
 from novapool.fleet.pod import PodSettings
+from novapool.fleet.raw_conf import CephConf, NovaConf
 from novapool.fleet.storage import Images, Volumes
 
 HOST_MODES = ("host-model", "host-passthrough")

@@ -13,11 +13,8 @@ from novapool.plan.rules import RULES
 from novapool.plan.rules.waivers import WAIVER_RULE, apply_waivers
 from novapool.policy.catalogue import FACTS, Policy
 from novapool.policy.rules.coverage import OPAQUE_KINDS
-from novapool.readback.facts import Facts, load_facts, no_facts
-from novapool.readback.rebuild import rebuild_plan
-from novapool.readback.resource import AGGREGATE, Resource
-from novapool.readback.stack import Stack
-from novapool.readback.workloads import POD_PATHS
+from novapool.readback.objects import AGGREGATE, POD_PATHS, Resource
+from novapool.readback.stack import Facts, Stack, load_facts, no_facts, rebuild_plan
 
 _KINDS = {"ConfigMap", "Secret", "Node", "Release", *POD_PATHS, *OPAQUE_KINDS}
 

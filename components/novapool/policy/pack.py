@@ -13,7 +13,7 @@ from novapool.plan import Finding
 from novapool.plan.rules.waivers import WAIVER_RULE
 from novapool.policy.catalogue import FACTS, POLICIES, Policy
 from novapool.policy.judge import Judge, is_of_interest
-from novapool.readback.resource import UNKNOWN, Resource
+from novapool.readback.objects import UNKNOWN, Resource
 
 NAME = "novapool"
 _MOST_HOSTS = 50

@@ -1,6 +1,7 @@
-"""Reads the formats of nova.conf, ceph.conf and libvirt's files. No error quotes their text."""
+"""Reads the text of nova.conf, ceph.conf and libvirt's files. No answer quotes a credential."""
 
 import re
+from collections.abc import Iterator
 
 Options = dict[tuple[str, str], str]
 """Values by section and name. Sections but DEFAULT are in lower case; "" precedes the first."""
@@ -10,6 +11,25 @@ _LINE_BREAK = re.compile(r"\r\n?|\n")
 _SECTION = re.compile(r"\[([^\]]+)\]")
 _OPTION = re.compile(r"([\w .-]+)[=:](.*)")
 _LIBVIRT_OPTION = re.compile(r"""^[ \t]*(\w+)[ \t]*=[ \t]*["']?([^"'#\s]*)""", re.MULTILINE)
+
+_SECRET_NAMES = (
+    r"password|passwd|passphrase|(?<=_)pass|(?:shared|credential|client)[_-]?secret"
+    r"|(?:secret|api)[_-]?key|secret[_-]access[_-]key|(?:auth|admin|api|access|bearer)[_-]?token"
+    r"|(?<![\w.-])token"
+)
+_SECRET_KEY = re.compile(rf"(?:{_SECRET_NAMES})$", re.IGNORECASE)
+_SECRET_ASSIGNMENT = re.compile(
+    rf"""(?:{_SECRET_NAMES})["']?[ \t]*[=:](?!=)[ \t]*(\S.*)""", re.IGNORECASE
+)
+_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
+_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
+_KEY_SHAPES = {
+    "a private key": re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----"),
+    "a Ceph key": re.compile(r"(?<![A-Za-z0-9+/])AQ[A-Za-z0-9+/]{36}=="),
+}
+_STAND_IN = re.compile(
+    r"|\$\w+|\$[{(].*|\{.*\}|<.*>|%\(\w+\)s|%s|\*+|true|false|none|null", re.IGNORECASE
+)
 
 
 def read_ini(text: str) -> tuple[Options, int | None]:
@@ -58,3 +78,33 @@ def is_true(value: str | None) -> bool:
 
 def _unquoted(value: str) -> str:
     return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" else value
+
+
+def find_credentials(key: str, text: str) -> Iterator[tuple[int, str]]:
+    """The line and the kind of each credential in the value of a ConfigMap's key."""
+    if _SECRET_KEY.search(key) and _is_literal(text.strip()):
+        yield 1, "a password or token"
+        return
+    for number, line in enumerate(text.splitlines(), 1):
+        if kind := _credential_in(line, is_python=key.endswith(".py")):
+            yield number, kind
+
+
+def _credential_in(line: str, *, is_python: bool) -> str | None:
+    for kind, shape in _KEY_SHAPES.items():
+        if shape.search(line):
+            return kind
+    if any(map(_is_literal, _URL_PASSWORD.findall(line))):
+        return "a URL with a password"
+    for value in _SECRET_ASSIGNMENT.findall(line):
+        if quoted := _QUOTED.match(value):
+            value = quoted[1] or quoted[2] or ""
+        elif is_python or (line.lstrip().startswith(("#", ";")) and " " in value.strip()):
+            continue  # An expression, or a comment's prose.
+        if _is_literal(value.strip().rstrip(",")):
+            return "a password or token"
+    return None
+
+
+def _is_literal(value: str) -> bool:
+    return not _STAND_IN.fullmatch(value)

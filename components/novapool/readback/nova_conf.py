@@ -12,9 +12,18 @@ from pydantic import ValidationError
 from novapool.cpu import GuestCpu
 from novapool.fleet.settings import Settings
 from novapool.readback.conf import Options, is_true, read_ceph_conf, read_ini, section_name
-from novapool.readback.mounts import File, stored_files
-from novapool.readback.resource import ALL_KEYS, UNKNOWN, dig, holds_unknown, listed
-from novapool.readback.workloads import NOVA_COMPUTE, Workload, command_line
+from novapool.readback.objects import (
+    ALL_KEYS,
+    NOVA_COMPUTE,
+    UNKNOWN,
+    FoundWorkload,
+    MountedFile,
+    command_line,
+    dig,
+    holds_unknown,
+    listed,
+    stored_files,
+)
 
 _CONFIG_ARGUMENT = re.compile(r"""--config-(file|dir)[= ]+["']?([^\s"';]+)""")
 _NOVA_SECTION = re.compile(r"^\[(DEFAULT|libvirt|workarounds)\]", re.MULTILINE)
@@ -38,7 +47,7 @@ class NovaConf:
         return self.options.get(("libvirt", name)) or default
 
 
-def read_nova_conf(workload: Workload) -> NovaConf:
+def read_nova_conf(workload: FoundWorkload) -> NovaConf:
     conf, container = NovaConf(), workload.roles[NOVA_COMPUTE]
     files = files_in_order(workload, container)
     for file in files:
@@ -66,7 +75,7 @@ def read_nova_conf(workload: Workload) -> NovaConf:
     return conf
 
 
-def files_in_order(workload: Workload, container: Any) -> list[File]:
+def files_in_order(workload: FoundWorkload, container: Any) -> list[MountedFile]:
     """The files that Nova reads, each overriding those before it."""
     own = sorted(workload.files_of(container), key=lambda file: file.path)
     arguments = _CONFIG_ARGUMENT.findall(command_line(container))
@@ -91,23 +100,23 @@ def files_in_order(workload: Workload, container: Any) -> list[File]:
     return likely
 
 
-def _is_at(file: File, path: str) -> bool:
+def _is_at(file: MountedFile, path: str) -> bool:
     return file.path in (path, posixpath.join(posixpath.dirname(path), ALL_KEYS))
 
 
-def _is_in(file: File, folder: str) -> bool:
+def _is_in(file: MountedFile, folder: str) -> bool:
     inside = posixpath.dirname(file.path) == folder.rstrip("/")
     return inside and file.name.endswith((".conf", ALL_KEYS))
 
 
-def _looks_like_nova(file: File) -> bool:
+def _looks_like_nova(file: MountedFile) -> bool:
     if isinstance(file.text, str):
         is_ini = file.name.endswith((".conf", ".ini", ".cfg")) and "rootwrap" not in file.name
         return file.name == "nova.conf" or (is_ini and bool(_NOVA_SECTION.search(file.text)))
     return file.name.endswith((".conf", ALL_KEYS)) and "ceph" not in file.path
 
 
-def variables(workload: Workload, container: Any) -> Iterator[tuple[str, Any]]:
+def variables(workload: FoundWorkload, container: Any) -> Iterator[tuple[str, Any]]:
     for source in listed(dig(container, "envFrom")):
         for kind, key in (("ConfigMap", "configMapRef"), ("Secret", "secretRef")):
             if name := dig(source, key, "name"):
@@ -118,7 +127,7 @@ def variables(workload: Workload, container: Any) -> Iterator[tuple[str, Any]]:
         yield str(dig(variable, "name")), value
 
 
-def _interpret(conf: NovaConf, files: list[File]) -> None:
+def _interpret(conf: NovaConf, files: list[MountedFile]) -> None:
     mode, backend = conf.libvirt("cpu_mode", "host-model"), conf.libvirt("images_type", "default")
     if backend == "default":
         cow = conf.options.get(("DEFAULT", "use_cow_images"), "true")
@@ -153,7 +162,7 @@ def _interpret(conf: NovaConf, files: list[File]) -> None:
     conf.guest = GuestCpu(mode, settings.vcpu_type if models else (), settings.cpu_extra_flags)
 
 
-def _ceph(conf: NovaConf, files: list[File]) -> dict[str, Any]:
+def _ceph(conf: NovaConf, files: list[MountedFile]) -> dict[str, Any]:
     path = conf.libvirt("images_rbd_ceph_conf", "/etc/ceph/ceph.conf")
     found = [file for file in files if file.path == path]
     found = found or [file for file in files if file.name == posixpath.basename(path)]

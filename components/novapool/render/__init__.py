@@ -1,8 +1,7 @@
 """A plan's Kubernetes objects, with nova.conf and libvirt's configuration, as plain data."""
 
-from novapool.render.base import render_base
 from novapool.render.dump import dump_yaml
-from novapool.render.fleet import render_fleet
+from novapool.render.fleet import render_base, render_fleet, render_node
 from novapool.render.labels import (
     COMPONENT_LABEL,
     COMPUTE_ID_ANNOTATION,
@@ -15,11 +14,9 @@ from novapool.render.labels import (
     pool_label,
 )
 from novapool.render.libvirt import render_libvirt
-from novapool.render.nodes import render_node
 from novapool.render.objects import Manifest
 from novapool.render.pool import render_pool
-from novapool.render.secret import SecretTemplate
-from novapool.render.workload import Workload
+from novapool.render.workload import SecretTemplate, Workload
 
 __all__ = [
     "COMPONENT_LABEL",

@@ -7,9 +7,8 @@ from typing import Any
 from novapool.fleet.settings import Settings
 from novapool.node import layout
 from novapool.render.ini import Options
-from novapool.render.mounts import Mount
-from novapool.render.secret import SecretOption
-from novapool.render.workload import Container
+from novapool.render.objects import Mount
+from novapool.render.workload import Container, SecretOption
 
 Step = Mapping[str, Any]
 

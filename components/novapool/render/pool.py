@@ -12,13 +12,17 @@ from novapool.plan import Plan
 from novapool.render import labels
 from novapool.render.features import FEATURES
 from novapool.render.ini import merge, to_ini
-from novapool.render.mounts import GENERATED, Mount, api_access
-from novapool.render.objects import Manifest, manifest
+from novapool.render.objects import GENERATED, Manifest, Mount, api_access, manifest
 from novapool.render.part import Part, run_phase, step
-from novapool.render.programs import python_modules
 from novapool.render.raw_conf import with_raw_conf
-from novapool.render.secret import SecretTemplate
-from novapool.render.workload import Container, Workload, probe, workload
+from novapool.render.workload import (
+    Container,
+    SecretTemplate,
+    Workload,
+    probe,
+    python_modules,
+    workload,
+)
 
 
 def render_pool(plan: Plan, pool_name: str) -> Workload:

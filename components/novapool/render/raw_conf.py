@@ -6,19 +6,19 @@ from collections.abc import Sequence
 
 from novapool.fleet import Fleet
 from novapool.fleet.features.option import Lines
-from novapool.fleet.nova_conf import raw_options
+from novapool.fleet.raw_conf import raw_options
 from novapool.plan import PoolPlan
 from novapool.render.ini import Value
 from novapool.render.part import Part
-from novapool.render.secret import SecretOption
+from novapool.render.workload import SecretOption
 
 
 def with_raw_conf(parts: Sequence[Part], fleet: Fleet, pool: PoolPlan) -> Sequence[Part]:
     """`impact` also renders plans that have errors, so what may not be set is left out."""
     if not pool.settings.nova_conf:
         return parts
+    from novapool.fleet.nova_options import registry
     from novapool.fleet.nova_options.owners import owner_of, presets
-    from novapool.fleet.nova_options.registry import registry
     from novapool.fleet.nova_options.review import meaning
 
     known = registry(fleet.release.nova)

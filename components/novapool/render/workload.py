@@ -1,20 +1,70 @@
-"""What the nova-compute and libvirt workloads share: a frozen ConfigMap and a pod on the node."""
+"""What the nova-compute and libvirt workloads share: a ConfigMap, a Secret and a pod."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.resources import files
 
 from novapool.fleet import Fleet
-from novapool.fleet.pod import PodSettings
+from novapool.fleet.pod import ExtraMount, PodSettings, Toleration, amount
 from novapool.node import layout
+from novapool.render.ini import can_write, merge, to_ini
 from novapool.render.labels import CONFIG_ANNOTATION, SECRET_LAYOUT_ANNOTATION
-from novapool.render.mounts import Mount
-from novapool.render.objects import Manifest, digest, manifest
-from novapool.render.pod_settings import extra_mounts, resources, scheduling_fields
-from novapool.render.programs import source
-from novapool.render.secret import SecretTemplate
+from novapool.render.objects import Manifest, Mount, digest, manifest
 
 # On disk, not in memory, so that the copy outlasts a reboot as the pod does.
 _WORK = Mount("work", layout.WORK, "emptyDir", {})
+
+_SIBLING = re.compile(r"^from \.(?: import )?([\w, ]+?)(?: import |$)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class SecretOption:
+    """An option of nova.conf whose value is made from a secret."""
+
+    section: str
+    name: str
+    secret: str
+    build: Callable[[str], str] = str
+
+
+@dataclass(frozen=True)
+class SecretTemplate:
+    manifest: Manifest
+    """The Secret without data."""
+    options: tuple[SecretOption, ...]
+    files: Mapping[str, str]
+    """The Secret's keys that hold one secret as it is, and that secret's name."""
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The names of the secrets that `fill` reads."""
+        return tuple(sorted({*(option.secret for option in self.options), *self.files.values()}))
+
+    def fill(self, values: Mapping[str, str]) -> dict[str, str]:
+        """The Secret's stringData. A ValueError names the secret and never shows its value."""
+        clean = {name: _clean(name, values.get(name)) for name in self.needs}
+        data = {key: clean[name] for key, name in self.files.items()}
+        if self.options:
+            layers = ({o.section: {o.name: o.build(clean[o.secret])}} for o in self.options)
+            data[layout.CREDENTIALS_KEY] = to_ini(merge(layers))
+        return dict(sorted(data.items()))
+
+    def layout_digest(self) -> str:
+        """Changes with all but the values: the message bus's hosts appear nowhere else."""
+        return digest(self.fill({name: name for name in self.needs}))
+
+
+def _clean(name: str, value: str | None) -> str:
+    if value is None:
+        raise ValueError(f"the secret {name} is not set")
+    value = value.removesuffix("\n")
+    if not value:
+        raise ValueError(f"the secret {name} is empty")
+    if not can_write(value):
+        raise ValueError(f"the secret {name} must be one line of UTF-8 text")
+    return value
 
 
 @dataclass(frozen=True)
@@ -146,3 +196,67 @@ def _container(fleet: Fleet, image: str, container: Container) -> Manifest:
         **container.fields,
         "volumeMounts": [mount.volume_mount() for mount in container.mounts],
     }
+
+
+def scheduling_fields(pod: PodSettings) -> Manifest:
+    # By default, neither a taint nor pressure on the node takes the hypervisor from its guests.
+    tolerations = (Toleration(),) if pod.tolerations is None else set(pod.tolerations)
+    fields = {
+        "priorityClassName": pod.priority_class,
+        "tolerations": sorted(map(_toleration, tolerations), key=str),
+        "imagePullSecrets": [{"name": name} for name in sorted(set(pod.pull_secrets))],
+    }
+    return {key: value for key, value in fields.items() if value}
+
+
+def resources(pod: PodSettings, usual_requests: Mapping[str, str]) -> Manifest:
+    limits = pod.resources.limits.model_dump(exclude_none=True)
+    requests = {k: min(v, limits.get(k, v), key=amount) for k, v in usual_requests.items()}
+    requests |= pod.resources.requests.model_dump(exclude_none=True)
+    return {"requests": requests, **({"limits": limits} if limits else {})}
+
+
+def extra_mounts(pod: PodSettings) -> list[Mount]:
+    ordered = sorted(pod.mounts, key=lambda mount: mount.path)
+    return [
+        Mount(f"extra-{number}", each.path, *_volume_source(each), each.read_only, each.propagation)
+        for number, each in enumerate(ordered)
+    ]
+
+
+def _volume_source(mount: ExtraMount) -> tuple[str, Manifest]:
+    if mount.config_map:
+        return "configMap", {"name": mount.config_map}
+    if mount.secret:
+        return "secret", {"secretName": mount.secret}
+    return "hostPath", {"path": mount.host_path, "type": mount.type}
+
+
+def _toleration(given: Toleration) -> Manifest:
+    fields = {
+        "key": given.key,
+        "operator": "Equal" if given.compares else "Exists",
+        "value": given.value,
+        "effect": given.effect,
+    }
+    return {key: value for key, value in fields.items() if value}
+
+
+@cache
+def source(name: str) -> str:
+    return files("novapool.node").joinpath(name).read_text(encoding="utf-8")
+
+
+def python_modules(modules: Iterable[str]) -> dict[str, str]:
+    """These modules and the ones that they import, by file name."""
+    found: dict[str, str] = {}
+    for module in modules:
+        found |= _with_imports(module)
+    return found
+
+
+@cache
+def _with_imports(module: str) -> dict[str, str]:
+    text = source(f"{module}.py")
+    siblings = (name for names in _SIBLING.findall(text) for name in names.split(", "))
+    return {f"{module}.py": text} | python_modules(siblings)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from novapool.fleet import features
-from novapool.fleet.nova_conf import Place
-from novapool.fleet.nova_options.registry import Registry, normal
+from novapool.fleet.nova_options import Registry, normal
+from novapool.fleet.raw_conf import Place
 from novapool.fleet.settings import Settings
 
 

@@ -1,21 +1,38 @@
-"""All that is to be said about a pool's `nova_conf`. Nothing here quotes a value."""
+"""Checks `nova_conf` against Nova's options and the typed settings. Nothing here quotes a value."""
 
+import difflib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from novapool.fleet.nova_conf import Place, RawValue, raw_options, spelt
+from novapool.fleet.layers import effective_settings
+from novapool.fleet.nova_options import KnownOption, Registry, fault_in, normal, registry
 from novapool.fleet.nova_options.owners import owner_of, presets
-from novapool.fleet.nova_options.registry import Option, Registry, normal, registry
-from novapool.fleet.nova_options.values import fault_in
-from novapool.fleet.releases import RELEASES, Release
+from novapool.fleet.raw_conf import Place, RawValue, raw_options, spelt
+from novapool.fleet.releases import RELEASES, Release, find_release
+from novapool.fleet.schema import FleetFile
 from novapool.fleet.settings import Settings
 from novapool.fleet.validation import suggestion
 
 Topic = Literal["owned", "twice", "unknown", "value", "deprecated", "dollar", "preset"]
 
 _REFERENCE = re.compile(r"\$\{?(?:(\w+)\.)?(\w+)")
+
+# Not every library marks its secrets as such.
+_SECRET_NAME = re.compile(
+    r"(^|_)(password|passwd|passcode|passphrase|pass|secret|token)$"
+    r"|(^|_)((secret|api|access|hmac|fixed)_keys?|(secret|token)_id|transport_url)$"
+)
+_SECRET_IN_VALUE = re.compile(
+    # Digits up to the path are a port.
+    r"://[^\s/@:\[]*:(?!\d+([/,?#]|$))\S*@"
+    r"|(password|passwd|secret|token|api_?key)(=|[\"']\s*:)\s*[^\s&,]"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----",
+    re.IGNORECASE,
+)
+
+_TRUE = ("true", "1", "on", "yes")
 
 
 @dataclass(frozen=True)
@@ -68,7 +85,7 @@ def references(options: Registry, place: Place, texts: Iterable[str]) -> Iterato
             yield name
 
 
-def _deprecation(place: Place, option: Option, release: Release) -> Iterator[Remark]:
+def _deprecation(place: Place, option: KnownOption, release: Release) -> Iterator[Remark]:
     if option.place != place:
         now = spelt(option.place)
         yield Remark("deprecated", place, f"is the old name of {now}", f"Write {now}.")
@@ -92,3 +109,62 @@ def _hint(place: Place, release: Release) -> str:
     if homes := [each for each, names in options.sections.items() if name in names][:4]:
         return f"; it exists in {', '.join(f'[{each}]' for each in homes)}"
     return suggestion(name, options.names_in(section))
+
+
+def secrets_in(spec: FleetFile) -> Iterator[tuple[tuple[str, ...], str]]:
+    """The key path of each, and what to do about it."""
+    options = registry(find_release(spec.openstack_release).nova)
+    layers: dict[tuple[str, ...], Settings] = {("defaults",): spec.defaults}
+    layers |= {("pools", name): pool for name, pool in spec.pools.items()}
+    for prefix, layer in layers.items():
+        for place, value in raw_options(layer.nova_conf):
+            if is_secret(options, place, value):
+                owner = owner_of(options, place)
+                remedy = owner.remedy if owner else "Write `{secret: NAME}` in its place."
+                yield (*prefix, "nova_conf", *place), f"a fleet file holds no secrets. {remedy}"
+
+
+def is_secret(options: Registry, place: Place, value: RawValue) -> bool:
+    if isinstance(value, dict) or not value:
+        return False
+    if any(map(_SECRET_IN_VALUE.search, (value,) if isinstance(value, str) else value)):
+        return True
+    section, name = normal(place)
+    if found := options.find((section, name)):
+        return any(
+            "secret" in each.kind
+            or (each.kind["type"] in ("text", "list") and _SECRET_NAME.search(each.place[1]))
+            for each in found
+        )
+    # A slip in the section or the name must not put the value on show.
+    marked = {n for each in options.sections.values() for n in each if "secret" in each[n]}
+    return bool(_SECRET_NAME.search(name) or difflib.get_close_matches(name, marked, cutoff=0.85))
+
+
+def overlaps_in(spec: FleetFile) -> Iterator[tuple[tuple[str, ...], str]]:
+    """The key path of each, and what to do about it."""
+    found: dict[tuple[str, ...], str] = {}
+    for name, pool in {"default": None, **spec.pools}.items():
+        settings = effective_settings(spec.defaults, pool)
+        own = dict(raw_options(pool.nova_conf)) if pool else {}
+        for place, value in raw_options(settings.nova_conf):
+            if key := _contradicted(spec, settings, place, value):
+                layer = ("pools", name) if place in own else ("defaults",)
+                found[*layer, "nova_conf", *place] = f"contradicts `{key}`; remove one of them"
+    yield from found.items()
+
+
+def _contradicted(spec: FleetFile, settings: Settings, place: Place, value: RawValue) -> str | None:
+    section, name = place
+    bus = spec.control_plane.bus_of(settings.cell)
+    # A rule reports rabbit_quorum_queue, which always belongs to the bus's settings.
+    if bus and section == "oslo_messaging_rabbit" and name != "rabbit_quorum_queue":
+        given = str(value).lower() in _TRUE
+        if bus.stated_options.get(name, given) != given:
+            return spec.control_plane.key_of_bus(settings.cell)
+    ovsdb = settings.network_agent.ovsdb
+    if place == ("os_vif_ovs", "ovsdb_connection") and ovsdb not in (None, value):
+        return "network_agent.ovsdb"
+    if place == ("DEFAULT", "my_block_storage_ip") and settings.volumes.interface:
+        return "volumes.interface"
+    return None

@@ -6,12 +6,18 @@ from collections.abc import Collection
 from typing import Any
 
 from novapool.fleet.features.option import Option
-from novapool.fleet.nova_conf import Place, spelt
-from novapool.fleet.nova_options.registry import normal, registry
+from novapool.fleet.nova_options import normal, registry
+from novapool.fleet.raw_conf import Place, spelt
 from novapool.fleet.releases import Release
 from novapool.importers.adoption.options import Stated
-from novapool.readback.carried import BOUND_TO_POD, names_foreign_file
-from novapool.readback.carry import hazard, objection, read_features, unescaped
+from novapool.readback.carry import (
+    BOUND_TO_POD,
+    hazard,
+    names_foreign_file,
+    objection,
+    read_features,
+    unescaped,
+)
 
 _PLAIN_NAME = re.compile(r"[a-z][a-z0-9_]*")
 

@@ -8,9 +8,9 @@ from typing import Any
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import CloudError
 from novapool.cloud.foreign_pods import ForeignPod
-from novapool.fleet.nova_conf import spelt
+from novapool.fleet.nova_options import registry
 from novapool.fleet.nova_options.owners import owner_of, presets
-from novapool.fleet.nova_options.registry import registry
+from novapool.fleet.raw_conf import spelt
 from novapool.fleet.releases import Release
 from novapool.fleet.settings import Settings
 from novapool.importers.adoption.carry import carry
@@ -18,10 +18,10 @@ from novapool.importers.adoption.control_plane import OPTIONS, control_plane
 from novapool.importers.adoption.mounted import alike, text_of, workload_of
 from novapool.importers.adoption.options import Stated, stated_options
 from novapool.importers.adoption.surroundings import ceph_conf, dns_policy, networks
-from novapool.readback.carried import OVSDB, STORAGE_ADDRESS
+from novapool.readback.carry import OVSDB, STORAGE_ADDRESS
 from novapool.readback.conf import is_true, read_ceph_conf
 from novapool.readback.nova_conf import NovaConf, read_nova_conf
-from novapool.readback.workloads import NOVA_COMPUTE, Workload
+from novapool.readback.objects import NOVA_COMPUTE, FoundWorkload
 
 # The settings that `_basics` gives. The features and `nova_conf` get the other options.
 _BASICS = (
@@ -94,11 +94,11 @@ def _migrates_by_tls(stated: Stated) -> bool:
     return scheme == "tls" or uri.startswith("qemu+tls:") or is_true(native)
 
 
-def _ceph_text(conf: NovaConf, workload: Workload) -> str:
+def _ceph_text(conf: NovaConf, workload: FoundWorkload) -> str:
     return text_of(workload, conf.libvirt("images_rbd_ceph_conf", "/etc/ceph/ceph.conf"))
 
 
-def _basics(conf: NovaConf, workload: Workload, notes: list[str]) -> dict[str, Any]:
+def _basics(conf: NovaConf, workload: FoundWorkload, notes: list[str]) -> dict[str, Any]:
     assert conf.settings
     settings = conf.settings.model_dump(mode="json", exclude_defaults=True)
     settings["vcpu_type"] = ", ".join(conf.settings.vcpu_type)
@@ -110,7 +110,7 @@ def _basics(conf: NovaConf, workload: Workload, notes: list[str]) -> dict[str, A
     return settings
 
 
-def _images(conf: NovaConf, workload: Workload, notes: list[str]) -> dict[str, Any]:
+def _images(conf: NovaConf, workload: FoundWorkload, notes: list[str]) -> dict[str, Any]:
     assert conf.settings
     images = conf.settings.images
     if images.kind == "lvm":

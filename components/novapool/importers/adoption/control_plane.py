@@ -6,10 +6,10 @@ from urllib.parse import unquote
 from pydantic import BaseModel, ValidationError
 
 from novapool.fleet.control_plane import Keystone, MessageBus
-from novapool.fleet.nova_conf import Place, spelt
+from novapool.fleet.raw_conf import Place, spelt
 from novapool.fleet.releases import Release
 from novapool.importers.adoption.options import Stated
-from novapool.readback.carried import BUS_KINDS, bus_kinds
+from novapool.readback.carry import BUS_KINDS, bus_kinds
 from novapool.readback.conf import Options, is_true
 
 _RABBIT = "oslo_messaging_rabbit"

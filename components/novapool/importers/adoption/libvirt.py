@@ -11,7 +11,7 @@ from novapool.cloud.foreign_pods import ForeignPod
 from novapool.fleet.runtime import Libvirt
 from novapool.importers.adoption.mounted import alike, text_of, workload_of
 from novapool.importers.adoption.surroundings import ceph_conf, dns_policy, left_out
-from novapool.readback.carried import CONSOLE_TLS, LIBVIRT_FILES, libvirt_options
+from novapool.readback.carry import CONSOLE_TLS, LIBVIRT_FILES, libvirt_options
 
 
 def libvirt_settings(

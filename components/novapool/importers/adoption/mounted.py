@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from novapool.cloud.cluster import Cluster, Json
 from novapool.cloud.foreign_pods import ForeignPod
-from novapool.readback.resource import Resource, dig
-from novapool.readback.workloads import Workload
+from novapool.readback.objects import FoundWorkload, Resource, dig
 
 
 def alike(pods: Iterable[ForeignPod]) -> list[list[ForeignPod]]:
@@ -23,17 +22,17 @@ def alike(pods: Iterable[ForeignPod]) -> list[list[ForeignPod]]:
     return [found[key] for key in sorted(found)]
 
 
-def workload_of(cluster: Cluster, pod: ForeignPod) -> Workload:
+def workload_of(cluster: Cluster, pod: ForeignPod) -> FoundWorkload:
     """Raises CloudError."""
     manifest = {**pod.pod, "spec": _expanded(pod.pod["spec"])}
     stores = defaultdict(list)
     for kind, name in set(_mounted(manifest)):
         if data := cluster.get(f"/api/v1/namespaces/{pod.namespace}/{kind.lower()}s/{name}"):
             stores[kind, name].append(Resource(f"kubernetes:core/v1:{kind}", name, data))
-    return Workload(Resource("kubernetes:core/v1:Pod", pod.owner, manifest), stores)
+    return FoundWorkload(Resource("kubernetes:core/v1:Pod", pod.owner, manifest), stores)
 
 
-def text_of(workload: Workload, path: str) -> str:
+def text_of(workload: FoundWorkload, path: str) -> str:
     """Of the file at this path, or else of one with its name, which a script may put there."""
     named = (file for file in workload.files if file.name == path.rpartition("/")[2])
     texts = (file.text for file in sorted(named, key=lambda file: file.path != path))

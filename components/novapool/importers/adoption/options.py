@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from itertools import count
 
-from novapool.fleet.nova_conf import Place
-from novapool.fleet.nova_options.registry import Registry
+from novapool.fleet.nova_options import Registry
+from novapool.fleet.raw_conf import Place
 from novapool.readback.conf import read_ini
 from novapool.readback.nova_conf import files_in_order, variables
-from novapool.readback.workloads import NOVA_COMPUTE, Workload
+from novapool.readback.objects import NOVA_COMPUTE, FoundWorkload
 
 Stated = dict[Place, str | list[str] | None]
 """By current name. An option that repeats has its lines, and one whose value is hidden has None."""
@@ -17,7 +17,7 @@ _NAME = re.compile(r"^[\w.-]+(?=[ \t]*[=:])", re.MULTILINE)
 _VARIABLE = re.compile(r"OS_([A-Z0-9_-]+?)__([A-Z0-9_]+)")
 
 
-def stated_options(workload: Workload, known: Registry) -> Stated:
+def stated_options(workload: FoundWorkload, known: Registry) -> Stated:
     """A later file beats an earlier one, and a variable beats both. Repeated lines add up."""
     container = workload.roles[NOVA_COMPUTE]
     stated: Stated = {}

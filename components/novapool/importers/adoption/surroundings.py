@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 from novapool.fleet.settings import Settings
 from novapool.importers.adoption.options import Stated
-from novapool.readback.carried import OVSDB, STORAGE_ADDRESS, ceph_options, put
+from novapool.readback.carry import OVSDB, STORAGE_ADDRESS, ceph_options, put
 from novapool.readback.conf import read_ini, read_libvirt_conf
-from novapool.readback.workloads import Workload
+from novapool.readback.objects import FoundWorkload
 
 # The start scripts of OpenStack-Helm and its offspring hold each as NAME_interface or
 # NAME_network_cidr. The last gives `my_ip`, which is what Cinder is told.
@@ -32,7 +32,7 @@ _CLUSTER = ("fsid", "mon_host", "mon host")
 _PLAIN_NAME = re.compile(r"[a-z][a-z0-9_ -]*")
 
 
-def networks(workload: Workload, stated: Stated, notes: list[str]) -> dict[str, Any]:
+def networks(workload: FoundWorkload, stated: Stated, notes: list[str]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     assigned = _assignments(workload)
     for name, key in _INTERFACES.items():
@@ -61,7 +61,7 @@ def networks(workload: Workload, stated: Stated, notes: list[str]) -> dict[str, 
     return settings
 
 
-def dns_policy(workload: Workload, model: type[BaseModel], notes: list[str]) -> dict[str, Any]:
+def dns_policy(workload: FoundWorkload, model: type[BaseModel], notes: list[str]) -> dict[str, Any]:
     """The `pod` key of a pool or of `libvirt`."""
     settings: dict[str, Any] = {}
     policy = workload.pod.get("dnsPolicy")
@@ -100,7 +100,7 @@ def left_out(file: str, reasons: Mapping[str, str]) -> Iterator[str]:
     return (f"not carried over from {file}: {', '.join(n)}: {why}" for why, n in names.items())
 
 
-def _assignments(workload: Workload) -> dict[str, set[str]]:
+def _assignments(workload: FoundWorkload) -> dict[str, set[str]]:
     """The plain values that its scripts give to variables, which are spelt as libvirt's options."""
     found = defaultdict(set)
     for file in workload.files:

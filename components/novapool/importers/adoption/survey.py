@@ -1,23 +1,39 @@
-"""A running cloud's hosts, aggregates and settings, as the data of a fleet file."""
+"""Describes a running cloud's hosts, aggregates and settings in a fleet file and a hosts file."""
 
+import dataclasses
 import re
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
+
+import yaml
 
 from novapool.base.words import name_some
 from novapool.cloud.cluster import Cluster, LiveNode
 from novapool.cloud.connections import CloudError
 from novapool.cloud.foreign_pods import ForeignPod, foreign_pods
+from novapool.cloud.libvirt_pods import LibvirtShell, Limits, Progress
+from novapool.cloud.nova import Nova
+from novapool.fleet import FleetError, fleet_from_data
 from novapool.fleet.releases import Release
+from novapool.fleet.text import comment_text
 from novapool.impact.membership import LiveAggregate
 from novapool.importers.adoption.configuration import Configuration, configurations
 from novapool.importers.adoption.libvirt import libvirt_settings
-from novapool.importers.discovery.naming import service_names
-from novapool.importers.discovery.scan import NovaHosts
+from novapool.importers.discovery.merge import service_names
+from novapool.importers.discovery.scan import NovaHosts, scan
+from novapool.importers.discovery.store import Store
 from novapool.plan.names import FLEET_KEY
-from novapool.readback.carried import open_consoles
+from novapool.readback.carry import open_consoles
+
+HOSTS_FILE = "hosts.yaml"
+_HEADER = (
+    "Written by `novapool adopt`. `pulumi up` imports the aggregates below, adds one per pool and "
+    "per CPU group, and leaves the pods to whatever runs them now."
+)
 
 POOL_LABEL = "adopted-pool"
 # Of a pod's labels, these differ between the pods of one deployment.
@@ -30,6 +46,45 @@ class Adoption:
     """The fleet file's keys, but for its version, name, release and hosts."""
     hosts: dict[str, dict[str, Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+
+def adopt(
+    path: Path,
+    keys: Mapping[str, Any],
+    nova: Nova,
+    cluster: Cluster | None,
+    selector: Mapping[str, str],
+    limits: Limits,
+    progress: Progress,
+) -> list[str]:
+    """`keys` are those that no API tells. Returns the notes that head the file."""
+    hosts_file = path.parent / HOSTS_FILE
+    for each in (path, hosts_file):
+        if each.exists() or path == hosts_file:
+            raise FleetError.at(str(each), None, "is taken, and `adopt` overwrites nothing")
+    release = fleet_from_data({**keys, "hosts": {}}).release
+
+    known = NovaHosts.of(nova)
+    nodes = cluster.nodes() if cluster else {}
+    found = survey(known, nova.aggregates(), cluster, nodes, selector, release)
+    fleet = fleet_from_data({**keys, **found.keys, "hosts": found.hosts})
+
+    # Nova's facts need no Node, and the selector must add no host that Nova lacks.
+    absent = {fleet.node_name(name) for name in fleet.hosts}
+    nodes = {name: nodes.get(name) or LiveNode(name, False, {}, {}) for name in absent}
+    shell = (
+        LibvirtShell.find(cluster, fleet, nodes, limits) if cluster else LibvirtShell(None, limits)
+    )
+    store = Store(dataclasses.replace(fleet, cpus={}), hosts_file, None)
+    facts = scan(fleet, nodes, shell, known, store.folder.name, progress=progress)
+    if thin := [name for name, source in facts.sources.items() if source != "libvirt"]:
+        found.notes.append(
+            f"libvirt was not read on {name_some(thin)}, so many verdicts are unknown until "
+            "`novapool discover` reads it"
+        )
+    store.save(facts.hosts, facts.files)
+    path.write_text(_text(keys, found), encoding="utf-8")
+    return found.notes
 
 
 def survey(
@@ -207,3 +262,12 @@ def _aggregate(aggregate: LiveAggregate, hosts: list[str]) -> dict[str, Any]:
     metadata = dict(sorted(aggregate.metadata.items()))
     entry = {"zone": aggregate.zone, "metadata": metadata, "hosts": hosts}
     return {key: value for key, value in entry.items() if value}
+
+
+def _text(keys: Mapping[str, Any], found: Adoption) -> str:
+    lines = textwrap.wrap(_HEADER, 98)
+    for note in found.notes:
+        printable = comment_text(note)
+        lines += textwrap.wrap(f"- {printable}", 98, subsequent_indent="  ", break_on_hyphens=False)
+    data = {**keys, "hosts": HOSTS_FILE, **found.keys}
+    return "".join(f"# {line}\n" for line in lines) + yaml.safe_dump(data, sort_keys=False)

@@ -1,17 +1,23 @@
-"""What libvirt and Nova say of a host, without all that differs between equal machines."""
+"""What libvirt, Nova and the pods say of a host, without what differs between equal machines."""
 
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from novapool.cloud.cluster import Cluster, Json
+from novapool.cloud.libvirt_pods import LibvirtShell
 from novapool.cpu import Catalogues, CpuInputError, Description, identify, parse_description
 from novapool.cpu.files import parse_xml
+from novapool.fleet import Fleet
+from novapool.fleet.images import Reference
+from novapool.render import labels
 
 _BREAK = "--novapool--"
 _VIRSH = "virsh --connect qemu:///system"
@@ -26,6 +32,17 @@ _VERSIONS = {
     "libvirt": re.compile(r"^Running against daemon: (\d+\.\d+\.\d+)", re.MULTILINE),
     "qemu": re.compile(r"^Running hypervisor: QEMU (\d+\.\d+\.\d+)", re.MULTILINE),
 }
+
+_CPU_MAP_SCRIPT = (
+    "cd /usr/share/libvirt/cpu_map; "
+    'for file in index.xml x86_*.xml; do printf "\\n--novapool-- %s\\n" "$file"; cat "$file"; done'
+)
+_FILE_START = re.compile(r"\n--novapool-- (\w[\w.+-]*\.xml)\n")
+
+Digests = Mapping[str, Mapping[str, str]]
+"""By Node, and then by tag."""
+
+_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -108,3 +125,62 @@ def _xml(root: Element) -> str:
         parent[:] = [*(child for child in parent if child.tag != "feature"), *features]
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+class CpuMap(NamedTuple):
+    name: str
+    files: dict[str, str]
+
+
+def parse_cpu_map(output: str) -> CpuMap:
+    parts = _FILE_START.split(output)
+    files = dict(zip(parts[1::2], parts[2::2], strict=True))
+    if "index.xml" not in files:
+        raise CpuInputError("the cpu_map has no index.xml")
+    digest = hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()
+    return CpuMap(f"cpu_map.{digest[:10]}", files)
+
+
+def read_cpu_maps(
+    shell: LibvirtShell, nodes: Collection[str]
+) -> tuple[dict[str, CpuMap], dict[str, str]]:
+    """The map of each image that these Nodes run, and why the other images gave none."""
+    samples = {shell.images[node]: node for node in sorted(nodes)}
+    maps, failures = shell.read_all(samples.values(), _CPU_MAP_SCRIPT, parse_cpu_map)
+    return (
+        {shell.images[node]: found for node, found in maps.items()},
+        {shell.images[node]: why for node, why in failures.items()},
+    )
+
+
+def running_digests(cluster: Cluster, fleet: Fleet) -> Digests:
+    return digests_in(cluster.pods(fleet.namespace, {labels.FLEET_LABEL: fleet.name}))
+
+
+def digests_in(pods: Iterable[Json]) -> Digests:
+    found = defaultdict[str, dict[str, str]](dict)
+    for pod in pods:
+        if node := pod["spec"].get("nodeName"):
+            found[node].update(_of_pod(pod))
+    return found
+
+
+def _of_pod(pod: Json) -> Iterator[tuple[str, str]]:
+    # A status may name the image by any of its tags, so the tag is taken from the spec.
+    named = {each["name"]: Reference.of(each["image"]) for each in pod["spec"]["containers"]}
+    for status in pod.get("status", {}).get("containerStatuses") or ():
+        image = named.get(status["name"])
+        pulled = Reference.of((status.get("imageID") or "").rpartition("://")[2])
+        if not (image and _DIGEST.fullmatch(pulled.digest)) or (image.digest and not image.tag):
+            continue
+        if image.digest:
+            if _DIGEST.fullmatch(image.digest):
+                yield image.name, image.digest
+        elif _is_from(pulled, image):
+            yield image.name, pulled.digest
+
+
+def _is_from(pulled: Reference, image: Reference) -> bool:
+    """An image that was imported on the node has a digest that its repository need not serve."""
+    # The runtime completes a short name with a registry, and on Docker's with `library/`.
+    return f"/{pulled.repository}".endswith("/" + image.repository.removeprefix("docker.io/"))

@@ -15,9 +15,8 @@ from novapool.fleet import Fleet
 from novapool.fleet.hosts import Host
 from novapool.fleet.images import Reference, all_images
 from novapool.fleet.layers import effective_settings
-from novapool.importers.discovery import merge, naming, readings
-from novapool.importers.discovery.images import Digests
-from novapool.importers.discovery.readings import Reading
+from novapool.importers.discovery import merge, readings
+from novapool.importers.discovery.readings import Digests, Reading
 from novapool.plan import Finding, Severity
 
 Source = Literal["libvirt", "nova", "nfd", "kept", "none"]
@@ -73,7 +72,7 @@ def scan(
     progress: Progress = lambda done, total: None,
 ) -> Scan:
     """`thin_zones` takes fallbacks even where a zone would be named after them."""
-    added, refused = naming.new_hosts(fleet, nodes)
+    added, refused = merge.new_hosts(fleet, nodes)
     hosts = {n: Host(node=None if n.lower() == node else node) for n, node in added.items()}
     hosts |= fleet.hosts
     node_of = added | {name: fleet.node_name(name) for name in fleet.hosts}
@@ -119,7 +118,7 @@ def _name_services(hosts: dict[str, Host], node_of: Mapping[str, str], nova: Nov
     unnamed = {n: node_of[n] for n, h in hosts.items() if not h.service and n not in nova.services}
     free = nova.services - {host.service or name for name, host in hosts.items()}
     aliases = {each["hypervisor_hostname"]: service for service, each in nova.hypervisors.items()}
-    for name, service in naming.service_names(unnamed, free, aliases).items():
+    for name, service in merge.service_names(unnamed, free, aliases).items():
         hosts[name] = merge.edited(hosts[name], service=service)
 
 

@@ -1,24 +1,32 @@
-"""Puts a fleet file together from a deployment, its hosts and what neither of them holds."""
+"""Puts a fleet file and its report together from a deployment, its hosts and the options."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import yaml
+
+from novapool.base.words import name_some
 from novapool.fleet.errors import FleetError, Location
 from novapool.fleet.hosts import Host
+from novapool.fleet.nfd import NfdCpu
 from novapool.fleet.releases import RELEASES, find_release
 from novapool.fleet.schema import DEFAULT_POOL, FleetFile
+from novapool.fleet.text import comment_text
 from novapool.fleet.validation import validate
-from novapool.importers.mosk.deployment import read_deployment
 from novapool.importers.mosk.inventory import read_inventory
-from novapool.importers.mosk.notes import Kind, Note, some
-from novapool.importers.mosk.pools import Layers, read_layers
-from novapool.importers.mosk.raw import add_raw_conf
-from novapool.importers.mosk.spec import Spec
-from novapool.importers.mosk.surroundings import add_surroundings, read_libvirt, read_message_bus
-from novapool.readback.carried import open_consoles
+from novapool.importers.mosk.pools import (
+    Layers,
+    add_raw_conf,
+    add_surroundings,
+    read_layers,
+    read_libvirt,
+    read_message_bus,
+)
+from novapool.importers.mosk.spec import Note, NoteKind, Spec, read_deployment
+from novapool.readback.carry import open_consoles
 
 ASSUMED_RELEASE = "2025.1"
 _OLDER_RELEASES = "queens rocky stein train ussuri victoria wallaby xena yoga"
@@ -87,17 +95,17 @@ def _release(spec: Spec, given: str | None) -> str:
     stated = spec.take(*at)
     if given:
         if stated:
-            spec.note(Kind.LEFT_OUT, "--release stands in its place", at)
+            spec.note(NoteKind.LEFT_OUT, "--release stands in its place", at)
         return given
     if not stated:
         message = f"no release is named, so {ASSUMED_RELEASE} is assumed; pass --release"
-        spec.note(Kind.GAP, message)
+        spec.note(NoteKind.GAP, message)
         return ASSUMED_RELEASE
     word = stated.strip().lower() if isinstance(stated, str) else ""
     if word in _OLDER_RELEASES.split():
         oldest = RELEASES[0].name
         message = f"{word} is older than any release that novapool deploys, so {oldest} is written"
-        spec.note(Kind.GAP, f"{message}; upgrade the control plane first", at)
+        spec.note(NoteKind.GAP, f"{message}; upgrade the control plane first", at)
         return oldest
     try:
         return find_release(word).name
@@ -110,13 +118,15 @@ def _add_interface(spec: Spec, layers: Layers, given: str | None) -> None:
     key = "live_migration_interface"
     if given:
         if key in layers.defaults:
-            spec.note(Kind.LEFT_OUT, f"the global {key}: --live-migration-interface replaces it")
+            spec.note(
+                NoteKind.LEFT_OUT, f"the global {key}: --live-migration-interface replaces it"
+            )
         layers.defaults[key] = given
     elif key not in layers.defaults:
         message = (
             f"no global {key} is named; pass --live-migration-interface or set it in `defaults`"
         )
-        spec.note(Kind.GAP, message)
+        spec.note(NoteKind.GAP, message)
 
 
 def _add_ceph(spec: Spec, layers: Layers, given: Mapping[str, Any]) -> None:
@@ -126,7 +136,7 @@ def _add_ceph(spec: Spec, layers: Layers, given: Mapping[str, Any]) -> None:
         if layer.get("images", {}).get("backend") == "ceph"
     }
     if given and not images:
-        spec.note(Kind.LEFT_OUT, "the --ceph options: no pool has the backend `ceph`")
+        spec.note(NoteKind.LEFT_OUT, "the --ceph options: no pool has the backend `ceph`")
     lacking = defaultdict(list)
     for name, layer in images.items():
         if given:
@@ -144,46 +154,48 @@ def _add_ceph(spec: Spec, layers: Layers, given: Mapping[str, Any]) -> None:
     }
     for key, names in lacking.items():
         option = f"--ceph-{key.replace('_', '-')}"
-        message = f"pool {some(names)} has no images.ceph.{key} ({option}): {consequences[key]}"
-        spec.note(Kind.GAP, message)
+        message = f"pool {_some(names)} has no images.ceph.{key} ({option}): {consequences[key]}"
+        spec.note(NoteKind.GAP, message)
 
 
 def _note_fleet_wide(spec: Spec, layers: Layers, vnc_tls: bool) -> None:
     spec.note(
-        Kind.GAP,
+        NoteKind.GAP,
         "`control_plane` (needed for `pulumi up`), `volumes` for Cinder and `zones`: "
         "MOSK keeps these outside the OpenStackDeployment",
     )
-    spec.note(Kind.GAP, "libvirt's TLS certificates: see `libvirt.certificates`")
+    spec.note(NoteKind.GAP, "libvirt's TLS certificates: see `libvirt.certificates`")
     if spec.flag("features", "nova", "libvirt", "tls", "enabled"):
         message = (
             "guests migrate to and from MOSK's pods only with `libvirt.qemu_certificate: node`"
         )
-        spec.note(Kind.DIFFERENCE, f"QEMU has a certificate of its own here; {message}")
+        spec.note(NoteKind.DIFFERENCE, f"QEMU has a certificate of its own here; {message}")
     else:
         spec.note(
-            Kind.DIFFERENCE,
+            NoteKind.DIFFERENCE,
             "libvirt TLS is off in this deployment (features.nova.libvirt.tls.enabled) and on "
             "here, so guests cannot migrate between the two; the unauthenticated choice of "
             "`libvirt.transport` matches MOSK, and gives root on each host to its whole network",
         )
     if "skip_cpu_compare_on_dest" not in layers.defaults:
         spec.note(
-            Kind.DIFFERENCE,
+            NoteKind.DIFFERENCE,
             "Nova's own CPU check before a migration is skipped; "
             "`skip_cpu_compare_on_dest: false` matches MOSK",
         )
     vnc = layers.defaults.get("vnc", {})
     if vnc.get("enabled", True) and "proxy_url" not in vnc:
-        spec.note(Kind.GAP, "`vnc.enabled` and `vnc.proxy_url`: MOSK derives its proxy's address")
+        spec.note(
+            NoteKind.GAP, "`vnc.enabled` and `vnc.proxy_url`: MOSK derives its proxy's address"
+        )
     # MOSK has VNC on unless it is told otherwise.
     defaults = layers.defaults | {"vnc": {"enabled": True} | vnc}
     if note := open_consoles([defaults, *layers.pools.values()], vnc_tls):
-        spec.note(Kind.GAP, note)
+        spec.note(NoteKind.GAP, note)
     if "enabled" not in layers.defaults.get("vtpm", {}):
         message = "MOSK offers vTPM from Antelope on; set `vtpm.enabled` if the images have swtpm"
-        spec.note(Kind.GAP, f"{message}, or hosts whose guests have a TPM will not start")
-    spec.note(Kind.LEFT_OUT, "MOSK's container images")
+        spec.note(NoteKind.GAP, f"{message}, or hosts whose guests have a TPM will not start")
+    spec.note(NoteKind.LEFT_OUT, "MOSK's container images")
 
 
 def _note_overlaps(spec: Spec, layers: Layers, hosts: Mapping[str, Host]) -> None:
@@ -196,5 +208,48 @@ def _note_overlaps(spec: Spec, layers: Layers, hosts: Mapping[str, Host]) -> Non
         if len(found) > 1:
             overlaps[" and ".join(found)].append(name)
     for both, names in overlaps.items():
-        message = f"the pools {both} both match {some(names)}, where MOSK runs no nova-compute"
-        spec.note(Kind.GAP, f"{message}; `check` reports an error until you relabel them")
+        message = f"the pools {both} both match {_some(names)}, where MOSK runs no nova-compute"
+        spec.note(NoteKind.GAP, f"{message}; `check` reports an error until you relabel them")
+
+
+def _some(names: Iterable[str]) -> str:
+    return name_some(sorted(names), 20)
+
+
+def fleet_text(conversion: Conversion) -> str:
+    lines = ["Converted from an OpenStackDeployment by `novapool import-mosk`.", ""]
+    comments = "".join(f"# {line}".rstrip() + "\n" for line in lines + report_lines(conversion))
+    hosts = {"hosts": _host_entries(conversion.hosts)}
+    return f"{comments}\n{_dump(conversion.settings, False)}{_dump(hosts, None)}"
+
+
+def report_lines(conversion: Conversion) -> list[str]:
+    lines: list[str] = []
+    for kind in NoteKind:
+        if notes := _in_order(note for note in conversion.notes if note.kind is kind):
+            lines.append(f"{kind.value}:")
+            lines += (f"- {f'{n.location}: ' if n.location else ''}{n.message}" for n in notes)
+    return [comment_text(line) for line in lines]
+
+
+def _in_order(notes: Iterable[Note]) -> list[Note]:
+    return sorted(notes, key=lambda note: (note.location and note.location.line) or 0)
+
+
+def _host_entries(hosts: Mapping[str, Host]) -> dict[str, Any]:
+    # Equal CPUs are one object, which YAML writes once and then refers to.
+    cpus: dict[NfdCpu, Any] = {}
+    entries = {}
+    for name, host in hosts.items():
+        entry = entries[name] = host.model_dump(mode="json", exclude_defaults=True)
+        if not host.labels:
+            entry.pop("labels", None)
+        if host.nfd:
+            entry["nfd"] = cpus.setdefault(host.nfd, entry["nfd"])
+    return entries
+
+
+def _dump(data: Mapping[str, Any], flow: bool | None) -> str:
+    return yaml.dump(
+        data, None, yaml.CSafeDumper, sort_keys=False, default_flow_style=flow, width=100
+    )

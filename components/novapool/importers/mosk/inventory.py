@@ -1,20 +1,23 @@
 """The hosts of a conversion, from a hosts file, a fleet file or kubectl's list of Nodes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from novapool.base.words import name_some
 from novapool.cpu import Catalogues
+from novapool.fleet import nfd
 from novapool.fleet.cpus import read_cpus
 from novapool.fleet.document import Document, KeyPath, read_documents
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
 from novapool.fleet.hosts import Host, Hosts
 from novapool.fleet.hosts_file import hosts_in, is_kubernetes_object
 from novapool.fleet.load import read_named_hosts
-from novapool.fleet.model import Model
+from novapool.fleet.model import Labels, Model, ObjectName
 from novapool.fleet.validation import validate
-from novapool.importers.mosk.nodes import hosts_from_nodes
-from novapool.importers.mosk.notes import Kind, Note, some
-from novapool.importers.mosk.objects import objects_in
+from novapool.importers.mosk.spec import Note, NoteKind, kind_of, objects_in
+from novapool.readback.objects import dig
+
+COMPUTE_LABEL = "openstack-compute-node"
 
 
 class _HostsOnly(Model):
@@ -63,8 +66,8 @@ def _map_of_hosts(document: Document, folder: Path, notes: list[Note]) -> tuple[
         return hosts_in(document), folder
     rest = [quotable(k) for k in data if k not in ("version", "hosts") and not k.startswith("x-")]
     if rest:
-        message = f"all of this fleet file but its hosts: {some(rest)}"
-        notes.append(Note(Kind.LEFT_OUT, message, Location(document.file)))
+        message = f"all of this fleet file but its hosts: {name_some(sorted(rest), 20)}"
+        notes.append(Note(NoteKind.LEFT_OUT, message, Location(document.file)))
     if not isinstance(data["hosts"], str):
         return hosts_in(Document(document.file, data["hosts"])), folder
     problems: list[Problem] = []
@@ -72,3 +75,84 @@ def _map_of_hosts(document: Document, folder: Path, notes: list[Note]) -> tuple[
     if hosts is None or problems:
         raise FleetError(problems)
     return hosts, folder
+
+
+class _Metadata(Model):
+    name: ObjectName
+    labels: Labels
+
+
+class _Node(Model):
+    metadata: _Metadata
+
+
+def hosts_from_nodes(
+    objects: Sequence[Document], matched: Collection[str], notes: list[Note]
+) -> dict[str, Host]:
+    """The compute nodes. Labels that describe the CPU stay labels only if they are `matched`."""
+    nodes = _by_name([each for each in objects if kind_of(each) in ("Node", None)])
+    if others := sorted({kind_of(each) or "Node" for each in objects} - {"Node"}):
+        notes.append(
+            Note(
+                NoteKind.LEFT_OUT,
+                f"objects beside the Nodes: {name_some(map(quotable, others), 20)}",
+            )
+        )
+    if any(COMPUTE_LABEL in labels for _, labels in nodes.values()):
+        rest = [name for name in nodes if nodes[name][1].get(COMPUTE_LABEL) != "enabled"]
+        if rest:
+            notes.append(
+                Note(
+                    NoteKind.LEFT_OUT,
+                    f"Nodes without {COMPUTE_LABEL}=enabled: {name_some(sorted(rest), 20)}",
+                )
+            )
+        for name in rest:
+            del nodes[name]
+    else:
+        message = f"no Node has the label {COMPUTE_LABEL}, so all of them became hosts"
+        notes.append(Note(NoteKind.DIFFERENCE, message))
+    if dotted := [name for name in nodes if "." in name]:
+        message = "set `service` where Nova knows a host by its short name"
+        notes.append(Note(NoteKind.GAP, f"{message}: {name_some(sorted(dotted), 20)}"))
+    message = (
+        "Nodes show no libvirt or QEMU version, and of the CPU at most Node Feature Discovery's "
+        "labels; give each host's `virsh domcapabilities` as `cpu` for exact verdicts"
+    )
+    notes.append(Note(NoteKind.GAP, message))
+    return {name: _host(node, labels, matched) for name, (node, labels) in sorted(nodes.items())}
+
+
+def _by_name(objects: Sequence[Document]) -> dict[str, tuple[Document, dict[str, str]]]:
+    nodes: dict[str, tuple[Document, dict[str, str]]] = {}
+    problems: list[Problem] = []
+    for node in objects:
+        wanted = {key: dig(node.data, "metadata", key) for key in ("name", "labels")}
+        try:
+            metadata = validate(_Node, {"metadata": wanted}, node.locate).metadata
+        except FleetError as error:
+            problems += error.problems
+            continue
+        if metadata.name in nodes:
+            message = f"the Node {metadata.name} is listed twice"
+            problems.append(Problem(node.locate(["metadata", "name"]), message))
+        nodes[metadata.name] = (node, metadata.labels)
+    if problems:
+        raise FleetError(problems)
+    return nodes
+
+
+def _host(node: Document, labels: dict[str, str], matched: Collection[str]) -> Host:
+    cpu = nfd.from_labels(labels)
+    kept = {k: v for k, v in labels.items() if k in matched or not (cpu and nfd.is_cpu_label(k))}
+    kernel = ("status", "nodeInfo", "kernelVersion")
+
+    def locate(path: KeyPath) -> Location:
+        return node.locate(kernel if path[0] == "versions" else ("metadata", "labels"))
+
+    data = {
+        "labels": dict(sorted(kept.items())),
+        "nfd": cpu,
+        "versions": {"kernel": dig(node.data, *kernel) or None},
+    }
+    return validate(Host, data, locate)

@@ -1,18 +1,45 @@
-"""The defaults and pools that stand for an OpenStackDeployment's global and per-label settings."""
+"""The defaults, pools and fleet-wide keys that stand for an OpenStackDeployment's settings."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from novapool.fleet.nova_options import registry
+from novapool.fleet.nova_options.review import meaning
+from novapool.fleet.raw_conf import Place
 from novapool.fleet.releases import Release
+from novapool.fleet.runtime import Libvirt
 from novapool.fleet.schema import DEFAULT_POOL
-from novapool.importers.mosk.features import Level, beyond
-from novapool.importers.mosk.names import pool_names
-from novapool.importers.mosk.notes import Kind
-from novapool.importers.mosk.options import Options, read_options
-from novapool.importers.mosk.settings import BACKEND, ENCRYPTED, Values, checked, settings_of
-from novapool.importers.mosk.spec import Keys, Spec
-from novapool.readback.carry import read_features
+from novapool.fleet.settings import Settings
+from novapool.importers.mosk.options import (
+    BACKEND,
+    ENCRYPTED,
+    LevelFeatures,
+    Options,
+    Values,
+    beyond,
+    checked,
+    raw_conf,
+    read_options,
+    settings_of,
+    unwrapped,
+)
+from novapool.importers.mosk.spec import Keys, NoteKind, Spec
+from novapool.readback import carry
+from novapool.readback.carry import objection, read_features, unescaped
+
+_LONGEST_NAME = 50
+_SAYS_NOTHING = re.compile(r"|true|false|yes|no|on|off|enabled|disabled|[0-9-]+")
+
+_LIBVIRT = ("services", "compute", "libvirt", "values")
+_LIBVIRT_SECTIONS = {"libvirtd_conf": "libvirt", "qemu_conf": "qemu"}
+_CONSOLES = (
+    ("novnc", "compute", "vncserver_proxyclient_interface"),
+    ("spice", "compute", "server_proxyclient_interface"),
+    ("serial", "compute", "server_proxyclient_interface"),
+)
 
 
 @dataclass(frozen=True)
@@ -26,7 +53,7 @@ def read_layers(spec: Spec, release: Release) -> Layers:
     defaults = settings_of(spec, top, DEFAULT_POOL)
     stated = list(top.values())
     used = {each.path for each in defaults.values()}
-    features = read_features(Level(spec, (), release))
+    features = read_features(LevelFeatures(spec, (), release))
     labels = _compute_labels(spec)
     names = pool_names(labels)
     pools = {}
@@ -40,10 +67,10 @@ def read_layers(spec: Spec, release: Release) -> Layers:
         changed = {key: each for key, each in values.items() if defaults.get(key) != each}
         key, _, value = label.partition("::")
         pools[name] = {"match": {key.strip(): value.strip()}, **checked(spec, changed)}
-        pools[name] |= beyond(features, read_features(Level(spec, level, release)))
+        pools[name] |= beyond(features, read_features(LevelFeatures(spec, level, release)))
     for each in stated:
         if each.path not in used and each.value != "custom" and spec.was_read(*each.path):
-            spec.note(Kind.LEFT_OUT, "no pool's CPU mode or backend uses it", each.path)
+            spec.note(NoteKind.LEFT_OUT, "no pool's CPU mode or backend uses it", each.path)
     return Layers(checked(spec, defaults) | features, pools)
 
 
@@ -78,7 +105,7 @@ def _compute_labels(spec: Spec) -> list[str]:
         ):
             labels.append(label)
         else:
-            spec.note(Kind.LEFT_OUT, "sets nothing for nova-compute, so it is no pool", level)
+            spec.note(NoteKind.LEFT_OUT, "sets nothing for nova-compute, so it is no pool", level)
     return labels
 
 
@@ -92,14 +119,154 @@ def _note_inheritance(spec: Spec, level: Keys, top: Options, own: Options, value
         wish = (*level, "features", "nova", "images", "encryption", "enabled")
         if spec.peek(*wish) is not None:
             message = "cannot turn the global encryption off in MOSK, so the pool keeps it"
-            spec.note(Kind.LEFT_OUT, message, wish)
+            spec.note(NoteKind.LEFT_OUT, message, wish)
     elif encrypted:
         message = "MOSK leaves the global encryption on for this backend, which cannot encrypt"
-        spec.note(Kind.DIFFERENCE, f"{message}; here it is off", at)
+        spec.note(NoteKind.DIFFERENCE, f"{message}; here it is off", at)
     if "images_type" in top and top["images_type"].value == "raw" and backend != "raw":
         message = "MOSK keeps force_raw_images and use_cow_images from the global `raw` backend"
-        spec.note(Kind.DIFFERENCE, f"{message}; here the pool has Nova's defaults", at)
+        spec.note(NoteKind.DIFFERENCE, f"{message}; here the pool has Nova's defaults", at)
     group, inherited = own.get("images_volume_group"), top.get("images_volume_group")
     if group and inherited and group.value != inherited.value and not spec.peek(*group.path):
         message = "the global volume group, as MOSK gives this entry nova-vol instead"
-        spec.note(Kind.LEFT_OUT, message, at)
+        spec.note(NoteKind.LEFT_OUT, message, at)
+
+
+def pool_names(labels: Iterable[str]) -> dict[str, str]:
+    """A valid name of its own for each `key::value`: the value, where that says enough."""
+    short = {label: _slug(label.partition("::")[2]) for label in sorted(labels)}
+    uses = Counter([*short.values(), DEFAULT_POOL])
+    names: dict[str, str] = {}
+    taken = {DEFAULT_POOL}
+    for label, wanted in short.items():
+        if uses[wanted] > 1 or _SAYS_NOTHING.fullmatch(wanted):
+            key, _, value = label.partition("::")
+            wanted = _slug(f"{key.rpartition('/')[2]}-{value}") or "pool"
+        name, number = wanted, 1
+        while name in taken:
+            number += 1
+            name = f"{wanted[: _LONGEST_NAME - len(str(number)) - 1].rstrip('-')}-{number}"
+        taken.add(name)
+        names[label] = name
+    return names
+
+
+def _slug(text: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))[:_LONGEST_NAME].rstrip("-")
+
+
+def add_raw_conf(spec: Spec, layers: Layers, release: Release) -> None:
+    """Call it after all the typed settings have been read."""
+    known = registry(release.nova)
+    names: dict[Place, Place] = {}
+    for level, layer in levels(spec, layers):
+        conf = (*raw_conf(level), "nova")
+        for place in _unread(spec, conf):
+            path = (*conf, *place)
+            value = unwrapped(spec.take(*path))
+            if why := objection(place, value, release):
+                spec.note(NoteKind.LEFT_OUT, why, path)
+                continue
+            # Under one name throughout, so that a pool's value replaces the global one.
+            section, name = names.setdefault(meaning(known, place), place)
+            layer.setdefault("nova_conf", {}).setdefault(section, {})[name] = unescaped(value)
+
+
+def _unread(spec: Spec, conf: Keys) -> Iterator[Place]:
+    sections = spec.peek(*conf)
+    for section, options in sections.items() if isinstance(sections, dict) else ():
+        for name, value in options.items() if isinstance(options, dict) else ():
+            if value is not None and not spec.was_read(*conf, section, name):
+                yield section, name
+
+
+def add_surroundings(spec: Spec, layers: Layers) -> None:
+    """Call it once each layer has its migration interface, which is the consoles' default."""
+    backend = spec.peek("features", "neutron", "backend")
+    if backend == "tungstenfabric" or (not backend and spec.peek("preset") == "compute-tf"):
+        layers.defaults["network_agent"] = {"ovsdb": "none"}
+    for level, layer in levels(spec, layers):
+        conf = raw_conf(level)
+        # MOSK puts the consoles and `my_ip`, which Cinder is told, on the feature's interface.
+        feature = (*level, "features", "nova", "live_migration_interface")
+        consoles = [(*conf[:-1], "console", *each) for each in _CONSOLES]
+        _put(spec, layer, "console_interface", *consoles, feature)
+        _put(spec, layer, "volumes.interface", (*conf, "hypervisor", "host_interface"), feature)
+        _put(spec, layer, "network_agent.ovsdb", (*conf, "nova", *carry.OVSDB))
+        _add_ceph_conf(spec, layer, conf)
+        # In `nova_conf` these would contradict the settings.
+        owners = dict.fromkeys(carry.BUS_KINDS if level else (), "control_plane.message_bus")
+        for place, owner in (owners | {carry.STORAGE_ADDRESS: "volumes.interface"}).items():
+            if spec.take(*conf, "nova", *place) is not None:
+                spec.note(NoteKind.LEFT_OUT, f"belongs to `{owner}`", (*conf, "nova", *place))
+        inherits = layer is not layers.defaults and "console_interface" in layers.defaults
+        if not inherits and layer.get("console_interface") == layer.get("live_migration_interface"):
+            layer.pop("console_interface", None)
+
+
+def read_message_bus(spec: Spec, hosts: Sequence[str], release: Release) -> dict[str, Any]:
+    """The fleet's `control_plane` key, if the bus's hosts are given."""
+    conf = (*raw_conf(()), "nova")
+    flags = {place: spec.flag(*conf, *place) for place in carry.BUS_KINDS}
+    kinds, left = carry.bus_kinds({p: on for p, on in flags.items() if on is not None}, release)
+    for place, why in left.items():
+        spec.note(NoteKind.LEFT_OUT, why, (*conf, *place))
+    if hosts:
+        return {"control_plane": {"message_bus": {"hosts": list(hosts), **kinds}}}
+    if kinds:
+        lines = " and ".join(f"`{key}: {str(value).lower()}`" for key, value in kinds.items())
+        message = f"`control_plane.message_bus` needs {lines}; --message-bus writes it so"
+        spec.note(NoteKind.GAP, message)
+    return {}
+
+
+def read_libvirt(spec: Spec) -> dict[str, Any]:
+    """The fleet's `libvirt` key. A label's values stay unread, since a fleet has one libvirt."""
+    settings: dict[str, Any] = {}
+    if spec.flag("features", "nova", "console", "novnc", "tls", "enabled"):
+        settings["vnc_tls"] = True
+    for key, section in _LIBVIRT_SECTIONS.items():
+        at = (*_LIBVIRT, "conf", section)
+        kept, left = carry.libvirt_options(key, _take_options(spec, at))
+        settings |= {key: kept} if kept else {}
+        for name, why in left.items():
+            spec.note(NoteKind.LEFT_OUT, why, (*at, name))
+    _add_ceph_conf(spec, settings, (*_LIBVIRT, "conf"))
+    at = (*_LIBVIRT, "pod", "dns_policy")
+    if policy := spec.take(*at):
+        # On the host's network the kubelet takes the one for the other.
+        policy = "Default" if policy == "ClusterFirst" else policy
+        if refused := carry.put(settings, Libvirt, "pod.dns_policy", policy):
+            spec.note(NoteKind.LEFT_OUT, refused, at)
+    return {"libvirt": settings} if settings else {}
+
+
+def _put(spec: Spec, layer: dict[str, Any], key: str, *paths: Keys) -> None:
+    """From the first of the paths that has a value."""
+    stated = [(path, value) for path in paths if (value := spec.take(*path))]
+    for path, value in stated[1:]:
+        if value != stated[0][1] and "features" not in path:
+            spec.note(NoteKind.LEFT_OUT, f"a pool has only one `{key}`", path)
+    if stated and (why := carry.put(layer, Settings, key, stated[0][1])):
+        spec.note(NoteKind.LEFT_OUT, why, stated[0][0])
+
+
+def _add_ceph_conf(spec: Spec, layer: dict[str, Any], conf: Keys) -> None:
+    at = (*conf, "ceph", "config")
+    sections = spec.peek(*at)
+    kept, left = carry.ceph_options(
+        {
+            (section, name): value
+            for section in (sections if isinstance(sections, dict) else ())
+            for name, value in _take_options(spec, (*at, section)).items()
+        }
+    )
+    layer |= {"ceph_conf": kept} if kept else {}
+    for place, why in left.items():
+        spec.note(NoteKind.LEFT_OUT, why, (*at, *place))
+
+
+def _take_options(spec: Spec, at: Keys) -> dict[str, Any]:
+    options = spec.peek(*at)
+    names = options if isinstance(options, dict) else ()
+    return {name: value for name in names if (value := spec.take(*at, name)) is not None}

@@ -1,12 +1,19 @@
-"""Reads values from an OpenStackDeployment's `spec`, and knows which ones were never read."""
+"""Finds an OpenStackDeployment's `spec` in a file, reads its values, and collects the notes.
 
-from collections.abc import Iterator
+A note names keys, and never a value that could be a secret.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
 from typing import Any
 
-from novapool.fleet.document import Document
-from novapool.fleet.errors import Location, Problem, quotable
+from novapool.fleet.document import Document, parse_documents
+from novapool.fleet.errors import FleetError, Location, Problem, quotable
+from novapool.fleet.text import read_text
 from novapool.fleet.validation import suggestion
-from novapool.importers.mosk.notes import Kind, Note
 
 Keys = tuple[str, ...]
 
@@ -14,6 +21,25 @@ Keys = tuple[str, ...]
 _COMPUTE = (("features", "nova"), ("services", "compute"), ("nodes",))
 _TRUE = frozenset({"true", "yes", "on", "1"})
 FALSE = frozenset({"false", "no", "off", "0"})
+
+_KIND = "OpenStackDeployment"
+_SPEC_KEYS = frozenset({"features", "nodes", "services", "openstack_version"})
+_LABEL_WITHOUT_COLON = re.compile(r"""( +["']?[\w./<>-]+::[\w.<>-]+["']?)( +#.*| *)""")
+
+_KINDS = {kind.lower(): kind for kind in ("Node", "OpenStackDeployment")}
+
+
+class NoteKind(Enum):
+    GAP = "To complete"
+    DIFFERENCE = "Differs from MOSK"
+    LEFT_OUT = "Not carried over"
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    kind: NoteKind
+    message: str
+    location: Location | None = None
 
 
 class Spec:
@@ -62,7 +88,7 @@ class Spec:
     def refuse(self, path: Keys, message: str) -> None:
         self.problems.append(Problem(self.locate(path), f"{_dotted(path)}: {message}"))
 
-    def note(self, kind: Kind, message: str, path: Keys = ()) -> None:
+    def note(self, kind: NoteKind, message: str, path: Keys = ()) -> None:
         if path:
             text = f"{_dotted(path)}: {message}" if message else _dotted(path)
             self.notes.append(Note(kind, text, self.locate(path)))
@@ -71,7 +97,7 @@ class Spec:
 
     def note_unread(self) -> None:
         for path in self._unread(self._document.data, ()):
-            self.note(Kind.LEFT_OUT, self._misspelling(path), path)
+            self.note(NoteKind.LEFT_OUT, self._misspelling(path), path)
 
     def _unread(self, node: Any, path: Keys) -> Iterator[Keys]:
         if path in self._read or node == {}:
@@ -94,3 +120,84 @@ class Spec:
 
 def _dotted(path: Keys) -> str:
     return ".".join(["spec", *map(quotable, path)])
+
+
+def read_deployment(path: Path) -> Spec:
+    documents, notes = _parse(read_text(path), str(path))
+    objects = objects_in(documents)
+    found = [each for each in objects if kind_of(each) == _KIND] or [
+        each for each in objects if _is_fragment(each)
+    ]
+    if not found:
+        message = f"holds no {_KIND} and no `spec:` fragment of one" if objects else "is empty"
+        raise FleetError.at(str(path), None, f"{message}; save `kubectl get osdpl -A -o yaml`")
+    if len(found) > 1:
+        message = f"one of {len(found)} deployments in this file; convert one at a time"
+        raise FleetError(Problem(_start(each), message) for each in found)
+    (deployment,) = found
+    whole = "spec" in deployment.data or kind_of(deployment) is not None
+    data = deployment.data.get("spec") if whole else deployment.data
+    if not isinstance(data, dict):
+        raise FleetError([Problem(deployment.locate(["spec"]), "spec: must be a mapping")])
+    spec = Spec(Document(str(path), data))
+    spec.notes += notes
+    if whole:
+        spec.notes += _beside_spec(deployment)
+    for each in objects:
+        if each is not deployment:
+            message = f"another document ({quotable(kind_of(each) or 'unnamed')})"
+            spec.notes.append(Note(NoteKind.LEFT_OUT, message, _start(each)))
+    return spec
+
+
+def _parse(text: str, file: str) -> tuple[list[Document], list[Note]]:
+    try:
+        return parse_documents(text, file), []
+    except FleetError:
+        # The manual's example of a node-specific setting lacks the colon after its label.
+        lines, notes = text.split("\n"), []
+        for index, line in enumerate(lines):
+            if match := _LABEL_WITHOUT_COLON.fullmatch(line):
+                lines[index] = f"{match[1]}:{match[2]}"
+                message = "the label lacks its closing colon, and was read as if it had one"
+                notes.append(Note(NoteKind.DIFFERENCE, message, Location(file, index + 1)))
+        if not notes:
+            raise
+    return parse_documents("\n".join(lines), file), notes
+
+
+def _is_fragment(document: Document) -> bool:
+    data = document.data
+    return (
+        isinstance(data, dict)
+        and kind_of(document) is None
+        and ("spec" in data or not _SPEC_KEYS.isdisjoint(data))
+    )
+
+
+def _beside_spec(deployment: Document) -> Iterator[Note]:
+    for key in deployment.data:
+        if key not in ("apiVersion", "kind", "metadata", "spec", "status"):
+            yield Note(
+                NoteKind.LEFT_OUT, f"{quotable(key)}: outside `spec`", deployment.locate([key])
+            )
+
+
+def _start(document: Document) -> Location:
+    return document.locate(list(document.data)[:1] if isinstance(document.data, dict) else [])
+
+
+def objects_in(documents: Iterable[Document]) -> list[Document]:
+    found: list[Document] = []
+    for document in documents:
+        data = document.data
+        if isinstance(data, dict) and isinstance(data.get("items"), list):
+            data = data["items"]
+        items = data if isinstance(data, list) else [data]
+        found += (Document(document.file, item) for item in items)
+    return found
+
+
+def kind_of(document: Document) -> str | None:
+    kind = document.data.get("kind") if isinstance(document.data, dict) else None
+    return _KINDS.get(kind.strip().lower(), kind) if isinstance(kind, str) else None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from novapool.fleet import Location
-from novapool.fleet.nova_conf import spelt
+from novapool.fleet.raw_conf import spelt
 from novapool.plan.findings import Finding
 from novapool.plan.model import Plan
 from novapool.plan.rules.rule import error, info, rule, warning

@@ -5,9 +5,17 @@ from collections.abc import Iterator
 
 from novapool.plan import Finding
 from novapool.plan.rules.rule import error, rule, warning
-from novapool.readback.resource import UNKNOWN, Resource, dig, holds_unknown
+from novapool.readback.objects import (
+    LIBVIRT,
+    LIBVIRT_FILES,
+    NOVA_COMPUTE,
+    UNKNOWN,
+    FoundWorkload,
+    Resource,
+    dig,
+    holds_unknown,
+)
 from novapool.readback.stack import Stack
-from novapool.readback.workloads import LIBVIRT, LIBVIRT_FILES, NOVA_COMPUTE, Workload
 
 _HELM_RELEASE = "kubernetes:helm.sh/v3:Release"
 _COMPUTE_CHART = re.compile(r"nova|libvirt|openstack|rockoon")
@@ -82,7 +90,7 @@ def not_judged(stack: Stack) -> Iterator[Finding]:
         yield warning(f"{each} has values that are not known yet", each.location, remedy=remedy)
 
 
-def _faults(stack: Stack, workload: Workload) -> Iterator[str]:
+def _faults(stack: Stack, workload: FoundWorkload) -> Iterator[str]:
     resource = workload.resource
     if not workload.roles:
         if resource.kind == "DaemonSet" and _is_veiled(workload):
@@ -106,7 +114,7 @@ def _faults(stack: Stack, workload: Workload) -> Iterator[str]:
         yield from (f"{file.path} is not known" for file in files if file.text is UNKNOWN)
 
 
-def _is_veiled(workload: Workload) -> bool:
+def _is_veiled(workload: FoundWorkload) -> bool:
     images = [dig(each, "image") for each in workload.containers]
     return workload.has_unknown_parts or holds_unknown(images)
 

@@ -8,12 +8,10 @@ from typing import Any
 from novapool.base.words import name_some
 from novapool.plan import Finding
 from novapool.plan.rules.rule import error, rule
-from novapool.readback.conf import is_true, read_libvirt_conf
-from novapool.readback.credentials import find_credentials
+from novapool.readback.conf import find_credentials, is_true, read_libvirt_conf
 from novapool.readback.nova_conf import NovaConf
-from novapool.readback.resource import UNKNOWN, dig, listed
+from novapool.readback.objects import LIBVIRT, NOVA_COMPUTE, UNKNOWN, FoundWorkload, dig, listed
 from novapool.readback.stack import Stack
-from novapool.readback.workloads import LIBVIRT, NOVA_COMPUTE, Workload
 
 _STATE = "/var/lib/nova"
 _VOLATILE = ("/run", "/var/run", "/tmp", "/dev", "/sys", "/proc")
@@ -99,7 +97,7 @@ def zone_conflict(stack: Stack) -> Iterator[Finding]:
         yield error(f"hosts are in the zones {' and '.join(several)}", None, hosts)
 
 
-def _mounts(workload: Workload) -> dict[str, Any]:
+def _mounts(workload: FoundWorkload) -> dict[str, Any]:
     """nova-compute's writable volumes, by where it sees them."""
     volumes = {dig(each, "name"): each for each in listed(dig(workload.pod, "volumes"))}
     return {

@@ -11,9 +11,8 @@ from novapool.plan.rules.images import Pin, pin_of
 from novapool.plan.rules.rule import error, rule
 from novapool.plan.rules.storage import Place, mixed_storage, places_of
 from novapool.readback.conf import Options, is_true, read_libvirt_conf
-from novapool.readback.resource import dig
+from novapool.readback.objects import LIBVIRT, FoundWorkload, dig
 from novapool.readback.stack import Stack
-from novapool.readback.workloads import LIBVIRT, Workload
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _OTHER_CONSOLES = ("spice", "serial_console")
@@ -95,7 +94,7 @@ def _vnc(options: Options) -> bool | None:
     return None if address in _LOOPBACK or not (address or enabled) else True
 
 
-def _verifies_viewers(libvirt: Workload) -> bool | None:
+def _verifies_viewers(libvirt: FoundWorkload) -> bool | None:
     """None if it has no qemu.conf that can be read."""
     for file in libvirt.files:
         if file.name == "qemu.conf" and isinstance(file.text, str):

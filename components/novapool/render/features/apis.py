@@ -7,9 +7,9 @@ from novapool.fleet.control_plane import ControlPlane, Keystone, ServiceWithUser
 from novapool.node import layout
 from novapool.plan import PoolPlan
 from novapool.render.ini import Options, Value, merge
-from novapool.render.mounts import Mount
+from novapool.render.objects import Mount
 from novapool.render.part import Part
-from novapool.render.secret import SecretOption
+from novapool.render.workload import SecretOption
 
 
 def part(fleet: Fleet, pool: PoolPlan) -> Part:

@@ -1,7 +1,7 @@
 """Ceph, for guests' ephemeral disks and for Cinder's volumes. Either works without the other."""
 
 from novapool.fleet import Fleet
-from novapool.fleet.ceph_conf import ceph_conf_text
+from novapool.fleet.raw_conf import ceph_conf_text
 from novapool.fleet.storage import CephImages, CephVolumes
 from novapool.node import layout
 from novapool.plan import PoolPlan

@@ -5,7 +5,7 @@ from novapool.fleet.certificates import CertManager
 from novapool.node import layout
 from novapool.plan import PoolPlan
 from novapool.render.authority import own_issuer
-from novapool.render.mounts import GENERATED, Mount, api_access, from_node
+from novapool.render.objects import GENERATED, Mount, api_access, from_node
 from novapool.render.part import Part, Sidecar, run_phase, step
 from novapool.render.workload import Container, sidecar_fields
 

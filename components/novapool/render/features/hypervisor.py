@@ -2,7 +2,7 @@
 
 from novapool.fleet import Fleet
 from novapool.plan import PoolPlan
-from novapool.render.mounts import from_node, hypervisor_mounts
+from novapool.render.objects import from_node, hypervisor_mounts
 from novapool.render.part import Part, step
 
 

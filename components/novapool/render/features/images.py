@@ -3,7 +3,7 @@
 from novapool.fleet import Fleet
 from novapool.fleet.storage import Images
 from novapool.plan import PoolPlan
-from novapool.render.mounts import from_node
+from novapool.render.objects import from_node
 from novapool.render.part import Part, step
 
 

@@ -5,13 +5,13 @@ from urllib.parse import quote
 
 from novapool.fleet import Fleet
 from novapool.fleet.control_plane import ALL_QUORUM_SINCE, MessageBus
-from novapool.fleet.nova_conf import section_of
+from novapool.fleet.raw_conf import section_of
 from novapool.node import layout
 from novapool.node.bus import QUORUM, SECTION, companions
 from novapool.plan import PoolPlan
 from novapool.render.features.apis import ca_file
 from novapool.render.part import Part, step
-from novapool.render.secret import SecretOption
+from novapool.render.workload import SecretOption
 
 
 def part(fleet: Fleet, pool: PoolPlan) -> Part:

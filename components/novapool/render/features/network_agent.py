@@ -3,10 +3,10 @@
 import re
 
 from novapool.fleet import Fleet
-from novapool.fleet.nova_conf import section_of
+from novapool.fleet.raw_conf import section_of
 from novapool.plan import PoolPlan
 from novapool.render.part import Part, step
-from novapool.render.programs import python_modules
+from novapool.render.workload import python_modules
 
 _PLAIN = re.compile(r"unix:/[^,]+|tcp:[^,]+:[0-9]{1,5}")
 

@@ -4,10 +4,9 @@ from novapool.fleet import Fleet
 from novapool.fleet.images import nova_compute_image, nova_ssh_image
 from novapool.node import layout
 from novapool.plan import PoolPlan
-from novapool.render.mounts import from_node
+from novapool.render.objects import from_node
 from novapool.render.part import Part, Sidecar, run_phase, step
-from novapool.render.programs import python_modules
-from novapool.render.workload import Container, sidecar_fields
+from novapool.render.workload import Container, python_modules, sidecar_fields
 
 _NAME = "ssh"
 

@@ -1,9 +1,9 @@
 """Who this host is to Cinder, and the node's own daemons through which it attaches volumes."""
 
 from novapool.fleet import Fleet
-from novapool.fleet.nova_conf import section_of
+from novapool.fleet.raw_conf import section_of
 from novapool.plan import PoolPlan
-from novapool.render.mounts import Mount, from_node
+from novapool.render.objects import Mount, from_node
 from novapool.render.part import Part, address_step, step
 
 
