@@ -276,7 +276,8 @@ def test_a_folder_is_no_fleet_file():
 def test_values_that_novapool_adds_are_listed(adopted):
     notes = adopted("[libvirt]\ncpu_mode = none\n[upgrade_levels]\ncompute = auto\n").notes
     assert "no `cpu_mode` of `none`" in notes
-    assert "Nova's default for [cinder] catalog_info, [key_manager] backend\n" in notes
+    chosen = "[cinder] catalog_info, [key_manager] backend, [libvirt] num_pcie_ports"
+    assert f"Nova's default for {chosen}\n" in notes
 
 
 BUS = "[DEFAULT]\ntransport_url = rabbit://me:x@mq/\n[oslo_messaging_rabbit]\n"

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from novapool.cli.main import app
 from novapool.fleet import FleetError
 from novapool.fleet.nova_options import registry
-from novapool.fleet.nova_options.owners import owner_of, presets
+from novapool.fleet.nova_options.written import owner_of, presets
 from novapool.fleet.releases import RELEASES
 from novapool.impact.compare import compare
 from novapool.plan import check
@@ -146,7 +146,7 @@ def test_whatever_novapool_sets_has_an_owner_or_is_a_preset(with_features):
         for step in json.loads(workload.config_map["data"]["steps.json"])["prepare"]:
             written += step.get("options", {}).items()
         places = {(section, each) for section, names in written for each in names}
-        places |= {(each.section, each.name) for each in workload.secret.options}
+        places |= workload.secret.options.keys()
         free = {each for each in places if not owner_of(options, each, pool.settings)}
         # `volumes.interface` claims this one only where it is set, and the loader checks that.
         assert free - {STORAGE_ADDRESS} == presets(pool.settings)

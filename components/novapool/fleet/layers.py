@@ -12,16 +12,11 @@ from novapool.fleet.settings import Settings
 
 M = TypeVar("M", bound=Model)
 
-BACKEND_SECTIONS = {"ceph": ("ceph",), "lvm": ("lvm", "encryption")}
-
 
 def effective_settings(defaults: Settings, override: Settings | None = None) -> Settings:
     """The settings that a pool runs with."""
     merged = defaults if override is None else _overlay(defaults, override)
-    images = merged.images
-    kept = {name: getattr(images, name) for name in BACKEND_SECTIONS.get(images.kind, ())}
-    images = type(images).model_construct(backend=images.backend, **kept)
-    return merged.model_copy(update={"images": images})
+    return merged.model_copy(update={"images": merged.images.without_idle_keys()})
 
 
 def stated_paths(layer: Model) -> Iterator[tuple[str, ...]]:

@@ -126,6 +126,12 @@ def section_of(conf: Mapping[str, Mapping[str, Any]], section: str) -> dict[str,
     return {name: value for (each, name), value in raw_options(conf) if each == section}
 
 
+def place_of(option: str) -> Place:
+    """The place of `section.option`."""
+    section, _, name = option.rpartition(".")
+    return section, name
+
+
 def spelt(place: Place) -> str:
     return "[{}] {}".format(*place)
 

@@ -1,13 +1,12 @@
 """Where guests' disks live, and how a host reaches Cinder's volumes."""
 
-import uuid
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
+from novapool.fleet.backends import ALIASES, BACKENDS, Backend, Monitors
 from novapool.fleet.model import (
     AnyCase,
-    CommaSeparated,
     Model,
     OneOrMore,
     OrEmpty,
@@ -18,38 +17,29 @@ from novapool.fleet.model import (
 )
 from novapool.fleet.network import Interface
 
-Backend = Literal["qcow2", "raw", "ceph", "lvm"]
-Monitor = Annotated[
-    str,
-    matching(
-        r"(v[12]:)?([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?|[0-9A-Fa-f:]+",
-        "a monitor's address, with or without a port",
+ENCRYPTING = " or ".join(
+    f"`backend: {kind}`" for kind, backend in BACKENDS.items() if backend.can_encrypt
+)
+"""For messages: the settings under which disks can be encrypted."""
+_BACKEND_KEYS: dict[str, Any] = {
+    "backend": (
+        Annotated[Literal[*ALIASES, *BACKENDS], AnyCase],
+        Field("local", description="Where ephemeral disks live. `local` means `qcow2`."),
     ),
-]
-Monitors = Annotated[tuple[Monitor, ...], CommaSeparated]
+    **{
+        kind: (Annotated[backend, OrEmpty], Field(default_factory=backend))
+        for kind, backend in BACKENDS.items()
+        if backend.model_fields
+    },
+}
 
-# Part of every derived libvirt secret UUID, which running guests refer to: never change it.
-_SECRET_NAMESPACE = uuid.UUID("0c0d5f0e-6a57-4a0b-8c4e-6e6f7661706f")
+if TYPE_CHECKING:
 
+    class _Backends(Model):
+        backend: str = "local"
 
-class CephImages(Model):
-    fsid: Uuid | None = Field(None, description="The Ceph cluster's id.")
-    pool: Word = Field("vms", description="The RBD pool for guests' disks.")
-    monitors: Monitors = Field((), description="The monitors' addresses.")
-    user: Word = Field("nova", description="The Ceph user, without `client.`.")
-    secret_uuid: Uuid | None = Field(
-        None, description="The libvirt secret's UUID; by default derived from `fsid` and `user`."
-    )
-    key_secret: SecretName = Field("ceph_key", description="The secret that holds the user's key.")
-
-    @property
-    def libvirt_secret(self) -> str:
-        """Equal on all hosts that use this cluster as this user, as migration requires."""
-        return self.secret_uuid or str(uuid.uuid5(_SECRET_NAMESPACE, f"{self.fsid}/{self.user}"))
-
-
-class Lvm(Model):
-    volume_group: Word = Field("nova-vol", description="A volume group that exists on each host.")
+else:
+    _Backends = create_model("_Backends", __base__=Model, **_BACKEND_KEYS)
 
 
 class Encryption(Model):
@@ -60,30 +50,39 @@ class Encryption(Model):
     key_size: int = Field(256, gt=0, description="The key's size in bits.")
 
 
-class Images(Model):
-    backend: Annotated[Literal["local", "qcow2", "raw", "ceph", "lvm"], AnyCase] = Field(
-        "local", description="Where ephemeral disks live. `local` means `qcow2`."
-    )
-    ceph: Annotated[CephImages, OrEmpty] = Field(default_factory=CephImages)
-    lvm: Annotated[Lvm, OrEmpty] = Field(default_factory=Lvm)
+class Images(_Backends):
     encryption: Annotated[Encryption, OrEmpty] = Field(default_factory=Encryption)
 
     @property
-    def kind(self) -> Backend:
-        """The backend, with `local` resolved."""
-        return "qcow2" if self.backend == "local" else self.backend
+    def kind(self) -> str:
+        """The backend's name, with `local` resolved."""
+        return ALIASES.get(self.backend, self.backend)
+
+    @property
+    def chosen(self) -> Backend:
+        """The backend, with its fields."""
+        return getattr(self, self.kind, None) or BACKENDS[self.kind].model_construct()
 
     @property
     def identity(self) -> str:
         """Where the disks are. Deployed pools and acknowledgements hold this text."""
-        if self.kind == "ceph":
-            return f"ceph:{self.ceph.fsid}/{self.ceph.pool}"
-        return f"lvm:{self.lvm.volume_group}" if self.kind == "lvm" else self.kind
+        return f"{self.kind}:{place}" if (place := self.chosen.place) else self.kind
+
+    @property
+    def idle_keys(self) -> set[str]:
+        """The keys that mean nothing to the chosen backend."""
+        used = {"backend", self.kind, *(["encryption"] if self.chosen.can_encrypt else [])}
+        return type(self).model_fields.keys() - used
+
+    def without_idle_keys(self) -> Self:
+        idle = self.idle_keys
+        return self.model_construct(**{key: value for key, value in self if key not in idle})
 
     @model_validator(mode="after")
-    def _encryption_needs_lvm(self) -> Self:
-        if self.encryption.enabled and "backend" in self.model_fields_set and self.kind != "lvm":
-            raise ValueError(f"encryption works only with `backend: lvm`, not {self.backend}")
+    def _backend_can_encrypt(self) -> Self:
+        is_stated = "backend" in self.model_fields_set
+        if self.encryption.enabled and is_stated and not self.chosen.can_encrypt:
+            raise ValueError(f"encryption works only with {ENCRYPTING}, not {self.backend}")
         return self
 
 

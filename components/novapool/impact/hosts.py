@@ -1,7 +1,7 @@
 """What a change does to each host's pods, pool, zone and aggregates."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -166,16 +166,8 @@ def _conf_lines(old: Workload, new: Workload) -> tuple[str, ...]:
     )
 
 
-def _options(workload: Workload) -> dict[tuple[str, str], list[str]]:
+def _options(workload: Workload) -> dict[tuple[str, str], Sequence[str]]:
     """Each option's lines: some, such as a PCI alias, have several."""
-    options: dict[tuple[str, str], list[str]] = {}
-    section = ""
-    for line in filter(None, workload.config_map["data"]["nova.conf"].split("\n")):
-        if line.startswith("["):
-            section = line[1:-1]
-        else:
-            name, _, value = line.partition(" = ")
-            options.setdefault((section, name), []).append(value)
-    for each in workload.secret.options if workload.secret else ():
-        options[each.section, each.name] = [f"<the secret {each.secret}>"]
-    return options
+    secrets = workload.secret.options if workload.secret else {}
+    named = {place: [f"<the secret {value.secret}>"] for place, value in secrets.items()}
+    return {**workload.nova_conf, **named}

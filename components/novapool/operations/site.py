@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from novapool.cloud.cluster import Cluster, Json, LiveNode, selector
 from novapool.cloud.connections import CloudError
@@ -19,9 +19,9 @@ from novapool.cloud.libvirt_pods import LibvirtShell, Limits, Progress
 from novapool.cloud.network_agents import NetworkAgents
 from novapool.cloud.nova_admin import NovaAdmin, Server, Service
 from novapool.cpu import identify
+from novapool.fleet.backends import Disks
 from novapool.fleet.hosts import Host, Versions
 from novapool.fleet.schema import DEFAULT_POOL
-from novapool.fleet.storage import Backend
 from novapool.impact.deployed import DeployedHost, deployed_in
 from novapool.importers.discovery import readings
 from novapool.importers.discovery.readings import Reading
@@ -207,7 +207,7 @@ class Site:
         kind = kind_for(self.plan, planned)._replace(starts=True)
         kind = kind._replace(own_qemu_ca=host.own_certificate)
         if host.storage and host.storage != self.plan.pools[host.pool].settings.images.identity:
-            kind = kind._replace(storage=_storage(host.storage))
+            kind = kind._replace(storage=Storage(Disks.of(host.storage)))
         return Profile(kind, reading.machine_types if reading else frozenset())
 
     @cached_property
@@ -241,11 +241,3 @@ def named(hosts: Mapping[str, LiveHost], names: Sequence[str]) -> list[str]:
     if unknown := [name for name in names if name not in known]:
         raise CloudError(f"no host of this fleet that has a Node is called {', '.join(unknown)}")
     return [known[name] for name in names]
-
-
-def _storage(identity: str) -> Storage:
-    backend, _, place = identity.partition(":")
-    if backend == "ceph":
-        fsid, _, pool = place.partition("/")
-        return Storage("ceph", fsid, pool)
-    return Storage(cast(Backend, backend))

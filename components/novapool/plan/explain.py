@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from novapool.fleet import Location
 from novapool.fleet.features import FEATURES
-from novapool.fleet.layers import BACKEND_SECTIONS, stated_paths
+from novapool.fleet.layers import stated_paths
 from novapool.fleet.model import Model
 from novapool.fleet.schema import DEFAULT_POOL
 from novapool.fleet.settings import Settings
@@ -149,12 +149,7 @@ def _settings(plan: Plan, pool: str) -> tuple[list[Setting], list[Dropped]]:
             stated.setdefault(path, []).append(Setting(".".join(path), values[path], origin, at))
 
     backend = effective.images.kind
-    idle = {
-        ("images", section)
-        for kind, sections in BACKEND_SECTIONS.items()
-        for section in sections
-        if kind != backend
-    }
+    idle = {("images", key) for key in effective.images.idle_keys}
     settings: list[Setting] = []
     dropped: list[Dropped] = []
     for path, value in _leaves(effective.model_dump(mode="json")):

@@ -14,8 +14,8 @@ from novapool.fleet.features import FEATURES
 from novapool.fleet.features.feature import declared
 from novapool.fleet.features.option import Option, as_list
 from novapool.fleet.nova_options import registry
-from novapool.fleet.nova_options.owners import owner_of
 from novapool.fleet.nova_options.review import is_secret, references, review_option
+from novapool.fleet.nova_options.written import owner_of
 from novapool.fleet.raw_conf import NAME, CephConf, Place, read_value
 from novapool.fleet.releases import Release
 from novapool.fleet.runtime import Libvirt

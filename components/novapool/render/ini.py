@@ -1,13 +1,14 @@
 """Writes files that oslo.config reads back exactly."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from novapool.fleet.features.option import HostAddress, Lines
+from novapool.fleet.features.option import HostAddress, Lines, Value
+from novapool.fleet.raw_conf import Place
 
-Value = str | int | float | bool | tuple[str, ...] | Lines | HostAddress | None
-"""None and the empty list leave the option unset."""
 Options = Mapping[str, Mapping[str, Value]]
+"""By section and name. None and the empty list leave an option unset."""
 
 _UNWRITABLE = re.compile(r"[\x00\n\r\ud800-\udfff]")
 
@@ -28,19 +29,22 @@ def merge(layers: Iterable[Options]) -> Options:
     return merged
 
 
+def value_lines(options: Options) -> dict[Place, list[str]]:
+    """Each option's values as text. Some options, such as a PCI alias, take several lines."""
+    return {
+        (section, name): list(map(_text, value.values if isinstance(value, Lines) else [value]))
+        for section, own in options.items()
+        for name, value in own.items()
+        if value is not None and value != ()
+    }
+
+
 def to_ini(options: Options) -> str:
-    """Sorted, so that the order in which features contribute restarts nothing."""
-    blocks = []
-    for section in sorted(options):
-        lines = [
-            f"{name} = {_text(each)}\n"
-            for name, value in sorted(options[section].items())
-            if value is not None and value != ()
-            for each in (value.values if isinstance(value, Lines) else [value])
-        ]
-        if lines:
-            blocks.append(f"[{section}]\n{''.join(lines)}")
-    return "\n".join(blocks)
+    """Sorted, so that the order in which parts contribute restarts nothing."""
+    sections = defaultdict[str, str](str)
+    for (section, name), texts in sorted(value_lines(options).items()):
+        sections[section] += "".join(f"{name} = {text}\n" for text in texts)
+    return "\n".join(f"[{section}]\n{lines}" for section, lines in sections.items() if lines)
 
 
 def _text(value: Value) -> str:

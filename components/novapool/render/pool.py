@@ -1,7 +1,8 @@
-"""A pool's nova-compute workload, put together from what each feature contributes."""
+"""A pool's nova-compute workload, put together from what each part contributes."""
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from novapool.fleet import Fleet
 from novapool.fleet.images import nova_compute_image
@@ -10,11 +11,10 @@ from novapool.fleet.settings import Rollout, Settings
 from novapool.node import layout
 from novapool.plan import Plan
 from novapool.render import labels
-from novapool.render.features import FEATURES
-from novapool.render.ini import merge, to_ini
+from novapool.render.ini import merge, to_ini, value_lines
 from novapool.render.objects import GENERATED, Manifest, Mount, api_access, manifest
-from novapool.render.part import Part, run_phase, step
-from novapool.render.raw_conf import with_raw_conf
+from novapool.render.parts import PARTS
+from novapool.render.parts.part import Part, run_phase, step
 from novapool.render.workload import (
     Container,
     SecretTemplate,
@@ -33,7 +33,8 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         labels.COMPONENT_LABEL: labels.NOVA_COMPUTE,
         labels.POOL_OBJECT_LABEL: pool.id,
     }
-    parts = with_raw_conf([feature(fleet, pool) for feature in FEATURES], fleet, pool)
+    parts = [make(fleet, pool) for make in PARTS]
+    options = merge(part.options for part in parts)
     secret = _secret(fleet, name, own_labels, parts)
     mounts = [GENERATED, *(mount for part in parts for mount in part.mounts)]
     if secret:
@@ -44,7 +45,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         name=name,
         labels=own_labels,
         image=nova_compute_image(fleet, pool.settings),
-        files=_files(parts),
+        files={"nova.conf": to_ini(options), **_files(parts)},
         prepare=[_prepare()],
         main=_nova_compute(mounts),
         settings=_pod_settings(fleet, pool.settings),
@@ -60,13 +61,13 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
     )
     storage = {labels.STORAGE_ANNOTATION: pool.settings.images.identity}
     rendered.daemon_set["metadata"]["annotations"] = storage
-    return rendered
+    return replace(rendered, nova_conf=value_lines(options))
 
 
 def _secret(
     fleet: Fleet, name: str, own_labels: Mapping[str, str], parts: Sequence[Part]
 ) -> SecretTemplate | None:
-    options = tuple(option for part in parts for option in part.secret_options)
+    options = {place: value for part in parts for place, value in part.secret_options.items()}
     files = {key: secret for part in parts for key, secret in part.secret_files.items()}
     if not (options or files):
         return None
@@ -86,7 +87,6 @@ def _files(parts: Sequence[Part]) -> dict[str, str]:
     }
     modules = {each["step"] for steps in phases.values() for each in steps}
     return {
-        "nova.conf": to_ini(merge(part.options for part in parts)),
         "steps.json": json.dumps(phases, indent=2) + "\n",
         **{name: text for part in parts for name, text in part.files.items()},
         **python_modules(["__init__", "__main__", *modules]),

@@ -1,13 +1,15 @@
 """What the nova-compute and libvirt workloads share: a ConfigMap, a Secret and a pod."""
 
+import importlib.resources
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from importlib.resources import files
 
 from novapool.fleet import Fleet
+from novapool.fleet.nova_options.written import FromSecret
 from novapool.fleet.pod import ExtraMount, PodSettings, Toleration, amount
+from novapool.fleet.raw_conf import Place
 from novapool.node import layout
 from novapool.render.ini import can_write, merge, to_ini
 from novapool.render.labels import CONFIG_ANNOTATION, SECRET_LAYOUT_ANNOTATION
@@ -20,34 +22,28 @@ _SIBLING = re.compile(r"^from \.(?: import )?([\w, ]+?)(?: import |$)", re.MULTI
 
 
 @dataclass(frozen=True)
-class SecretOption:
-    """An option of nova.conf whose value is made from a secret."""
-
-    section: str
-    name: str
-    secret: str
-    build: Callable[[str], str] = str
-
-
-@dataclass(frozen=True)
 class SecretTemplate:
     manifest: Manifest
     """The Secret without data."""
-    options: tuple[SecretOption, ...]
+    options: Mapping[Place, FromSecret]
     files: Mapping[str, str]
     """The Secret's keys that hold one secret as it is, and that secret's name."""
 
     @property
     def needs(self) -> tuple[str, ...]:
         """The names of the secrets that `fill` reads."""
-        return tuple(sorted({*(option.secret for option in self.options), *self.files.values()}))
+        for_options = (value.secret for value in self.options.values())
+        return tuple(sorted({*for_options, *self.files.values()}))
 
     def fill(self, values: Mapping[str, str]) -> dict[str, str]:
         """The Secret's stringData. A ValueError names the secret and never shows its value."""
         clean = {name: _clean(name, values.get(name)) for name in self.needs}
         data = {key: clean[name] for key, name in self.files.items()}
         if self.options:
-            layers = ({o.section: {o.name: o.build(clean[o.secret])}} for o in self.options)
+            layers = (
+                {section: {name: value.build(clean[value.secret])}}
+                for (section, name), value in self.options.items()
+            )
             data[layout.CREDENTIALS_KEY] = to_ini(merge(layers))
         return dict(sorted(data.items()))
 
@@ -72,6 +68,8 @@ class Workload:
     config_map: Manifest
     daemon_set: Manifest
     secret: SecretTemplate | None = None
+    nova_conf: Mapping[Place, Sequence[str]] = field(default_factory=dict)
+    """Each option's values as the ConfigMap has them, one for each line."""
 
 
 @dataclass(frozen=True)
@@ -244,7 +242,7 @@ def _toleration(given: Toleration) -> Manifest:
 
 @cache
 def source(name: str) -> str:
-    return files("novapool.node").joinpath(name).read_text(encoding="utf-8")
+    return importlib.resources.files("novapool.node").joinpath(name).read_text(encoding="utf-8")
 
 
 def python_modules(modules: Iterable[str]) -> dict[str, str]:

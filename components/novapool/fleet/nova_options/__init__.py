@@ -72,6 +72,13 @@ class Registry:
             for s, n in places
         ]
 
+    def current(self, place: Place) -> Place:
+        """The name that the option has in this release."""
+        return next((option.place for option in self.find(place)), place)
+
+    def repeats(self, place: Place) -> bool:
+        return any(option.repeats for option in self.find(place))
+
 
 def _general(section: str) -> str:
     """`mdev_*` for `mdev_nvidia-35`."""

@@ -8,7 +8,7 @@ from typing import Literal
 
 from novapool.fleet.layers import effective_settings
 from novapool.fleet.nova_options import KnownOption, Registry, fault_in, normal, registry
-from novapool.fleet.nova_options.owners import owner_of, presets
+from novapool.fleet.nova_options.written import owner_of, presets
 from novapool.fleet.raw_conf import Place, RawValue, raw_options, spelt
 from novapool.fleet.releases import RELEASES, Release, find_release
 from novapool.fleet.schema import FleetFile
@@ -46,22 +46,18 @@ class Remark:
 
 def review(settings: Settings, release: Release) -> Iterator[Remark]:
     options, seen = registry(release.nova), dict[Place, Place]()
+    replaceable = presets(settings)
     for place, value in raw_options(settings.nova_conf):
         if owner := owner_of(options, place, settings):
             by = f"`{owner.setting}`" if owner.setting else "the pod"
             yield Remark("owned", place, f"belongs to {by}", owner.remedy)
             continue
         yield from review_option(place, value, release)
-        meant = meaning(options, place)
+        meant = options.current(normal(place))
         if (first := seen.setdefault(meant, place)) != place:
             yield Remark("twice", place, f"and {spelt(first)} are one option", "Keep one of them.")
-        if meant in presets(settings):
+        if meant in replaceable:
             yield Remark("preset", place, "replaces novapool's own choice")
-
-
-def meaning(options: Registry, place: Place) -> Place:
-    """The current name of the option that is meant."""
-    return next((each.place for each in options.find(normal(place))), normal(place))
 
 
 def review_option(place: Place, value: RawValue, release: Release) -> Iterator[Remark]:

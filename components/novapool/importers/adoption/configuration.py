@@ -9,7 +9,7 @@ from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import CloudError
 from novapool.cloud.foreign_pods import ForeignPod
 from novapool.fleet.nova_options import registry
-from novapool.fleet.nova_options.owners import owner_of, presets
+from novapool.fleet.nova_options.written import owner_of, presets
 from novapool.fleet.raw_conf import spelt
 from novapool.fleet.releases import Release
 from novapool.fleet.settings import Settings

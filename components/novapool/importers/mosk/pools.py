@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from novapool.fleet.nova_options import registry
-from novapool.fleet.nova_options.review import meaning
+from novapool.fleet.nova_options import normal, registry
 from novapool.fleet.raw_conf import Place
 from novapool.fleet.releases import Release
 from novapool.fleet.runtime import Libvirt
@@ -168,7 +167,7 @@ def add_raw_conf(spec: Spec, layers: Layers, release: Release) -> None:
                 spec.note(NoteKind.LEFT_OUT, why, path)
                 continue
             # Under one name throughout, so that a pool's value replaces the global one.
-            section, name = names.setdefault(meaning(known, place), place)
+            section, name = names.setdefault(known.current(normal(place)), place)
             layer.setdefault("nova_conf", {}).setdefault(section, {})[name] = unescaped(value)
 
 

@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from novapool.cpu import GuestCpu, HostCpu, Verdict, check_startup
+from novapool.fleet.backends import Disks
 from novapool.fleet.features.feature import Feature
 from novapool.fleet.settings import Settings
-from novapool.fleet.storage import Backend
 from novapool.plan.memo import per_plan
 from novapool.plan.model import HostPlan, Plan, PoolPlan
 
@@ -17,17 +17,12 @@ from novapool.plan.model import HostPlan, Plan, PoolPlan
 class Storage(NamedTuple):
     """Where a host keeps its guests' disks, and which volumes it can attach."""
 
-    backend: Backend
-    fsid: str | None = None
-    pool: str | None = None
+    disks: Disks
     secret: str | None = None
     """The libvirt secret that guests' Ceph disks refer to."""
     secrets: frozenset[str] = frozenset()
     """Every libvirt secret that the host defines."""
     volumes: frozenset[str] = frozenset()
-
-    def __str__(self) -> str:
-        return f"Ceph pool {self.pool} of {self.fsid}" if self.backend == "ceph" else self.backend
 
 
 class HostKind(NamedTuple):
@@ -162,11 +157,10 @@ def _storage(settings: Settings) -> Storage:
     if settings.volumes.iscsi:
         volumes.add("iSCSI")
     secrets = frozenset(each.libvirt_secret for each in settings.volumes.ceph)
-    if settings.images.kind != "ceph":
-        return Storage(settings.images.kind, secrets=secrets, volumes=frozenset(volumes))
-    ceph = settings.images.ceph
-    secret = ceph.libvirt_secret
-    return Storage("ceph", ceph.fsid, ceph.pool, secret, secrets | {secret}, frozenset(volumes))
+    disks, ceph = Disks.of(settings.images.identity), settings.images.chosen.ceph_client
+    if not ceph:
+        return Storage(disks, secrets=secrets, volumes=frozenset(volumes))
+    return Storage(disks, ceph.libvirt_secret, secrets | {ceph.libvirt_secret}, frozenset(volumes))
 
 
 @lru_cache(maxsize=1 << 14)

@@ -1,8 +1,4 @@
-"""Whether a guest's disks survive the move.
-
-Nova compares little here. It counts any two `rbd` hosts as sharing their disks, copies only local
-disks, never converts one, and later looks for each disk where the new host's settings say it is.
-"""
+"""Whether a guest's disks survive the move."""
 
 from collections.abc import Iterator
 
@@ -26,19 +22,8 @@ def disks(source: HostKind, destination: HostKind) -> Iterator[Reason]:
 
 
 def _fault(ours: Storage, theirs: Storage) -> str | None:
-    if ours.backend == "lvm":
-        return "Guests' disks are on LVM, and Nova creates no logical volumes on a destination"
-    differ = f"The source keeps disks on {ours} and the destination on {theirs}"
-    if ours.backend != theirs.backend:
-        return (
-            f"{differ}. Nova converts no disk, so the move fails or the guest's next hard "
-            "reboot does"
-        )
-    if (ours.fsid, ours.pool) != (theirs.fsid, theirs.pool):
-        return (
-            f"{differ}. Nova takes any two Ceph hosts to share their disks and copies nothing, "
-            "so the move fails or the guest loses its disk at its next hard reboot"
-        )
+    if fault := ours.disks.backend.migration_fault(ours.disks, theirs.disks):
+        return fault
     if ours.secret and ours.secret not in theirs.secrets:
         return f"Guests' disks use the libvirt secret {ours.secret}, which the destination lacks"
     return None

@@ -13,7 +13,7 @@ from novapool.plan.rules.grouping import clause
 from novapool.plan.rules.rule import rule, warning
 
 _REMEDIES = {
-    "lvm": "Boot these guests from volumes, use another backend, or plan for downtime.",
+    "immovable": "Boot these guests from volumes, use another backend, or plan for downtime.",
     "alone": "Add a second host to the zone, or plan for downtime.",
     "cpu": "Add a host with the same CPU, or choose a model that others run: `novapool baseline`.",
     "earlier": "Hard-reboot the older guests (`virsh dumpxml` shows a guest's CPU), then remove "
@@ -24,7 +24,7 @@ _REMEDIES = {
     "version": "Bring another host in the zone to the same versions.",
 }
 _SETTINGS = {
-    "lvm": "images",
+    "immovable": "images",
     "storage": "images",
     "cpu": "vcpu_type",
     "earlier": "earlier",
@@ -44,8 +44,9 @@ def host_undrainable(plan: Plan) -> Iterator[Finding]:
             causes[_cause(stuck)].append(stuck)
     for cause, alike in causes.items():
         lacked = {_reason(each).missing if each.migration else () for each in alike}
-        if cause == "lvm":
-            why = "their guests' disks are on LVM, which Nova can neither live- nor cold-migrate"
+        if cause == "immovable":
+            on = " or ".join(sorted({stuck.kind.storage.disks.backend.title for stuck in alike}))
+            why = f"their guests' disks are on {on}, which Nova can neither live- nor cold-migrate"
         elif cause == "alone":
             why = "no other host runs nova-compute in their zone"
         else:
@@ -56,7 +57,7 @@ def host_undrainable(plan: Plan) -> Iterator[Finding]:
             f"hosts cannot be drained: {why}",
             _locate(plan, alike[0], cause),
             _hosts(alike),
-            missing=lacked.pop() if len(lacked) == 1 and cause != "lvm" else (),
+            missing=lacked.pop() if len(lacked) == 1 and cause != "immovable" else (),
             remedy=_REMEDIES.get(cause, ""),
         )
 
@@ -79,8 +80,8 @@ def _reason(stuck: Stuck) -> Reason:
 
 
 def _cause(stuck: Stuck) -> str:
-    if stuck.kind.storage.backend == "lvm":
-        return "lvm"
+    if stuck.kind.storage.disks.backend.why_immovable:
+        return "immovable"
     if stuck.migration is None:
         return "alone"
     return _reason(stuck).kind if stuck.guest == stuck.kind.guests[0] else "earlier"

@@ -65,7 +65,7 @@ def _pressure(settings: Settings, nova: int) -> str | None:
         return "its memory is overcommitted"
     if settings.huge_pages.sizes:
         return "huge pages take memory that Nova also offers to other guests"
-    if settings.images.kind == "ceph" or settings.volumes.ceph:
+    if settings.images.chosen.ceph_client or settings.volumes.ceph:
         return "each Ceph disk takes memory in QEMU that Nova does not count"
     return None
 

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from novapool.base.words import name_some
-from novapool.fleet.storage import CephImages, CephVolumes
+from novapool.fleet.backends import CephImages
+from novapool.fleet.storage import ENCRYPTING, CephVolumes
 from novapool.plan.findings import Finding
 from novapool.plan.model import Plan, PoolPlan
 from novapool.plan.rules.rule import error, rule, warning
@@ -32,14 +33,9 @@ def image_backend(plan: Plan) -> Iterator[Finding]:
     """The `ceph` backend needs its cluster's id and monitors, and only `lvm` can encrypt."""
     for pool in plan.pools.values():
         images, at = pool.settings.images, plan.locate_setting(pool.name, "images")
-        if images.kind == "ceph":
-            lacks = [
-                f"`images.ceph.{k}`" for k in ("fsid", "monitors") if not getattr(images.ceph, k)
-            ]
-            if lacks:
-                yield error(
-                    f"pool {pool.name} uses Ceph without {' and '.join(lacks)}", at, pool.hosts
-                )
+        if lacks := " and ".join(f"`{key}`" for key in images.chosen.lacking()):
+            message = f"pool {pool.name} uses {images.chosen.title} without {lacks}"
+            yield error(message, at, pool.hosts)
         # A pool that changes the backend drops inherited encryption; one that asks for it must not.
         declared = plan.fleet.spec.pools.get(pool.name)
         changes_backend = declared and "backend" in declared.images.model_fields_set
@@ -49,12 +45,12 @@ def image_backend(plan: Plan) -> Iterator[Finding]:
             for layer in layers
             if layer and "enabled" in layer.images.encryption.model_fields_set
         ]
-        if images.kind != "lvm" and stated and stated[0]:
+        if not images.chosen.can_encrypt and stated and stated[0]:
             yield error(
                 f"pool {pool.name} asks for encryption, which {images.backend} cannot give",
                 plan.locate_setting(pool.name, "images", "encryption"),
                 pool.hosts,
-                remedy="Use `backend: lvm`, or turn encryption off.",
+                remedy=f"Use {ENCRYPTING}, or turn encryption off.",
             )
 
 
@@ -64,8 +60,8 @@ def ceph_identity(plan: Plan) -> Iterator[Finding]:
     uses: dict[str, dict[str, list[PoolPlan]]] = defaultdict(lambda: defaultdict(list))
     for pool in plan.pools.values():
         clients: list[CephImages | CephVolumes] = list(pool.settings.volumes.ceph)
-        if pool.settings.images.kind == "ceph" and pool.settings.images.ceph.fsid:
-            clients.append(pool.settings.images.ceph)
+        if (for_images := pool.settings.images.chosen.ceph_client) and for_images.fsid:
+            clients.append(for_images)
         for client in clients:
             for secret in (
                 f"secret {client.key_secret}",

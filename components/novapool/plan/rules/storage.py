@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from novapool.base.words import name_some
 from novapool.fleet import Location
+from novapool.fleet.backends import Disks
 from novapool.plan.findings import Finding
 from novapool.plan.model import HostPlan, Plan
 from novapool.plan.rules.rule import info, rule, warning
@@ -96,9 +97,9 @@ def _clashes(places: Places, *, by_zone: bool) -> list[tuple[list[Place], list[P
                 if place.cell in (cell, None):
                     kinds[place.storage].append(place)
             sizes = {kind: sum(len(places[p]) for p in alike) for kind, alike in kinds.items()}
-            usual = min((-size, _is_lvm(kind), kind) for kind, size in sizes.items())[-1]
+            usual = min((-size, _is_immovable(kind), kind) for kind, size in sizes.items())[-1]
             # Nova moves no disk that is on LVM, so two volume groups alone exchange none.
-            for kind in () if all(map(_is_lvm, kinds)) else kinds.keys() - {usual}:
+            for kind in () if all(map(_is_immovable, kinds)) else kinds.keys() - {usual}:
                 found[kind, usual][0].update(kinds[kind])
                 found[kind, usual][1].update(kinds[usual])
 
@@ -116,15 +117,16 @@ def _harm(places: Sequence[Place]) -> str:
             "Not all of them run novapool's pods, so a resize or cold migration between them can "
             "replace the guest's disk with a fresh copy of its image"
         )
-    if any(each.storage.startswith("ceph:") for each in places):
-        harm += "; an evacuation from Ceph to the other side boots a fresh copy of the image"
+    backends = {Disks.of(place.storage).backend for place in places}
+    if shared := " or ".join(sorted(backend.title for backend in backends if backend.is_shared)):
+        harm += f"; an evacuation from {shared} to the other side boots a fresh copy of the image"
     if any(each.isolated for each in places):
         harm += ". `isolated` does not stop a resize, as that changes the flavor"
     return f"{harm}."
 
 
-def _is_lvm(storage: str) -> bool:
-    return storage.startswith("lvm:")
+def _is_immovable(storage: str) -> bool:
+    return bool(Disks.of(storage).backend.why_immovable)
 
 
 def _hosts(places: Places, some: Iterable[Place]) -> list[str]:

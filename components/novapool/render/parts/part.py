@@ -1,26 +1,28 @@
-"""What one feature adds to a pool's nova-compute pod."""
+"""What one part adds to a pool's nova-compute pod."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from novapool.fleet.nova_options.written import FromSecret
+from novapool.fleet.raw_conf import Place
 from novapool.fleet.settings import Settings
 from novapool.node import layout
 from novapool.render.ini import Options
 from novapool.render.objects import Mount
-from novapool.render.workload import Container, SecretOption
+from novapool.render.workload import Container
 
-Step = Mapping[str, Any]
+NodeStep = Mapping[str, Any]
 
 
-def step(module: str, **arguments: Any) -> Step:
+def step(module: str, **arguments: Any) -> NodeStep:
     """A call of `run(pod, **arguments)` in this module of novapool.node."""
     return {"step": module, **arguments}
 
 
 def address_step(
     settings: Settings, key: str, interface: str | None, options: Mapping[str, Sequence[str]]
-) -> Step:
+) -> NodeStep:
     """Sets these options, by section, to the node's address on the interface that `key` names."""
     version = settings.live_migration_ip_version
     return step("address", setting=key, interface=interface, ip_version=version, options=options)
@@ -36,7 +38,7 @@ class Sidecar:
     """A container beside nova-compute. Its steps are the phase that has its name."""
 
     container: Container
-    steps: Sequence[Step]
+    steps: Sequence[NodeStep]
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,16 @@ class Part:
     """For nova.conf."""
     files: Mapping[str, str] = field(default_factory=dict)
     """For the ConfigMap."""
-    secret_options: Sequence[SecretOption] = ()
+    secret_options: Mapping[Place, FromSecret] = field(default_factory=dict)
     secret_files: Mapping[str, str] = field(default_factory=dict)
     """Keys of the Secret, and the name of the secret that each holds."""
     mounts: Sequence[Mount] = ()
-    prepare: Sequence[Step] = ()
+    prepare: Sequence[NodeStep] = ()
     """Run in the init container, which can read its Node but none of the node's files."""
-    start: Sequence[Step] = ()
+    start: Sequence[NodeStep] = ()
     """Run as root before each start of nova-compute, with the host's lock held."""
-    ready: Sequence[Step] = ()
+    ready: Sequence[NodeStep] = ()
     """Run by the readiness probe."""
-    alive: Sequence[Step] = ()
+    alive: Sequence[NodeStep] = ()
     """Run by the liveness probe: only what a restart would cure."""
     sidecars: Sequence[Sidecar] = ()
