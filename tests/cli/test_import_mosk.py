@@ -164,6 +164,13 @@ def test_raw_options_with_a_setting_are_carried_over(imported):
     assert result.settings("default").emulation.machine_types == ("aarch64=virt",)
 
 
+def test_mode_none_is_qemu64_without_the_flags_that_nova_ignores_there(imported):
+    result = imported(fragment(raw={"cpu_model_extra_flags": "pcid"}, own_raw={"cpu_mode": "none"}))
+    assert (result.settings().vcpu_type, result.settings().cpu_extra_flags) == (("qemu64",), ())
+    assert result.settings("default").cpu_extra_flags == ("pcid",)
+    assert "cpu_mode: in pool v it is `none`" in result.report
+
+
 def test_a_mode_drops_the_models_that_mosk_would_keep(imported):
     result = imported(fragment({"vcpu_type": "Haswell"}, {"vcpu_type": "host-passthrough"}))
     assert result.settings().vcpu_type == ("host-passthrough",)

@@ -236,7 +236,7 @@ def test_vnc_stays_on_where_nova_has_it_on_by_default(adopted):
         ("DEFAULT", "instances_path = /CANARY", "belongs to the pod"),
         ("DEFAULT", "log_config_append = /etc/nova/CANARY", "names a file"),
         ("nova_sys_admin", "helper_command = sudo nova-rootwrap /etc/CANARY", "names a file"),
-        ("libvirt", "rbd_user = CANARY", "`images.ceph`"),
+        ("libvirt", "rbd_user = CANARY", "`images.ceph.user`"),
     ],
 )
 def test_what_cannot_be_carried_is_listed_without_its_value(adopted, section, line, why):
@@ -268,6 +268,12 @@ def test_the_ceph_cluster_is_that_of_the_file_that_nova_names(adopted):
     assert (ceph["fsid"][-1], ceph["monitors"]) == ("2", ["192.0.2.2"])
 
 
+def test_mode_none_is_qemu64_without_the_flags_that_nova_ignores_there(adopted):
+    result = adopted("[libvirt]\ncpu_mode = none\ncpu_model_extra_flags = pcid\n")
+    assert result.conf()["libvirt", "cpu_models"] == "qemu64"
+    assert ("libvirt", "cpu_model_extra_flags") not in result.conf()
+
+
 def test_a_folder_is_no_fleet_file():
     with pytest.raises(FleetError, match="is taken"):
         adopt(Path(), {}, None, None, {}, Limits(), print)
@@ -275,7 +281,7 @@ def test_a_folder_is_no_fleet_file():
 
 def test_values_that_novapool_adds_are_listed(adopted):
     notes = adopted("[libvirt]\ncpu_mode = none\n[upgrade_levels]\ncompute = auto\n").notes
-    assert "no `cpu_mode` of `none`" in notes
+    assert "[libvirt] cpu_mode is `none`" in notes
     chosen = "[cinder] catalog_info, [key_manager] backend, [libvirt] num_pcie_ports"
     assert f"Nova's default for {chosen}\n" in notes
 

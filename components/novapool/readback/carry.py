@@ -4,7 +4,8 @@ Each key's own validation decides, and no answer quotes a value.
 """
 
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -13,12 +14,13 @@ from novapool.fleet.control_plane import ALL_QUORUM_SINCE
 from novapool.fleet.features import FEATURES
 from novapool.fleet.features.feature import declared
 from novapool.fleet.features.option import Option, as_list
-from novapool.fleet.nova_options import registry
+from novapool.fleet.nova_options import normal, registry
 from novapool.fleet.nova_options.review import is_secret, references, review_option
 from novapool.fleet.nova_options.written import owner_of
-from novapool.fleet.raw_conf import NAME, CephConf, Place, read_value
+from novapool.fleet.raw_conf import NAME, CephConf, Place, place_of, read_value, spelt
 from novapool.fleet.releases import Release
 from novapool.fleet.runtime import Libvirt
+from novapool.readback.conf import Options, read_ceph_conf
 
 Blocks = dict[str, dict[str, Any]]
 """Features by their keys, as a fleet file writes them."""
@@ -49,11 +51,15 @@ QUORUM, TRANSIENT, STREAMS = BUS_KINDS = tuple(
 LIBVIRT_FILES = {"libvirtd_conf": "libvirtd.conf", "qemu_conf": "qemu.conf"}
 CONSOLE_TLS = ("vnc_tls", "vnc_tls_x509_verify")
 """With both of these options of qemu.conf, the console proxy has a certificate."""
-BOUND_TO_POD = "names a file that our pods may lack"
+_BOUND_TO_POD = "names a file that our pods may lack"
 
 # Our pods have these folders of the node too. Any other path may exist only in the old pod.
 _FOREIGN_PATH = re.compile(r"(^|[\s:=,])(?!(/dev|/run|/var/run|/var/lib/nova)(/|$))/(?!/)")
 _CEPH_CONF: TypeAdapter[CephConf] = TypeAdapter(CephConf)
+
+_PLAIN_NAME = re.compile(r"[a-z][a-z0-9_]*")
+_PLAIN_CEPH_NAME = re.compile(r"[a-z][a-z0-9_ -]*")
+_CEPH_CLUSTER = ("fsid", "mon_host", "mon host")
 
 
 class FeatureSource(Protocol):
@@ -117,6 +123,78 @@ def objection(place: Place, value: Any, release: Release) -> str | None:
     return next((each.text for each in remarks), None)
 
 
+def carry_options(
+    stated: Options, taken: Collection[Place], release: Release
+) -> tuple[dict[str, Any], list[str]]:
+    """The settings for all but the options already `taken`, and notes on those left out."""
+    source = _ConfFeatures(stated, release)
+    settings: dict[str, Any] = read_features(source)
+    if "proxy_url" in settings.get("vnc", ()):
+        # Nova's default. Unless it is stated, our pods give the consoles no address.
+        settings["vnc"].setdefault("enabled", True)
+    for place in sorted(stated.keys() - source.read - source.left.keys() - set(taken)):
+        if why := objection(place, stated[place], release) or _bound_to_pod(place, stated[place]):
+            source.left[place] = why
+        else:
+            section = settings.setdefault("nova_conf", {}).setdefault(place[0], {})
+            section[place[1]] = unescaped(stated[place])
+
+    reasons = []
+    for (section, name), why in sorted(source.left.items()):
+        # A stray line of a key or a password can read as a name.
+        sure = registry(release.nova).find((section, name)) or (
+            _PLAIN_NAME.fullmatch(name) and str(stated[section, name]).strip("=")
+        )
+        reasons.append((spelt((section, name if sure else "(a stray line)")), why))
+    return settings, left_out(reasons)
+
+
+def _bound_to_pod(place: Place, value: object) -> str | None:
+    is_bound = place == ("DEFAULT", "log_file") or _names_foreign_file(value)
+    return _BOUND_TO_POD if is_bound else None
+
+
+class _ConfFeatures:
+    """Answers the features' questions, and knows which options they took."""
+
+    def __init__(self, stated: Options, release: Release) -> None:
+        self._stated, self._release = stated, release
+        self._found: list[Place] = []
+        self.read: set[Place] = set()
+        self.left = {
+            place: "comes from a variable whose value was not read"
+            for place, value in stated.items()
+            if value is None
+        }
+
+    def find(self, option: Option) -> Any:
+        self._found = []
+        return option.value_in(self)
+
+    def refuse(self, message: str) -> None:
+        self.left |= dict.fromkeys(self._found, message)
+
+    def option(self, *names: str) -> Any:
+        place = normal(place_of(names[0]))  # The others are its old names.
+        if self._stated.get(place) is None:
+            return None
+        why = hazard(place, self._stated[place], self._release)
+        if not registry(self._release.nova).find(place):
+            why = f"is no option of {self._release.name}"
+        if why:
+            self.left[place] = why
+            return None
+        self._found.append(place)
+        self.read.add(place)
+        return unescaped(self._stated[place])
+
+    def feature(self, path: str) -> None:
+        """Only an OpenStackDeployment has `features`."""
+
+    def leave_out(self, message: str) -> None:
+        self.left[self._found[-1]] = message
+
+
 class Carried(NamedTuple, Generic[K]):
     kept: dict[str, Any]
     """As a fleet file writes it."""
@@ -124,7 +202,7 @@ class Carried(NamedTuple, Generic[K]):
     """Why each of the other options is not carried over."""
 
 
-def names_foreign_file(value: object) -> bool:
+def _names_foreign_file(value: object) -> bool:
     texts = value if isinstance(value, list) else [value]
     return any(_FOREIGN_PATH.search(str(each)) for each in texts)
 
@@ -182,7 +260,7 @@ def _unfit(name: str, value: object) -> str | None:
         return "could shut out the certificates of our pods"
     if "$" in str(value):
         return "holds a variable that the old pod fills in"
-    return BOUND_TO_POD if names_foreign_file(value) else None
+    return _BOUND_TO_POD if _names_foreign_file(value) else None
 
 
 def ceph_options(options: Mapping[Place, Any]) -> Carried[Place]:
@@ -193,11 +271,35 @@ def ceph_options(options: Mapping[Place, Any]) -> Carried[Place]:
         except ValidationError as error:
             carried.left[section, name] = _reason(error.errors()[0])
             continue
-        if names_foreign_file(value):
-            carried.left[section, name] = BOUND_TO_POD
+        if _names_foreign_file(value):
+            carried.left[section, name] = _BOUND_TO_POD
         else:
             carried.kept.setdefault(section, {}).update(valid[section])
     return carried
+
+
+def carry_ceph_conf(text: str, notes: list[str]) -> dict[str, Any]:
+    """The `ceph_conf` key of a pool or of `libvirt`. The cluster's own address has other keys."""
+    options, reasons = {}, {}
+    for (section, name), value in read_ceph_conf(text).items():
+        # A stray line of a key can read as a name.
+        if not (_PLAIN_CEPH_NAME.fullmatch(name) and value.strip("=")):
+            reasons[f"[{section}] (a stray line)"] = "is no option with a value"
+        elif name not in _CEPH_CLUSTER:
+            options[section, name] = value
+    kept, left = ceph_options(options)
+    reasons |= {spelt(place): why for place, why in left.items()}
+    notes += left_out(sorted(reasons.items()), "ceph.conf")
+    return {"ceph_conf": kept} if kept else {}
+
+
+def left_out(reasons: Iterable[tuple[str, str]], file: str | None = None) -> list[str]:
+    """From options' names, each with its reason, to one note for each reason."""
+    names = defaultdict(list)
+    for name, why in reasons:
+        names[why].append(name)
+    start = f"not carried over from {file}" if file else "not carried over"
+    return [f"{start}: {', '.join(alike)}: {why}" for why, alike in names.items()]
 
 
 def open_consoles(layers: list[dict[str, Any]], vnc_tls: bool) -> str | None:

@@ -1,11 +1,22 @@
 """Reads the text of nova.conf, ceph.conf and libvirt's files. No answer quotes a credential."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-Options = dict[tuple[str, str], str]
-"""Values by section and name. Sections but DEFAULT are in lower case; "" precedes the first."""
+from novapool.fleet.nova_options import registry
+from novapool.fleet.raw_conf import Place
+from novapool.fleet.releases import Release
 
+Options = dict[Place, Any]
+"""Values by section and name. Sections but DEFAULT are in lower case; "" precedes the first.
+
+A value is text, or the list of its lines for an option that repeats, or None where it is hidden.
+"""
+
+# oslo.config lets such a variable override any file.
+_VARIABLE = re.compile(r"OS_([A-Z0-9_-]+?)__([A-Z0-9_]+)")
 # Not `splitlines`, which also breaks at characters that a value may hold.
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _SECTION = re.compile(r"\[([^\]]+)\]")
@@ -32,48 +43,79 @@ _STAND_IN = re.compile(
 )
 
 
-def read_ini(text: str) -> tuple[Options, int | None]:
-    """The options as oslo.config reads them, and the first line that it would refuse."""
+def read_nova_conf(
+    files: Iterable[tuple[str, str]],
+    release: Release,
+    variables: Iterable[tuple[str, str | None]] = (),
+) -> tuple[Options, list[str]]:
+    """The options under their current names, and the lines that oslo.config would refuse.
+
+    Each file is a name and its text. A later file beats an earlier one, and an environment variable
+    beats both. The lines of an option that repeats add up.
+    """
+    known, faults = registry(release.nova), []
     options: Options = {}
-    section, last, refused = "", None, None
+    repeated = defaultdict[Place, list[str]](list)
+    for name, text in files:
+        lines, refused = _read_ini(text)
+        if refused:
+            faults.append(f"line {refused} of {name} is not INI")
+        # Within a file, an option's current name beats its old ones.
+        for place, value in sorted(lines, key=lambda line: known.current(line[0]) == line[0]):
+            place = known.current(place)
+            repeated[place].append(value)
+            options[place] = repeated[place] if known.repeats(place) else value
+    for name, given in variables:
+        if variable := _VARIABLE.fullmatch(name):
+            options[_section_name(variable[1]), variable[2].lower()] = given
+    return options, faults
+
+
+def read_ceph_conf(text: str) -> Options:
+    """Unlike oslo.config, Ceph allows indentation, and comments after a value."""
+    bare = (re.split(r"\s[#;]", line)[0].strip() for line in _LINE_BREAK.split(text))
+    return dict(_read_ini("\n".join(bare))[0])
+
+
+def ceph_globals(text: str) -> dict[str, str]:
+    """The global options of a ceph.conf, which may have spaces in place of underscores."""
+    options = read_ceph_conf(text).items()
+    return {name.replace(" ", "_"): v for (section, name), v in options if section == "global"}
+
+
+def _read_ini(text: str) -> tuple[list[tuple[Place, str]], int | None]:
+    """Every assignment in order, and the first line that oslo.config would refuse."""
+    assignments: list[tuple[Place, str]] = []
+    section, can_continue, refused = "", False, None
     for number, line in enumerate(_LINE_BREAK.split(text), 1):
         bare = line.strip()
         if not bare:
-            last = None
-        elif line[0] in " \t" and last:
-            options[last] += f"\n{bare}"
+            can_continue = False
+        elif line[0] in " \t" and can_continue:
+            place, value = assignments.pop()
+            assignments.append((place, f"{value}\n{bare}"))
         elif bare[0] in "#;":
             continue
         elif header := _SECTION.fullmatch(bare):
-            section, last = section_name(header[1]), None
+            section, can_continue = _section_name(header[1]), False
         elif option := _OPTION.fullmatch(bare):
-            last = section, option[1].strip()
-            options[last] = _unquoted(option[2].strip())
+            assignments.append(((section, option[1].strip()), _unquoted(option[2].strip())))
+            can_continue = True
         else:
             refused = refused or number
-    return options, refused
+    return assignments, refused
 
 
-def section_name(written: str) -> str:
+def _section_name(written: str) -> str:
     return written if written == "DEFAULT" else written.lower()
-
-
-def read_ceph_conf(text: str) -> dict[str, str]:
-    """The global options. Ceph allows indentation, and spaces in place of underscores."""
-    options, _ = read_ini("\n".join(line.strip() for line in _LINE_BREAK.split(text)))
-    return {
-        name.replace(" ", "_"): value
-        for (section, name), value in options.items()
-        if section == "global"
-    }
 
 
 def read_libvirt_conf(text: str) -> dict[str, str]:
     return dict(_LIBVIRT_OPTION.findall(text))
 
 
-def is_true(value: str | None) -> bool:
-    return (value or "").lower() in ("true", "1", "yes", "on")
+def is_true(value: object) -> bool:
+    return str(value).strip().lower() in ("true", "1", "yes", "on")
 
 
 def _unquoted(value: str) -> str:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import ValidationError
-
 from novapool.cpu import GuestCpu
+from novapool.fleet.features.option import as_items
+from novapool.fleet.releases import Release
 from novapool.fleet.settings import Settings
-from novapool.readback.conf import Options, is_true, read_ceph_conf, read_ini, section_name
+from novapool.readback.conf import Options, ceph_globals, read_nova_conf
 from novapool.readback.objects import (
     ALL_KEYS,
     NOVA_COMPUTE,
@@ -24,19 +24,24 @@ from novapool.readback.objects import (
     listed,
     stored_files,
 )
+from novapool.readback.settings import (
+    TRANSPORT_URL,
+    UnreadableOptions,
+    map_options,
+    with_nova_defaults,
+)
 
 _CONFIG_ARGUMENT = re.compile(r"""--config-(file|dir)[= ]+["']?([^\s"';]+)""")
 _NOVA_SECTION = re.compile(r"^\[(DEFAULT|libvirt|workarounds)\]", re.MULTILINE)
-# oslo.config lets such a variable override any file.
-_VARIABLE = re.compile(r"OS_(DEFAULT|LIBVIRT|WORKAROUNDS|VNC|SPICE|SERIAL_CONSOLE)__(\w+)")
-_CREDENTIALS = ("transport_url",)
-_MODES = ("host-model", "host-passthrough", "custom", "none")
-_BACKENDS = {"qcow2": "qcow2", "raw": "raw", "flat": "raw", "lvm": "lvm", "rbd": "ceph"}
+# The policy pack's rules read these sections.
+_JUDGED = ("DEFAULT", "libvirt", "workarounds", "vnc", "spice", "serial_console")
 
 
 @dataclass
 class NovaConf:
     options: Options = field(default_factory=dict)
+    ceph_conf: str = ""
+    """The text of the ceph.conf that the options name."""
     settings: Settings | None = None
     """None if the configuration cannot be read."""
     guest: GuestCpu | None = None
@@ -47,35 +52,32 @@ class NovaConf:
         return self.options.get(("libvirt", name)) or default
 
 
-def read_nova_conf(workload: FoundWorkload) -> NovaConf:
-    conf, container = NovaConf(), workload.roles[NOVA_COMPUTE]
-    files = files_in_order(workload, container)
+def nova_conf_of(workload: FoundWorkload, release: Release) -> NovaConf:
+    container = workload.roles[NOVA_COMPUTE]
+    files = _files_in_order(workload, container)
+    texts = [(file.path, file.text) for file in files if isinstance(file.text, str)]
+    options, faults = read_nova_conf(texts, release, _variables(workload, container))
+    conf = NovaConf(options, faults=faults)
     for file in files:
-        if isinstance(file.text, str):
-            options, refused = read_ini(file.text)
-            conf.options |= options
-            if refused:
-                conf.faults.append(f"line {refused} of {file.path} is not INI")
-        elif file.kind == "ConfigMap" or file.name == "nova.conf":
-            # Beside a readable nova.conf, a Secret that is not is taken to hold credentials.
+        # Beside a readable nova.conf, a Secret that is not is taken to hold credentials.
+        if file.text is UNKNOWN and (file.kind == "ConfigMap" or file.name == "nova.conf"):
             why = "is not known before `up`" if file.source else "comes from outside the stack"
             conf.faults.append(f"{file.path} {why}")
-    if not conf.options and not conf.faults:
+    if not (texts and options) and not conf.faults:
         conf.faults.append("it mounts no nova.conf from a ConfigMap or Secret of the stack")
     if holds_unknown([dig(container, "command"), dig(container, "args")]):
         conf.faults.append("its command is not known before `up`")
-    for name, value in variables(workload, container):
-        if (variable := _VARIABLE.fullmatch(name)) and variable[2].lower() not in _CREDENTIALS:
-            if isinstance(value, str):
-                conf.options[section_name(variable[1]), variable[2].lower()] = value
-            else:
-                conf.faults.append(f"the value of the variable {name} is not known")
+    for (section, name), value in options.items():
+        if value is None and section in _JUDGED and (section, name) != TRANSPORT_URL:
+            variable = f"OS_{section}__{name}".upper()
+            conf.faults.append(f"the value of the variable {variable} is not known")
+    conf.ceph_conf = workload.text_of(conf.libvirt("images_rbd_ceph_conf", "/etc/ceph/ceph.conf"))
     if not conf.faults:
-        _interpret(conf, workload.files)
+        _interpret(conf)
     return conf
 
 
-def files_in_order(workload: FoundWorkload, container: Any) -> list[MountedFile]:
+def _files_in_order(workload: FoundWorkload, container: Any) -> list[MountedFile]:
     """The files that Nova reads, each overriding those before it."""
     own = sorted(workload.files_of(container), key=lambda file: file.path)
     arguments = _CONFIG_ARGUMENT.findall(command_line(container))
@@ -116,66 +118,31 @@ def _looks_like_nova(file: MountedFile) -> bool:
     return file.name.endswith((".conf", ALL_KEYS)) and "ceph" not in file.path
 
 
-def variables(workload: FoundWorkload, container: Any) -> Iterator[tuple[str, Any]]:
+def _variables(workload: FoundWorkload, container: Any) -> Iterator[tuple[str, str | None]]:
+    """The container's environment. A value is None where it is not known."""
     for source in listed(dig(container, "envFrom")):
         for kind, key in (("ConfigMap", "configMapRef"), ("Secret", "secretRef")):
             if name := dig(source, key, "name"):
                 for file in stored_files(workload.resource, kind, name, None, workload.stores):
-                    yield f"{dig(source, 'prefix') or ''}{file.path}", file.text
+                    text = file.text if isinstance(file.text, str) else None
+                    yield f"{dig(source, 'prefix') or ''}{file.path}", text
     for variable in listed(dig(container, "env")):
-        value = UNKNOWN if dig(variable, "valueFrom") else dig(variable, "value") or ""
-        yield str(dig(variable, "name")), value
+        value = None if dig(variable, "valueFrom") else dig(variable, "value") or ""
+        yield str(dig(variable, "name")), value if isinstance(value, str) else None
 
 
-def _interpret(conf: NovaConf, files: list[MountedFile]) -> None:
-    mode, backend = conf.libvirt("cpu_mode", "host-model"), conf.libvirt("images_type", "default")
-    if backend == "default":
-        cow = conf.options.get(("DEFAULT", "use_cow_images"), "true")
-        backend = "qcow2" if is_true(cow) else "raw"
-    for name, known in (("cpu_mode", mode in _MODES), ("images_type", backend in _BACKENDS)):
-        if not known:
-            conf.faults.append(f"[libvirt] {name} has a value that the pack does not know")
-            return
-    models = conf.libvirt("cpu_models") or conf.libvirt("cpu_model")
-    images: dict[str, Any] = {"backend": _BACKENDS[backend]}
-    if backend == "lvm" and (group := conf.libvirt("images_volume_group")):
-        images["lvm"] = {"volume_group": group}
-    if backend == "rbd":
-        images["ceph"] = _ceph(conf, files)
-    machine_type = re.search(r"x86_64=([^,\s]+)", conf.libvirt("hw_machine_type"))
-    skip = conf.options.get(("workarounds", "skip_cpu_compare_on_dest"))
-    try:
-        conf.settings = settings = Settings.model_validate(
-            {
-                "vcpu_type": models or ("qemu64" if mode in ("custom", "none") else mode),
-                "cpu_extra_flags": conf.libvirt("cpu_model_extra_flags"),
-                "skip_cpu_compare_on_dest": is_true(skip),
-                "virt_type": conf.libvirt("virt_type", "kvm"),
-                "machine_type": machine_type and machine_type[1],
-                "images": images,
-            }
-        )
-    except ValidationError as error:
-        keys = {".".join(k for k in each["loc"] if isinstance(k, str)) for each in error.errors()}
-        conf.faults.append(f"its options give no valid {', '.join(sorted(keys))}")
-        return
-    conf.guest = GuestCpu(mode, settings.vcpu_type if models else (), settings.cpu_extra_flags)
-
-
-def _ceph(conf: NovaConf, files: list[MountedFile]) -> dict[str, Any]:
-    path = conf.libvirt("images_rbd_ceph_conf", "/etc/ceph/ceph.conf")
-    found = [file for file in files if file.path == path]
-    found = found or [file for file in files if file.name == posixpath.basename(path)]
-    cluster = read_ceph_conf(found[0].text) if found and isinstance(found[0].text, str) else {}
-    fsid = cluster.get("fsid")
-    if not fsid and (monitors := cluster.get("mon_host")):
+def _interpret(conf: NovaConf) -> None:
+    cluster = ceph_globals(conf.ceph_conf)
+    if not cluster.get("fsid") and (monitors := cluster.get("mon_host")):
         # Without an id, the same monitors mean the same cluster.
         names = ",".join(sorted(re.split(r"[,;\s]+", monitors)))
-        fsid = str(uuid.uuid5(uuid.NAMESPACE_DNS, names))
-    if not fsid:
+        cluster["fsid"] = str(uuid.uuid5(uuid.NAMESPACE_DNS, names))
+    try:
+        conf.settings = map_options(with_nova_defaults(conf.options), cluster).validated()
+    except UnreadableOptions as error:
+        conf.faults.append(str(error))
+        return
+    if (client := conf.settings.images.chosen.ceph_client) and not client.fsid:
         conf.faults.append("it mounts no ceph.conf with an `fsid` or `mon_host` from the stack")
-    return {
-        "fsid": fsid,
-        "pool": conf.libvirt("images_rbd_pool", "rbd"),
-        "secret_uuid": conf.libvirt("rbd_secret_uuid") or None,
-    }
+    mode, models = conf.libvirt("cpu_mode", "host-model"), as_items(conf.libvirt("cpu_models"))
+    conf.guest = GuestCpu(mode, tuple(models), conf.settings.cpu_extra_flags)

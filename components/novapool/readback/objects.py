@@ -235,6 +235,12 @@ class FoundWorkload:
     def files_of(self, container: Any) -> Iterator[MountedFile]:
         return mounted_files(self.resource, self.pod, container, self.stores)
 
+    def text_of(self, path: str) -> str:
+        """Of the file at this path, or else of one with its name, which a script may put there."""
+        found = [file for file in self.files if file.path == path]
+        found = found or [file for file in self.files if file.name == posixpath.basename(path)]
+        return next((file.text for file in found if isinstance(file.text, str)), "")
+
     @cached_property
     def roles(self) -> dict[str, Any]:
         """The containers that run nova-compute and libvirt."""

@@ -15,7 +15,7 @@ from novapool.fleet.fleet import Sources
 from novapool.fleet.releases import RELEASES
 from novapool.fleet.schema import DEFAULT_POOL, FleetFile, Pool, Zones
 from novapool.plan import Plan, PoolPlan, build_plan
-from novapool.readback.nova_conf import NovaConf, read_nova_conf
+from novapool.readback.nova_conf import NovaConf, nova_conf_of
 from novapool.readback.objects import (
     AGGREGATE,
     NOVA_COMPUTE,
@@ -197,7 +197,8 @@ class Stack:
     @cached_property
     def computes(self) -> dict[FoundWorkload, NovaConf]:
         """The nova-compute DaemonSets. One resource alone shows none of their configuration."""
-        return {each: read_nova_conf(each) for each in self.daemon_sets(NOVA_COMPUTE)}
+        release = self.facts.plan.fleet.release
+        return {each: nova_conf_of(each, release) for each in self.daemon_sets(NOVA_COMPUTE)}
 
     @cached_property
     def aggregates(self) -> dict[Resource, list[str]]:

@@ -21,8 +21,7 @@ from novapool.fleet import FleetError, fleet_from_data
 from novapool.fleet.releases import Release
 from novapool.fleet.text import comment_text
 from novapool.impact.membership import LiveAggregate
-from novapool.importers.adoption.configuration import Configuration, configurations
-from novapool.importers.adoption.libvirt import libvirt_settings
+from novapool.importers.adoption.pods import Configuration, configurations, libvirt_settings
 from novapool.importers.discovery.merge import service_names
 from novapool.importers.discovery.scan import NovaHosts, scan
 from novapool.importers.discovery.store import Store

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from novapool.base.words import name_some
+from novapool.fleet.backends import CephImages
 from novapool.fleet.errors import FleetError, Location
 from novapool.fleet.hosts import Host
 from novapool.fleet.nfd import NfdCpu
@@ -133,7 +134,7 @@ def _add_ceph(spec: Spec, layers: Layers, given: Mapping[str, Any]) -> None:
     images = {
         name: layer["images"]
         for name, layer in {DEFAULT_POOL: layers.defaults, **layers.pools}.items()
-        if layer.get("images", {}).get("backend") == "ceph"
+        if layer.get("images", {}).get("backend") == CephImages.kind
     }
     if given and not images:
         spec.note(NoteKind.LEFT_OUT, "the --ceph options: no pool has the backend `ceph`")

@@ -4,63 +4,38 @@ A level is the whole `spec` or one entry of `spec.nodes`. Within a level raw cha
 `features`; an entry beats both at the top. It can add and replace options, but never remove one.
 """
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from novapool.fleet.backends import ALIASES, BACKENDS, Lvm, Raw, backend_for
 from novapool.fleet.document import KeyPath
 from novapool.fleet.errors import FleetError, Location
 from novapool.fleet.features import FEATURES
 from novapool.fleet.features.option import Option
+from novapool.fleet.raw_conf import Place, place_of
 from novapool.fleet.releases import Release
 from novapool.fleet.settings import HOST_MODES, Settings
 from novapool.fleet.validation import validate
-from novapool.importers.mosk.spec import FALSE, Keys, NoteKind, Spec
+from novapool.importers.mosk.spec import NoteKind, Spec
 from novapool.readback.carry import Blocks, hazard, unescaped
-
-_RAW = {
-    "libvirt": (
-        "cpu_mode",
-        "cpu_models",
-        "cpu_model_extra_flags",
-        "virt_type",
-        "hw_machine_type",
-        "images_type",
-        "images_volume_group",
-        "images_rbd_pool",
-        "rbd_user",
-        "rbd_secret_uuid",
-        "volume_use_multipath",
-    ),
-    "ephemeral_storage_encryption": ("enabled", "cipher", "key_size"),
-    "workarounds": ("skip_cpu_compare_on_dest",),
-}
-_FLAGS = ("enabled", "volume_use_multipath", "skip_cpu_compare_on_dest")
+from novapool.readback.settings import (
+    CPU_MODE,
+    CPU_MODELS,
+    ENCRYPTION,
+    IMAGES_TYPE,
+    MAPPED,
+    SWITCHES,
+    USE_COW_IMAGES,
+    Keys,
+    map_options,
+    nested,
+)
 
 BACKEND = ("images", "backend")
 ENCRYPTED = ("images", "encryption", "enabled")
-
-_PLAIN = {
-    "cpu_model_extra_flags": ("cpu_extra_flags",),
-    "live_migration_interface": ("live_migration_interface",),
-    "virt_type": ("virt_type",),
-    "skip_cpu_compare_on_dest": ("skip_cpu_compare_on_dest",),
-    "volume_use_multipath": ("volumes", "multipath"),
-}
-_BY_BACKEND = {
-    "lvm": {
-        "images_volume_group": ("images", "lvm", "volume_group"),
-        "enabled": ENCRYPTED,
-        "cipher": ("images", "encryption", "cipher"),
-        "key_size": ("images", "encryption", "key_size"),
-    },
-    "ceph": {
-        "images_rbd_pool": ("images", "ceph", "pool"),
-        "rbd_user": ("images", "ceph", "user"),
-        "rbd_secret_uuid": ("images", "ceph", "secret_uuid"),
-    },
-}
-_BACKENDS = {"rbd": "ceph", "default": "qcow2", "flat": "raw"}
+# The chart's own value, which its start script turns into options.
+_INTERFACE = ("chart", "live_migration_interface")
+_VOLUME_GROUP = place_of(Lvm.field_options["volume_group"])
 
 # What MOSK sets without being told.
 _IMPLIED = {
@@ -79,18 +54,30 @@ class Sourced:
     """Where the OpenStackDeployment says so, or the key that implies it."""
 
 
-Options = dict[str, Sourced]
-"""By the option's name, which is unique among those that are carried over."""
+SourcedOptions = dict[Place, Sourced]
+SourcedSettings = dict[Keys, Sourced]
+"""By their key path in a fleet file."""
 
 
-def read_options(spec: Spec, level: Keys) -> Options:
+def read_options(spec: Spec, level: Keys) -> SourcedOptions:
     """`level` is `()` or `("nodes", LABEL)`."""
     features = _features(spec, (*level, "features", "nova"))
     raw = _raw(spec, raw_conf(level))
-    for name, stated in features.items():
-        if name in raw and raw[name].value != stated.value:
-            spec.note(NoteKind.LEFT_OUT, f"the raw value of {name} beats it", stated.path)
-    return features | raw
+    for place, stated in features.items():
+        if place in raw and raw[place].value != stated.value:
+            spec.note(NoteKind.LEFT_OUT, f"the raw value of {place[1]} beats it", stated.path)
+    options = features | raw
+    if mode := options.get(CPU_MODE):
+        options[CPU_MODE] = Sourced(_word(mode), mode.path)
+    if backend := options.pop(IMAGES_TYPE, None):
+        # MOSK's features name a backend as a fleet file does, and its raw values as Nova does.
+        named = BACKENDS.get(ALIASES.get(_word(backend), _word(backend)))
+        images_type = named.images_types[0] if named else _word(backend)
+        if backend_for(images_type):
+            options[IMAGES_TYPE] = Sourced(images_type, backend.path)
+        else:
+            checked(spec, {BACKEND: backend})  # This reports it, with the nearest name.
+    return options
 
 
 def raw_conf(level: Keys) -> Keys:
@@ -105,27 +92,25 @@ def unwrapped(value: Any) -> Any:
     return value.get("values") if listed else value
 
 
-def _features(spec: Spec, nova: Keys) -> Options:
-    options: Options = {}
+def _features(spec: Spec, nova: Keys) -> SourcedOptions:
+    options: SourcedOptions = {}
     if interface := spec.take(*nova, "live_migration_interface"):
-        options["live_migration_interface"] = Sourced(
-            interface, (*nova, "live_migration_interface")
-        )
+        options[_INTERFACE] = Sourced(interface, (*nova, "live_migration_interface"))
     if vcpu_type := spec.take(*nova, "vcpu_type"):
         at = (*nova, "vcpu_type")
         if isinstance(vcpu_type, str) and vcpu_type.strip().lower() in HOST_MODES:
-            options["cpu_mode"] = Sourced(vcpu_type, at)
+            options[CPU_MODE] = Sourced(vcpu_type, at)
         else:
-            options |= {"cpu_mode": Sourced("custom", at), "cpu_models": Sourced(vcpu_type, at)}
+            options |= {CPU_MODE: Sourced("custom", at), CPU_MODELS: Sourced(vcpu_type, at)}
     return options | _images(spec, (*nova, "images"))
 
 
-def _images(spec: Spec, images: Keys) -> Options:
-    options: Options = {}
+def _images(spec: Spec, images: Keys) -> SourcedOptions:
+    options: SourcedOptions = {}
     at = (*images, "backend")
     if backend := spec.take(*at):
-        options["images_type"] = Sourced(backend, at)
-    if not (isinstance(backend, str) and backend.strip().lower() == "lvm"):
+        options[IMAGES_TYPE] = Sourced(backend, at)
+    if not (isinstance(backend, str) and backend.strip().lower() == Lvm.kind):
         for key in ("lvm", "encryption"):
             if spec.take(*images, key):
                 message = "counts in MOSK only beside `backend: lvm`"
@@ -133,60 +118,78 @@ def _images(spec: Spec, images: Keys) -> Options:
         return options
 
     group = (*images, "lvm", "volume_group")
-    options["images_volume_group"] = Sourced(spec.take(*group) or "nova-vol", group)
+    options[_VOLUME_GROUP] = Sourced(spec.take(*group) or "nova-vol", group)
     encryption = (*images, "encryption")
     if spec.flag(*encryption, "enabled"):
-        options["enabled"] = Sourced(True, (*encryption, "enabled"))
+        options[ENCRYPTION["enabled"]] = Sourced(True, (*encryption, "enabled"))
         for key, default in (("cipher", "aes-xts-plain64"), ("key_size", "256")):
-            options[key] = Sourced(spec.take(*encryption, key) or default, (*encryption, key))
+            value = spec.take(*encryption, key) or default
+            options[ENCRYPTION[key]] = Sourced(value, (*encryption, key))
     return options
 
 
-def _raw(spec: Spec, conf: Keys) -> Options:
-    paths = {name: (*conf, "nova", part, name) for part, names in _RAW.items() for name in names}
-    paths["live_migration_interface"] = (*conf, "libvirt", "live_migration_interface")
-    if spec.peek(*paths["cpu_models"]) is None:
-        paths["cpu_models"] = (*conf, "nova", "libvirt", "cpu_model")  # Its name up to Stein.
-    options: Options = {}
-    for name, path in paths.items():
-        value = spec.flag(*path) if name in _FLAGS else unwrapped(spec.take(*path))
+def _raw(spec: Spec, conf: Keys) -> SourcedOptions:
+    paths = {place: (*conf, "nova", *place) for place in MAPPED}
+    paths[_INTERFACE] = (*conf, "libvirt", "live_migration_interface")
+    if spec.peek(*paths[CPU_MODELS]) is None:
+        paths[CPU_MODELS] = (*conf, "nova", "libvirt", "cpu_model")  # Its name up to Stein.
+    options: SourcedOptions = {}
+    for place, path in paths.items():
+        value = spec.flag(*path) if place in SWITCHES else unwrapped(spec.take(*path))
         if value is not None:
-            options[name] = Sourced(value, path)
-    cow = (*conf, "nova", "DEFAULT", "use_cow_images")
+            options[place] = Sourced(value, path)
+    cow = (*conf, "nova", *USE_COW_IMAGES)
     if (value := spec.peek(*cow)) is not None:  # Not taken, as it also goes into `nova_conf`.
-        options["use_cow_images"] = Sourced(value, cow)
+        options[USE_COW_IMAGES] = Sourced(value, cow)
     return options
 
 
-Values = dict[Keys, Sourced]
-"""Settings by their key path in a fleet file."""
-
-
-def settings_of(spec: Spec, options: Options, pool: str) -> Values:
-    values = _vcpu_type(spec, options, pool) | _machine_type(spec, options)
-    values |= {key: options[name] for name, key in _PLAIN.items() if name in options}
-    if stated := options.get("images_type"):
-        backend = _BACKENDS.get(_word(stated), _word(stated))
-        cow = options.get("use_cow_images")
-        if _word(stated) == "default" and cow and _word(cow) in FALSE:
-            backend = "raw"
-        values[BACKEND] = dataclasses.replace(stated, value=backend)
-        keys = _BY_BACKEND.get(backend, {})
-        values |= {key: options[name] for name, key in keys.items() if name in options}
+def settings_of(spec: Spec, options: SourcedOptions, pool: str) -> SourcedSettings:
+    mapped = map_options({place: stated.value for place, stated in options.items()})
+    paths = {place: stated.path for place, stated in options.items()}
+    for place, text, outcome in mapped.caveats:
+        if outcome == "stand-in":
+            spec.note(NoteKind.DIFFERENCE, f"in pool {pool} it {text}", paths[place])
+        else:
+            spec.refuse(paths[place], text)
+    values = {
+        keys: Sourced(value, paths.get(mapped.sources[keys], ()))
+        for keys, value in mapped.values.items()
+    }
+    if BACKEND in values and (name := spec.peek(*values[BACKEND].path)) in ALIASES:
+        values[BACKEND] = Sourced(name, values[BACKEND].path)  # MOSK's users know it by this name.
+    if _INTERFACE in options:
+        values["live_migration_interface",] = options[_INTERFACE]
     return values
 
 
-def nested(values: Values) -> dict[str, Any]:
-    tree: dict[str, Any] = {}
-    for key, stated in values.items():
-        node = tree
-        for name in key[:-1]:
-            node = node.setdefault(name, {})
-        node[key[-1]] = stated.value
-    return tree
+def note_inheritance(
+    spec: Spec, level: Keys, top: SourcedOptions, own: SourcedOptions, values: SourcedSettings
+) -> None:
+    """Where MOSK's result is not what the entry seems to say."""
+    if IMAGES_TYPE not in own:
+        return
+    at, backend = own[IMAGES_TYPE].path, values[BACKEND].value
+    switch = ENCRYPTION["enabled"]
+    encrypted = switch in top and top[switch].value and switch not in own
+    if encrypted and ENCRYPTED in values:
+        wish = (*level, "features", "nova", "images", "encryption", "enabled")
+        if spec.peek(*wish) is not None:
+            message = "cannot turn the global encryption off in MOSK, so the pool keeps it"
+            spec.note(NoteKind.LEFT_OUT, message, wish)
+    elif encrypted:
+        message = "MOSK leaves the global encryption on for this backend, which cannot encrypt"
+        spec.note(NoteKind.DIFFERENCE, f"{message}; here it is off", at)
+    if IMAGES_TYPE in top and top[IMAGES_TYPE].value == Raw.kind and backend != Raw.kind:
+        message = "MOSK keeps force_raw_images and use_cow_images from the global `raw` backend"
+        spec.note(NoteKind.DIFFERENCE, f"{message}; here the pool has Nova's defaults", at)
+    group, inherited = own.get(_VOLUME_GROUP), top.get(_VOLUME_GROUP)
+    if group and inherited and group.value != inherited.value and not spec.peek(*group.path):
+        message = "the global volume group, as MOSK gives this entry nova-vol instead"
+        spec.note(NoteKind.LEFT_OUT, message, at)
 
 
-def checked(spec: Spec, values: Values) -> dict[str, Any]:
+def checked(spec: Spec, values: SourcedSettings) -> dict[str, Any]:
     """The values as a fleet file writes them. Faults are reported at their MOSK lines."""
 
     def locate(path: KeyPath) -> Location:
@@ -194,7 +197,7 @@ def checked(spec: Spec, values: Values) -> dict[str, Any]:
         return spec.locate(next((stated.path for stated in near), ()))
 
     try:
-        settings = validate(Settings, nested(values), locate)
+        settings = validate(Settings, nested({k: v.value for k, v in values.items()}), locate)
     except FleetError as error:
         spec.problems += error.problems
         return {}
@@ -206,42 +209,6 @@ def checked(spec: Spec, values: Values) -> dict[str, Any]:
 
 def _word(stated: Sourced) -> str:
     return stated.value.strip().lower() if isinstance(stated.value, str) else ""
-
-
-def _vcpu_type(spec: Spec, options: Options, pool: str) -> Values:
-    mode = options.get("cpu_mode", Sourced("host-model", ()))
-    models = options.get("cpu_models")
-    if _word(mode) == "custom":
-        if models and models.value:
-            return {("vcpu_type",): models}
-        spec.refuse(mode.path, "`custom` needs `cpu_models`")
-    elif _word(mode) in HOST_MODES:
-        if models and models.value:
-            message = (
-                f"MOSK keeps these cpu_models beside {_word(mode)} in pool {pool}, which Nova "
-                "refuses at start-up; here that pool has the mode alone"
-            )
-            spec.note(NoteKind.DIFFERENCE, message, models.path)
-        return {("vcpu_type",): dataclasses.replace(mode, value=_word(mode))}
-    elif _word(mode) == "none":
-        message = "a fleet file has no mode `none`; host-model stands in"
-        spec.note(NoteKind.DIFFERENCE, message, mode.path)
-        return {("vcpu_type",): dataclasses.replace(mode, value="host-model")}
-    else:
-        spec.refuse(mode.path, "must be host-model, host-passthrough, custom or none")
-    return {}
-
-
-def _machine_type(spec: Spec, options: Options) -> Values:
-    if not (stated := options.get("hw_machine_type")):
-        return {}
-    items = stated.value if isinstance(stated.value, list) else [stated.value]
-    if not all(isinstance(item, str) for item in items):
-        spec.refuse(stated.path, "must be a list of ARCH=TYPE")
-        return {}
-    pairs = (part.partition("=") for item in items for part in item.split(",") if part.strip())
-    types = {arch.strip(): name.strip() for arch, _, name in pairs}
-    return {("machine_type",): dataclasses.replace(stated, value=types.get("x86_64"))}
 
 
 def beyond(defaults: Blocks, blocks: Blocks) -> Blocks:

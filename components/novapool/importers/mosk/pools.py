@@ -13,21 +13,19 @@ from novapool.fleet.runtime import Libvirt
 from novapool.fleet.schema import DEFAULT_POOL
 from novapool.fleet.settings import Settings
 from novapool.importers.mosk.options import (
-    BACKEND,
-    ENCRYPTED,
     LevelFeatures,
-    Options,
-    Values,
     beyond,
     checked,
+    note_inheritance,
     raw_conf,
     read_options,
     settings_of,
     unwrapped,
 )
-from novapool.importers.mosk.spec import Keys, NoteKind, Spec
+from novapool.importers.mosk.spec import NoteKind, Spec
 from novapool.readback import carry
 from novapool.readback.carry import objection, read_features, unescaped
+from novapool.readback.settings import Keys
 
 _LONGEST_NAME = 50
 _SAYS_NOTHING = re.compile(r"|true|false|yes|no|on|off|enabled|disabled|[0-9-]+")
@@ -60,7 +58,7 @@ def read_layers(spec: Spec, release: Release) -> Layers:
         level, name = ("nodes", label), names[label]
         own = read_options(spec, level)
         values = settings_of(spec, top | own, name)
-        _note_inheritance(spec, level, top, own, values)
+        note_inheritance(spec, level, top, own, values)
         stated += own.values()
         used |= {each.path for each in values.values()}
         changed = {key: each for key, each in values.items() if defaults.get(key) != each}
@@ -106,29 +104,6 @@ def _compute_labels(spec: Spec) -> list[str]:
         else:
             spec.note(NoteKind.LEFT_OUT, "sets nothing for nova-compute, so it is no pool", level)
     return labels
-
-
-def _note_inheritance(spec: Spec, level: Keys, top: Options, own: Options, values: Values) -> None:
-    """Where MOSK's result is not what the entry seems to say."""
-    if "images_type" not in own:
-        return
-    at, backend = own["images_type"].path, values[BACKEND].value
-    encrypted = "enabled" in top and top["enabled"].value and "enabled" not in own
-    if encrypted and ENCRYPTED in values:
-        wish = (*level, "features", "nova", "images", "encryption", "enabled")
-        if spec.peek(*wish) is not None:
-            message = "cannot turn the global encryption off in MOSK, so the pool keeps it"
-            spec.note(NoteKind.LEFT_OUT, message, wish)
-    elif encrypted:
-        message = "MOSK leaves the global encryption on for this backend, which cannot encrypt"
-        spec.note(NoteKind.DIFFERENCE, f"{message}; here it is off", at)
-    if "images_type" in top and top["images_type"].value == "raw" and backend != "raw":
-        message = "MOSK keeps force_raw_images and use_cow_images from the global `raw` backend"
-        spec.note(NoteKind.DIFFERENCE, f"{message}; here the pool has Nova's defaults", at)
-    group, inherited = own.get("images_volume_group"), top.get("images_volume_group")
-    if group and inherited and group.value != inherited.value and not spec.peek(*group.path):
-        message = "the global volume group, as MOSK gives this entry nova-vol instead"
-        spec.note(NoteKind.LEFT_OUT, message, at)
 
 
 def pool_names(labels: Iterable[str]) -> dict[str, str]:

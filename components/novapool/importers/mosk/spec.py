@@ -14,13 +14,12 @@ from novapool.fleet.document import Document, parse_documents
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
 from novapool.fleet.text import read_text
 from novapool.fleet.validation import suggestion
-
-Keys = tuple[str, ...]
+from novapool.readback.settings import Keys
 
 # Below these, each key is listed. The rest is the control plane's, and is listed by section.
 _COMPUTE = (("features", "nova"), ("services", "compute"), ("nodes",))
 _TRUE = frozenset({"true", "yes", "on", "1"})
-FALSE = frozenset({"false", "no", "off", "0"})
+_FALSE = frozenset({"false", "no", "off", "0"})
 
 _KIND = "OpenStackDeployment"
 _SPEC_KEYS = frozenset({"features", "nodes", "services", "openstack_version"})
@@ -78,7 +77,7 @@ class Spec:
         if value is None:
             return None
         word = value.strip().lower() if isinstance(value, str) else ""
-        if word not in _TRUE | FALSE:
+        if word not in _TRUE | _FALSE:
             self.refuse(path, "must be true or false")
         return word in _TRUE
 

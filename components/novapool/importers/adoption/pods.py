@@ -1,0 +1,194 @@
+"""The settings of another deployment's nova-compute and libvirt, from the files that they mount."""
+
+import copy
+import json
+import re
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from novapool.base.words import name_some
+from novapool.cloud.cluster import Cluster, Json
+from novapool.cloud.connections import CloudError
+from novapool.cloud.foreign_pods import ForeignPod
+from novapool.fleet.releases import Release
+from novapool.fleet.runtime import Libvirt
+from novapool.fleet.settings import Settings
+from novapool.readback.carry import (
+    CONSOLE_TLS,
+    LIBVIRT_FILES,
+    carry_ceph_conf,
+    left_out,
+    libvirt_options,
+    put,
+)
+from novapool.readback.conf import is_true, read_libvirt_conf
+from novapool.readback.nova_conf import NovaConf, nova_conf_of
+from novapool.readback.objects import NOVA_COMPUTE, FoundWorkload, Resource, dig
+from novapool.readback.settings import import_options
+
+
+@dataclass
+class Configuration:
+    owner: str
+    nodes: list[str] = field(default_factory=list)
+    settings: dict[str, Any] | None = None
+    """As a fleet file writes them. None if they could not be read."""
+    control_plane: dict[str, Any] = field(default_factory=dict)
+    migrates_by_tls: bool = False
+    notes: list[str] = field(default_factory=list)
+    """They name files and options, and never quote a value."""
+
+
+def configurations(
+    cluster: Cluster, pods: Iterable[ForeignPod], release: Release
+) -> list[Configuration]:
+    """One for each set of pods that start in the same way from the same files."""
+    found = []
+    for members in _alike(pods):
+        found.append(_read_compute(cluster, members[0], release))
+        found[-1].nodes += (pod.node for pod in members)
+    return found
+
+
+def _read_compute(cluster: Cluster, pod: ForeignPod, release: Release) -> Configuration:
+    try:
+        workload = _workload_of(cluster, pod)
+    except CloudError as error:
+        return Configuration(pod.owner, notes=[f"its nova.conf was not read: {error}"])
+    conf = nova_conf_of(workload, release) if NOVA_COMPUTE in workload.roles else NovaConf()
+    if conf.settings is None:
+        return Configuration(
+            pod.owner, notes=["its nova.conf is in no ConfigMap or Secret, or cannot be understood"]
+        )
+    variables = _script_variables(workload)
+    settings, plane, notes = import_options(conf.options, release, conf.ceph_conf, variables)
+    settings |= _dns_policy(workload, Settings, notes)
+    return Configuration(pod.owner, [], settings, plane, _migrates_by_tls(conf), notes)
+
+
+def _migrates_by_tls(conf: NovaConf) -> bool:
+    scheme, uri, native = (
+        conf.libvirt(f"live_migration_{name}") for name in ("scheme", "uri", "with_native_tls")
+    )
+    return scheme == "tls" or uri.startswith("qemu+tls:") or is_true(native)
+
+
+def libvirt_settings(
+    cluster: Cluster, pods: Iterable[ForeignPod], notes: list[str]
+) -> dict[str, Any]:
+    """Those that most hosts have, since a fleet has one libvirt."""
+    kinds: list[tuple[dict[str, Any], list[str], list[ForeignPod]]] = []
+    for members in _alike(pods):
+        said: list[str] = []
+        try:
+            settings = _read_libvirt(cluster, members[0], said)
+        except CloudError as error:
+            notes.append(f"{members[0].owner}: libvirt's files were not read: {error}")
+            continue
+        if same := next((each for each in kinds if each[0] == settings), None):
+            same[1].extend(said)
+            same[2].extend(members)
+        else:
+            kinds.append((settings, said, members))
+    if not kinds:
+        return {}
+    (settings, said, members), *others = sorted(kinds, key=lambda each: -len(each[2]))
+    notes += (f"{members[0].owner}: {note}" for note in dict.fromkeys(said))
+    if nodes := sorted(pod.node for _, _, members in others for pod in members):
+        notes.append(f"libvirt has other settings on {name_some(nodes)}; a fleet has only one set")
+    return settings
+
+
+def _read_libvirt(cluster: Cluster, pod: ForeignPod, notes: list[str]) -> dict[str, Any]:
+    workload = _workload_of(cluster, pod)
+    settings = _dns_policy(workload, Libvirt, notes)
+    for key, name in LIBVIRT_FILES.items():
+        try:
+            # libvirt's numbers, strings, lists and comments are TOML's too.
+            options = tomllib.loads(workload.text_of(f"/etc/libvirt/{name}"))
+        except tomllib.TOMLDecodeError:
+            notes.append(f"its {name} was not understood; compare it with `libvirt.{key}` yourself")
+            continue
+        if all(str(options.get(each)) == "1" for each in CONSOLE_TLS):
+            settings["vnc_tls"] = True
+            options = {each: options[each] for each in options if each not in CONSOLE_TLS}
+        kept, left = libvirt_options(key, options)
+        settings |= {key: kept} if kept else {}
+        notes += left_out(sorted(left.items()), name)
+    return settings | carry_ceph_conf(workload.text_of("/etc/ceph/ceph.conf"), notes)
+
+
+def _dns_policy(
+    workload: FoundWorkload, model: type[BaseModel], notes: list[str]
+) -> dict[str, Any]:
+    """The `pod` key of a pool or of `libvirt`."""
+    settings: dict[str, Any] = {}
+    policy = workload.pod.get("dnsPolicy")
+    if policy == "ClusterFirst":  # On the host's network the kubelet takes it for `Default`.
+        policy = "Default" if workload.pod.get("hostNetwork") else "ClusterFirstWithHostNet"
+    if policy and (why := put(settings, model, "pod.dns_policy", policy)):
+        notes.append(f"not carried over: its dnsPolicy: {why}")
+    if workload.pod.get("dnsConfig"):
+        notes.append("not carried over: its dnsConfig")
+    return settings
+
+
+def _script_variables(workload: FoundWorkload) -> dict[str, set[str]]:
+    """The plain values that its scripts give to variables, which are spelt as libvirt's options."""
+    found = defaultdict(set)
+    for file in workload.files:
+        is_script = isinstance(file.text, str) and file.name.endswith(".sh")
+        for line in str(file.text).split("\n") if is_script else ():
+            for name, value in read_libvirt_conf(line).items():
+                if "$" not in value:
+                    found[name].add(value)
+    return found
+
+
+def _alike(pods: Iterable[ForeignPod]) -> list[list[ForeignPod]]:
+    """The sets of pods that start in the same way from the same files."""
+    found = defaultdict(list)
+    for pod in pods:
+        spec = _expanded(pod.pod["spec"])
+        parts = json.dumps([spec.get(key) for key in ("volumes", "initContainers", "containers")])
+        # Each pod has its own name for the volume with its token.
+        found[pod.owner, re.sub(r"kube-api-access-\w+", "", parts)].append(pod)
+    return [found[key] for key in sorted(found)]
+
+
+def _workload_of(cluster: Cluster, pod: ForeignPod) -> FoundWorkload:
+    """Raises CloudError."""
+    manifest = {**pod.pod, "spec": _expanded(pod.pod["spec"])}
+    stores = defaultdict(list)
+    for kind, name in set(_mounted(manifest)):
+        if data := cluster.get(f"/api/v1/namespaces/{pod.namespace}/{kind.lower()}s/{name}"):
+            stores[kind, name].append(Resource(f"kubernetes:core/v1:{kind}", name, data))
+    return FoundWorkload(Resource("kubernetes:core/v1:Pod", pod.owner, manifest), stores)
+
+
+def _expanded(spec: Json) -> Json:
+    """With each `subPathExpr` worked out, by which a pod can mount its own Node's file."""
+    spec = copy.deepcopy(spec)
+    for container in (*spec.get("initContainers", ()), *spec["containers"]):
+        for mount in container.get("volumeMounts", ()):
+            if path := mount.pop("subPathExpr", None):
+                for each in container.get("env", ()):
+                    is_node = dig(each, "valueFrom", "fieldRef", "fieldPath") == "spec.nodeName"
+                    if value := spec["nodeName"] if is_node else each.get("value"):
+                        path = path.replace(f"$({each['name']})", value)
+                mount["subPath"] = path
+    return spec
+
+
+def _mounted(pod: Json) -> Iterator[tuple[str, str]]:
+    for volume in pod["spec"].get("volumes", ()):
+        for source in (volume, *volume.get("projected", {}).get("sources", ())):
+            if "configMap" in source:
+                yield "ConfigMap", source["configMap"]["name"]
+            if secret := source.get("secret"):
+                yield "Secret", secret.get("secretName") or secret["name"]
