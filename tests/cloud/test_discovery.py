@@ -88,6 +88,25 @@ def test_an_upgrade_of_one_host_is_one_line_and_keeps_what_a_person_wrote(projec
     assert project.hosts.read_text() == before.replace("8.2.2", "9.0.0", 1)
 
 
+def test_comments_survive_in_every_position(project):
+    project.hosts.write_text(
+        "# Our racks.\n\n"
+        "b:\n  # Set by hand.\n  labels:  # Ask Kim.\n    # Since May.\n    note: 'no # comment'\n"
+        "  maintenance: false  # Repaired.\n"
+        "# The oldest.\na: {}  # On loan.\n"
+    )
+
+    project.discover({"c": virsh()})
+
+    assert project.hosts.read_text().startswith(
+        "# Our racks.\n\n"
+        "# The oldest.\na: {}  # On loan.\n"
+        "# Repaired.\nb:\n"
+        '  # Set by hand.\n  # Since May.\n  labels:  # Ask Kim.\n    note: "no # comment"\n'
+        "c:\n  cpu:\n    - hosts.cpus/"
+    )
+
+
 @pytest.mark.parametrize(
     "answer", [CloudError("no answer within 60 s"), virsh()[:900], virsh()[:-200], ""]
 )

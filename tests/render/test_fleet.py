@@ -59,7 +59,7 @@ def test_the_kubelet_would_rewrite_no_command() -> None:
 
 
 def test_the_stream_reads_back_and_shows_files_as_blocks() -> None:
-    text = "".join(dump_yaml(render_fleet(PLAN)))
+    text = dump_yaml(render_fleet(PLAN))
     assert read(text) == list(render_fleet(PLAN))
     assert not re.search(r"^  [\w.-]+\.(conf|py|sh|json): [^|]|&id0", text, re.MULTILINE)
 
@@ -80,12 +80,12 @@ VALUES = st.recursive(
 @settings(max_examples=300, deadline=None)
 @given(st.dictionaries(TEXT, VALUES, min_size=1, max_size=3))
 def test_any_data_reads_back(data: dict[str, Any]) -> None:
-    assert read("".join(dump_yaml([data, data]))) == [data, data]
+    assert read(dump_yaml([data, data])) == [data, data]
 
 
 @pytest.mark.parametrize("name", ["y", "1e3", "0o7"])
 def test_what_only_kubernetes_would_misread_is_quoted(name: str) -> None:
-    assert list(dump_yaml([{"name": name}])) == [f'---\nname: "{name}"\n']
+    assert dump_yaml([{"name": name}]) == f'---\nname: "{name}"\n'
 
 
 def run_render(tmp_path: Path, data: dict[str, Any]) -> subprocess.CompletedProcess[str]:
@@ -97,7 +97,7 @@ def run_render(tmp_path: Path, data: dict[str, Any]) -> subprocess.CompletedProc
 def test_the_command_prints_the_stream(tmp_path: Path) -> None:
     result = run_render(tmp_path, SMALL)
     assert result.returncode == 0, result.stderr
-    assert result.stdout == "".join(dump_yaml(render_fleet(plan_of(SMALL))))
+    assert result.stdout == dump_yaml(render_fleet(plan_of(SMALL)))
 
 
 def test_the_command_renders_nothing_for_a_fleet_with_errors(tmp_path: Path) -> None:

@@ -21,4 +21,4 @@ def render(fleet: output.FleetArgument) -> None:
         print(f"{count(len(errors), 'error')}; nothing rendered", file=sys.stderr)
         raise typer.Exit(output.EXIT_FINDINGS)
     # A YAML stream is UTF-8, whatever the locale.
-    sys.stdout.buffer.write("".join(dump_yaml(render_fleet(plan))).encode())
+    sys.stdout.buffer.write(dump_yaml(render_fleet(plan)).encode())

@@ -4,13 +4,12 @@ Descriptions are written first, under names that nothing refers to yet, and one 
 the hosts file. So a run that ends at any point leaves either the old facts or the new ones.
 """
 
-import json
 import os
 import re
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,14 +28,13 @@ from novapool.fleet.text import read_text
 from novapool.fleet.validation import validate
 from novapool.importers.discovery.merge import edited
 from novapool.importers.discovery.readings import FILE_NAME
+from novapool.render.dump import NOT_TEXT, UNFOLDED
 
-HEADER = "# Written by `novapool discover`, which keeps comments and what only a person can know."
+_HEADER = "# Written by `novapool discover`, which keeps comments and what only a person can know."
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9._/-]*")
-_NOT_TEXT = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
-_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
-Place = tuple[str, ...]
-"""Nothing for the file, a host, or a host and one of its keys."""
+_Spot = tuple[str, ...]
+"""Where a comment stands: nothing for the file, a host, or a host and one of its keys."""
 
 
 @dataclass(frozen=True)
@@ -130,97 +128,106 @@ def _replace(path: Path, text: str) -> None:
         scratch.unlink(missing_ok=True)
 
 
+class _HostsDumper(yaml.SafeDumper):
+    """Indents lists, and quotes all text that any reader could take for something else."""
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        is_plain = _PLAIN.fullmatch(text) and text.lower() not in NOT_TEXT
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if is_plain else '"')
+
+
+_HostsDumper.add_representer(str, _HostsDumper.represent_text)
+
+
 def hosts_text(hosts: Mapping[str, Host], old: str = "") -> str:
+    """Sorted, one fact to a line, with the old text's comments."""
+    entries = {name: _entry(hosts[name]) for name in sorted(hosts)}
+    text = yaml.dump(
+        entries, None, _HostsDumper, sort_keys=False, allow_unicode=True, width=UNFOLDED
+    )
     above, beside = _comments(old, hosts)
-    lines = above.pop((), []) if old else [HEADER]
+    lines = above.pop((), []) if old else [_HEADER]
     if lines:
         lines.append("")
-    for name in sorted(hosts):
-        entry = hosts[name].model_dump(mode="json", exclude_defaults=True)
-        entry = {key: value for key, value in entry.items() if value}
-        for place in [place for place in {*above, *beside} if place[0] == name]:
-            if place[1:] and place[1] not in entry:
-                above[(name,)] += above.pop(place, []) + beside.pop(place, [])
-        blocks: dict[Place, list[str]] = {(name,): [f"{_scalar(name)}:{'' if entry else ' {}'}"]}
-        for key, value in entry.items():
-            blocks[name, key] = list(_block(key, value, "  "))
-        for place, (first, *rest) in blocks.items():
-            lines += ("  " * (len(place) - 1) + comment for comment in above.get(place, ()))
-            lines += ["  ".join([first, *beside.get(place, ())]), *rest]
-    return "\n".join(lines if hosts else [*lines, "{}"]) + "\n"
+    for spot in sorted({*above, *beside}):
+        if spot[1:] and spot[1] not in entries[spot[0]]:  # The key is gone, so its host gets them.
+            above[spot[:1]] += above.pop(spot, []) + beside.pop(spot, [])
+    starts = _starts(yaml.compose(text, yaml.CBaseLoader), hosts) if above or beside else {}
+    for number, line in enumerate(text.splitlines()):
+        spot = starts.get(number, ())
+        lines += ("  " * (len(spot) - 1) + comment for comment in above.get(spot, ()))
+        lines.append("  ".join([line, *beside.get(spot, ())]))
+    return "\n".join(lines) + "\n"
 
 
-def _block(key: str, value: Any, indent: str) -> Iterator[str]:
-    start = f"{indent}{_scalar(key)}:"
-    if isinstance(value, dict):
-        yield start
-        for inner in sorted(value):
-            yield from _block(inner, value[inner], f"{indent}  ")
-    elif isinstance(value, list):
-        yield start
-        yield from (f"{indent}  - {_scalar(item)}" for item in value)
-    else:
-        yield f"{start} {_scalar(value)}"
+def _entry(host: Host) -> dict[str, Any]:
+    entry = host.model_dump(mode="json", exclude_defaults=True)
+    return {key: _sorted(value) for key, value in entry.items() if value}
 
 
-def _scalar(value: object) -> str:
-    if isinstance(value, str) and _PLAIN.fullmatch(value) and value.lower() not in _NOT_TEXT:
-        return value
-    return json.dumps(value, ensure_ascii=not str(value).isprintable())
+def _sorted(value: Any) -> Any:
+    return {key: _sorted(value[key]) for key in sorted(value)} if isinstance(value, dict) else value
 
 
 def _comments(
     text: str, hosts: Mapping[str, Host]
-) -> tuple[dict[Place, list[str]], dict[Place, list[str]]]:
-    """The comments above and beside each place. Those inside a key's value move up to the key."""
-    above: dict[Place, list[str]] = defaultdict(list)
-    beside: dict[Place, list[str]] = defaultdict(list)
+) -> tuple[dict[_Spot, list[str]], dict[_Spot, list[str]]]:
+    """The comments above and beside each spot. Those inside a key's value move up to the key."""
+    above: dict[_Spot, list[str]] = defaultdict(list)
+    beside: dict[_Spot, list[str]] = defaultdict(list)
     if "#" not in text:
         return above, beside
     try:
         starts, ends = _layout(text, hosts)
     except yaml.YAMLError:  # JSON that is not YAML, which has no comments.
         return above, beside
-    place: Place = ()
+    spot: _Spot = ()
     waiting: list[str] = []
     for number, line in enumerate(text.split("\n")):
         comment = "".join(line[ends.get(number, 0) :].partition("#")[1:]).rstrip()
         if number not in ends:
             waiting += [comment] if comment else []
-            if not comment and not place:
+            if not comment and not spot:
                 above[()] += waiting
                 waiting = []
             continue
         # What stands above the first host is the file's header, unless a blank line parts them.
-        is_header = not place and not above[()]
-        place = starts.get(number, place)
-        above[() if is_header else place] += waiting
+        is_header = not spot and not above[()]
+        spot = starts.get(number, spot)
+        above[() if is_header else spot] += waiting
         waiting = []
         if comment:
-            (beside if number in starts else above)[place].append(comment)
-    above[place] += waiting
+            (beside if number in starts else above)[spot].append(comment)
+    above[spot] += waiting
     return above, beside
 
 
-def _layout(text: str, hosts: Mapping[str, Host]) -> tuple[dict[int, Place], dict[int, int]]:
-    """The lines on which places start, and the column at which each line's data ends."""
+def _layout(text: str, hosts: Mapping[str, Host]) -> tuple[dict[int, _Spot], dict[int, int]]:
+    """The lines on which spots start, and the column at which each line's data ends."""
     ends: dict[int, int] = {}
-    for token in yaml.scan(text, Loader=_Loader):
+    for token in yaml.scan(text, Loader=yaml.CBaseLoader):
         start, end = token.start_mark, token.end_mark
         if start.index < end.index:
             ends |= dict.fromkeys(range(start.line, end.line), len(text))
             if end.column:
                 ends[end.line] = end.column
-    pairs = _pairs(yaml.compose(text, Loader=_Loader))
-    pairs = next((_pairs(value) for key, value in pairs if key.value == "hosts"), pairs)
-    starts: dict[int, Place] = {}
-    for host, entry in pairs:
+    root = yaml.compose(text, yaml.CBaseLoader)
+    root = next((value for key, value in _pairs(root) if key.value == "hosts"), root)
+    return _starts(root, hosts), ends
+
+
+def _starts(root: Any, hosts: Mapping[str, Host]) -> dict[int, _Spot]:
+    starts: dict[int, _Spot] = {}
+    for host, entry in _pairs(root):
         if host.value in hosts:
             starts.setdefault(host.start_mark.line, (host.value,))
             for key, _ in _pairs(entry):
                 if key.start_mark.line > host.start_mark.line:
                     starts.setdefault(key.start_mark.line, (host.value, key.value))
-    return starts, ends
+    return starts
 
 
 def _pairs(node: Any) -> list[Any]:
