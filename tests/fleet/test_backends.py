@@ -14,7 +14,7 @@ import novapool
 from novapool.fleet.backends import Disks
 from tests.fleets import fleet_data, host
 
-NEW_BACKEND = '''
+NEW_BACKEND = """
 
 class Vstorage(Backend):
     kind = "vstorage"
@@ -31,7 +31,7 @@ class Vstorage(Backend):
     @property
     def place(self) -> str:
         return str(self.cache)
-'''
+"""
 PROGRAM = """
 import datetime, json
 from novapool.fleet import load_fleet
@@ -64,7 +64,10 @@ def seen(tmp_path_factory):
         source.write(NEW_BACKEND)
     pools = {
         "other": {"images": {"vstorage": {"cache": "two"}}},
-        "files": {"images": {"backend": "raw"}, "nova_conf": {"libvirt": {"vzstorage_cache_path": "x"}}},
+        "files": {
+            "images": {"backend": "raw"},
+            "nova_conf": {"libvirt": {"vzstorage_cache_path": "x"}},
+        },
         "unfinished": {"images": {"vstorage": {"cache": None}}},
     }
     hosts = {"a": host(), "b": host(), "c": host(use="other"), "d": host(use="files")}

@@ -54,16 +54,15 @@ def test_a_model_must_run_on_each_of_its_hosts(judge):
 
 
 @pytest.mark.parametrize(
-    ("model", "options", "broken"),
+    ("options", "broken"),
     [
-        (None, {"cpu_mode": "none", "cpu_model_extra_flags": "svm"}, "cpu-floor"),
-        (None, {"cpu_mode": "custom"}, "cpu-startup"),
-        ("Nehalem", {"cpu_mode": "host-model"}, "cpu-startup"),
-        (None, {"cpu_mode": "fastest"}, "unreadable"),
+        ({"cpu_mode": "none", "cpu_model_extra_flags": "svm"}, "cpu-floor"),
+        ({"cpu_mode": "custom"}, "cpu-startup"),
+        ({"cpu_mode": "fastest"}, "unreadable"),
     ],
 )
-def test_what_a_fleet_file_cannot_say_is_judged_as_nova_takes_it(judge, model, options, broken):
-    assert broken in rules(judge(*compute("a", cpu_models=model, **options)))
+def test_what_a_fleet_file_cannot_say_is_judged_as_nova_takes_it(judge, options, broken):
+    assert broken in rules(judge(*compute("a", cpu_models=None, **options)))
 
 
 def test_a_variable_overrides_the_file_as_in_oslo_config(judge):

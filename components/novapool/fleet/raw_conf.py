@@ -38,50 +38,6 @@ _FROM_SECRET = {
     "additionalProperties": False,
 }
 
-_NovaName = Annotated[str, matching(NAME, "letters, digits and `_.-`")]
-
-_FROM_SETTINGS = "belongs to `images.ceph` and `volumes.ceph`; give the cluster there"
-_FROM_KEY_SECRET = "belongs to the pod, which takes each Ceph user's key from its `key_secret`"
-_CEPH_OWNED = {
-    **dict.fromkeys(("fsid", "mon_host", "mon_host_override", "mon_addr"), _FROM_SETTINGS),
-    **dict.fromkeys(("mon_dns_srv_name", "monmap"), _FROM_SETTINGS),
-    **dict.fromkeys(("key", "keyfile", "keyring"), _FROM_KEY_SECRET),
-}
-_CEPH_SECRET = re.compile(r"(^|_)(password|passphrase|secret|token|(secret|access)_key)$")
-_CEPHX_KEY = re.compile(r"AQ[A-Za-z0-9+/]{36}==")
-_NO_CEPH_SECRETS = "a fleet file holds no secrets; name a Ceph user's key in `key_secret`"
-
-_CephSection = Annotated[
-    str,
-    matching(
-        r"global|client(\.[A-Za-z0-9_.+-]{1,127})?",
-        "a section that Ceph's clients read: global, client or client.USER",
-    ),
-]
-
-LibvirtValue = int | str | tuple[str, ...]
-
-# libvirt's strings have no escapes, so a quote would end one.
-_LIBVIRT_TEXT = re.compile(r"[ !#-\[\]-~]*")
-_SWITCH = {"true": 1, "1": 1, "false": 0, "0": 0}
-_LIBVIRT_SECRET = re.compile(r"pass(word|wd|phrase)")
-_NO_LIBVIRT_SECRETS = "a fleet file holds no secrets, and libvirt's files are in a ConfigMap"
-_CERTIFICATES = "set `libvirt.certificates`"
-_BY_POOL = "set the pool's `live_migration_interface`"
-
-_LibvirtName = Annotated[str, matching(r"[A-Za-z0-9_-]{1,64}", "letters, digits and `_`")]
-_GivenToLibvirt = Annotated[
-    Any,
-    WithJsonSchema(
-        {
-            "anyOf": [
-                {"type": ["string", "integer", "boolean", "null"]},
-                {"type": "array", "items": {"type": "string"}},
-            ]
-        }
-    ),
-]
-
 
 def _one_line(value: Any) -> str:
     if isinstance(value, bool):
@@ -103,6 +59,7 @@ def read_value(value: Any) -> RawValue | None:
     return None if value is None else _one_line(value)
 
 
+_NovaName = Annotated[str, matching(NAME, "letters, digits and `_.-`")]
 _NovaValue = Annotated[
     Any,
     PlainValidator(read_value),
@@ -123,7 +80,9 @@ def raw_options(conf: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[Place, 
 
 def section_of(conf: Mapping[str, Mapping[str, Any]], section: str) -> dict[str, RawValue]:
     """That section's options that have a value, by name."""
-    return {name: value for (each, name), value in raw_options(conf) if each == section}
+    return {
+        name: value for (own_section, name), value in raw_options(conf) if own_section == section
+    }
 
 
 def place_of(option: str) -> Place:
@@ -134,6 +93,26 @@ def place_of(option: str) -> Place:
 
 def spelt(place: Place) -> str:
     return "[{}] {}".format(*place)
+
+
+_FROM_SETTINGS = "belongs to `images.ceph` and `volumes.ceph`; give the cluster there"
+_FROM_KEY_SECRET = "belongs to the pod, which takes each Ceph user's key from its `key_secret`"
+_CEPH_OWNED = {
+    **dict.fromkeys(("fsid", "mon_host", "mon_host_override", "mon_addr"), _FROM_SETTINGS),
+    **dict.fromkeys(("mon_dns_srv_name", "monmap"), _FROM_SETTINGS),
+    **dict.fromkeys(("key", "keyfile", "keyring"), _FROM_KEY_SECRET),
+}
+_CEPH_SECRET = re.compile(r"(^|_)(password|passphrase|secret|token|(secret|access)_key)$")
+_CEPHX_KEY = re.compile(r"AQ[A-Za-z0-9+/]{36}==")
+_NO_CEPH_SECRETS = "a fleet file holds no secrets; name a Ceph user's key in `key_secret`"
+
+_CephSection = Annotated[
+    str,
+    matching(
+        r"global|client(\.[A-Za-z0-9_.+-]{1,127})?",
+        "a section that Ceph's clients read: global, client or client.USER",
+    ),
+]
 
 
 def _ceph_spelling(name: str) -> str:
@@ -207,8 +186,34 @@ def _ceph_quoted(text: str) -> str:
     return '"' + re.sub(r'[\\"#;]', r"\\\g<0>", text) + '"'
 
 
+LibvirtValue = int | str | tuple[str, ...]
+
+# libvirt's strings have no escapes, so a quote would end one.
+_LIBVIRT_TEXT = re.compile(r"[ !#-\[\]-~]*")
+_SWITCH = {"true": 1, "1": 1, "false": 0, "0": 0}
+_LIBVIRT_SECRET = re.compile(r"pass(word|wd|phrase)")
+_NO_LIBVIRT_SECRETS = "a fleet file holds no secrets, and libvirt's files are in a ConfigMap"
+_CERTIFICATES = "set `libvirt.certificates`"
+_BY_POOL = "set the pool's `live_migration_interface`"
+
+_LibvirtName = Annotated[str, matching(r"[A-Za-z0-9_-]{1,64}", "letters, digits and `_`")]
+_GivenToLibvirt = Annotated[
+    Any,
+    WithJsonSchema(
+        {
+            "anyOf": [
+                {"type": ["string", "integer", "boolean", "null"]},
+                {"type": "array", "items": {"type": "string"}},
+            ]
+        }
+    ),
+]
+
+
 @dataclass(frozen=True)
 class LibvirtFile:
+    """The options of one of libvirt's files. libvirt ignores a name that it does not know."""
+
     name: str
     presets: Mapping[str, LibvirtValue]
     """novapool's choices, which a fleet may replace."""
@@ -229,7 +234,7 @@ class LibvirtFile:
                 read[name] = None if value is None else self._read(name, value)
             except ValueError as fault:
                 faults[name] = fault
-        for low, high in ((f"{each}_min", f"{each}_max") for each in self.ranges):
+        for low, high in ((f"{prefix}_min", f"{prefix}_max") for prefix in self.ranges):
             first, last = (self.options(read).get(end) for end in (low, high))
             if isinstance(first, int) and isinstance(last, int) and first > last:
                 faults[low if low in read else high] = ValueError(

@@ -74,7 +74,7 @@ class Images(_Backends):
         used = {"backend", self.kind, *(["encryption"] if self.chosen.can_encrypt else [])}
         return type(self).model_fields.keys() - used
 
-    def without_idle_keys(self) -> Self:
+    def without_idle_keys(self) -> "Images":
         idle = self.idle_keys
         return self.model_construct(**{key: value for key, value in self if key not in idle})
 

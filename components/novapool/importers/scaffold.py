@@ -102,7 +102,7 @@ def write(drafted: Draft) -> None:
     try:
         for name, data in drafted.files.items():
             path = drafted.folder / name
-            for parent in (each for each in reversed(path.parents) if not each.is_dir()):
+            for parent in (above for above in reversed(path.parents) if not above.is_dir()):
                 parent.mkdir()
                 made.append(parent)
             with path.open("xb") as file:

@@ -22,7 +22,7 @@ from novapool.fleet.releases import Release
 from novapool.fleet.runtime import Libvirt
 from novapool.readback.conf import Options, read_ceph_conf
 
-Blocks = dict[str, dict[str, Any]]
+FeatureKeys = dict[str, dict[str, Any]]
 """Features by their keys, as a fleet file writes them."""
 
 # Charts give one nova.conf to all of Nova's services.
@@ -70,8 +70,8 @@ class FeatureSource(Protocol):
         """Report that the value last found is not carried over."""
 
 
-def read_features(source: FeatureSource) -> Blocks:
-    blocks: Blocks = {}
+def read_features(source: FeatureSource) -> FeatureKeys:
+    blocks: FeatureKeys = {}
     for key, feature in FEATURES.items():
         for name, option in declared(feature).items():
             try:
@@ -87,11 +87,11 @@ def read_features(source: FeatureSource) -> Blocks:
 def unescaped(value: Any) -> Any:
     """oslo.config reads `$$` and `\\$` as a dollar sign, which a fleet file writes plainly."""
     if isinstance(value, list):
-        return [unescaped(each) for each in value]
+        return [unescaped(item) for item in value]
     return value.replace("\\$", "$$").replace("$$", "$") if isinstance(value, str) else value
 
 
-def hazard(place: Place, value: Any, release: Release) -> str | None:
+def why_unsafe(place: Place, value: Any, release: Release) -> str | None:
     """Why no setting may take the value."""
     known, texts = registry(release.nova), tuple(map(str, as_list(value)))
     mounts_with_password = any(map(_MOUNT_PASSWORD.search, texts))
@@ -103,7 +103,7 @@ def hazard(place: Place, value: Any, release: Release) -> str | None:
     return None
 
 
-def objection(place: Place, value: Any, release: Release) -> str | None:
+def why_not_raw(place: Place, value: Any, release: Release) -> str | None:
     """Why an option that no setting took cannot go into `nova_conf`."""
     if owner := owner_of(registry(release.nova), place):
         return f"belongs to `{owner.setting}`" if owner.setting else "belongs to the pod"
@@ -115,12 +115,14 @@ def objection(place: Place, value: Any, release: Release) -> str | None:
         raw = None
     if not isinstance(raw, str | tuple):
         return "is neither one line of text nor a list of them"
-    if found := hazard(place, value, release):
+    if found := why_unsafe(place, value, release):
         return found
     if not (re.fullmatch(NAME, place[0]) and re.fullmatch(NAME, place[1])):
         return "is no option's name"
-    remarks = (each for each in review_option(place, raw, release) if each.topic != "deprecated")
-    return next((each.text for each in remarks), None)
+    remarks = (
+        remark for remark in review_option(place, raw, release) if remark.topic != "deprecated"
+    )
+    return next((remark.text for remark in remarks), None)
 
 
 def carry_options(
@@ -133,7 +135,7 @@ def carry_options(
         # Nova's default. Unless it is stated, our pods give the consoles no address.
         settings["vnc"].setdefault("enabled", True)
     for place in sorted(stated.keys() - source.read - source.left.keys() - set(taken)):
-        if why := objection(place, stated[place], release) or _bound_to_pod(place, stated[place]):
+        if why := why_not_raw(place, stated[place], release) or _bound_to_pod(place, stated[place]):
             source.left[place] = why
         else:
             section = settings.setdefault("nova_conf", {}).setdefault(place[0], {})
@@ -178,7 +180,7 @@ class _ConfFeatures:
         place = normal(place_of(names[0]))  # The others are its old names.
         if self._stated.get(place) is None:
             return None
-        why = hazard(place, self._stated[place], self._release)
+        why = why_unsafe(place, self._stated[place], self._release)
         if not registry(self._release.nova).find(place):
             why = f"is no option of {self._release.name}"
         if why:
@@ -204,7 +206,7 @@ class Carried(NamedTuple, Generic[K]):
 
 def _names_foreign_file(value: object) -> bool:
     texts = value if isinstance(value, list) else [value]
-    return any(_FOREIGN_PATH.search(str(each)) for each in texts)
+    return any(_FOREIGN_PATH.search(str(text)) for text in texts)
 
 
 def put(layer: dict[str, Any], model: type[BaseModel], key: str, value: Any) -> str | None:
@@ -248,7 +250,7 @@ def libvirt_options(key: str, options: Mapping[str, Any]) -> Carried[str]:
         try:
             valid = Libvirt.model_validate({key: rest}).model_dump(mode="json")[key]
         except ValidationError as error:
-            left |= {str(each["loc"][1]): _reason(each) for each in error.errors()}
+            left |= {str(detail["loc"][1]): _reason(detail) for detail in error.errors()}
             continue
         if not (unfit := {name: why for name in valid if (why := _unfit(name, valid[name]))}):
             return Carried(valid, left)

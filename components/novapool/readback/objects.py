@@ -157,7 +157,7 @@ class MountedFile:
 def mounted_files(
     owner: Resource, pod: Any, container: Any, stores: Stores
 ) -> Iterator[MountedFile]:
-    volumes = {dig(each, "name"): each for each in listed(dig(pod, "volumes"))}
+    volumes = {dig(volume, "name"): volume for volume in listed(dig(pod, "volumes"))}
     for mount in listed(dig(container, "volumeMounts")):
         folder, part = dig(mount, "mountPath"), dig(mount, "subPath")
         if not isinstance(folder, str):
@@ -184,7 +184,7 @@ def stored_files(
     namespace = owner.get("metadata", "namespace")
     files = {
         key: MountedFile(key, text, kind, store)
-        for store in sorted(stores.get((kind, name), ()), key=lambda each: each.is_patch)
+        for store in sorted(stores.get((kind, name), ()), key=lambda store: store.is_patch)
         if not namespace or store.get("metadata", "namespace") in (namespace, None)
         for key, text in store.files.items()
     }
@@ -230,7 +230,11 @@ class FoundWorkload:
     @cached_property
     def files(self) -> list[MountedFile]:
         """Those of all containers, since one often prepares the configuration of another."""
-        return list(dict.fromkeys(file for each in self.containers for file in self.files_of(each)))
+        return list(
+            dict.fromkeys(
+                file for container in self.containers for file in self.files_of(container)
+            )
+        )
 
     def files_of(self, container: Any) -> Iterator[MountedFile]:
         return mounted_files(self.resource, self.pod, container, self.stores)
@@ -248,9 +252,9 @@ class FoundWorkload:
             return {}
         found: dict[str, Any] = {}
         containers = [
-            each
-            for each in listed(dig(self.pod, "containers"))
-            if not _OTHER.search(str(dig(each, "name")))
+            container
+            for container in listed(dig(self.pod, "containers"))
+            if not _OTHER.search(str(dig(container, "name")))
         ]
         for clue in (_name, _command):
             for container in containers:
@@ -258,7 +262,7 @@ class FoundWorkload:
                 for name, program in _PROGRAMS.items():
                     if any(map(program.fullmatch, words)):
                         found.setdefault(name, container)
-            containers = [each for each in containers if each not in found.values()]
+            containers = [container for container in containers if container not in found.values()]
         if found:  # The others are sidecars, whatever they share with these.
             return found
         for clue in (_name, _command, _image, self._configuration):
@@ -278,7 +282,7 @@ class FoundWorkload:
             containers = dig(self.pod, field)
             if not isinstance(containers, list):
                 parts.append(containers)
-            parts += (dig(each, "volumeMounts") for each in listed(containers))
+            parts += (dig(container, "volumeMounts") for container in listed(containers))
         return holds_unknown(parts)
 
     def _configuration(self, container: Any) -> str:

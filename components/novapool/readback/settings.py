@@ -325,7 +325,7 @@ def _control_plane(stated: Options, release: Release, notes: list[str]) -> dict[
 def _message_bus(options: Options) -> dict[str, Any] | None:
     url = options.get(TRANSPORT_URL, "")
     nodes, _, virtual_host = url.removeprefix("rabbit://").partition("?")[0].partition("/")
-    logins = [each.rpartition("@") for each in nodes.split(",")]
+    logins = [node.rpartition("@") for node in nodes.split(",")]
     if url.count("@") != nodes.count("@") or not all(":" in login for login, _, _ in logins):
         return None  # The URL may have been cut inside a password.
     bus = {

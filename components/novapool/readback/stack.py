@@ -64,7 +64,9 @@ def load_facts(settings: Mapping[str, Any], root: Path) -> Facts:
             return Facts(build_plan(fleet_from_data(_NO_HOSTS | given | {"hosts": str(path)})))
         fleet, extra = load_fleet(path), fleet_from_data(_NO_HOSTS | given).spec
     except FleetError as error:
-        return no_facts(*(str(each).replace("<fleet>", "settings") for each in error.problems))
+        return no_facts(
+            *(str(problem).replace("<fleet>", "settings") for problem in error.problems)
+        )
     update: dict[str, Any] = {"waivers": fleet.spec.waivers + extra.waivers}
     if "openstack_release" in given:
         update["openstack_release"] = extra.openstack_release
@@ -105,12 +107,12 @@ class Nodes:
         self._own_keys: set[str] = set()
 
         patched: dict[str, dict[str, str]] = {}
-        for each in (each for each in resources if each.kind == "Node"):
-            name, labels = each.get("metadata", "name"), each.get("metadata", "labels")
+        for resource in (resource for resource in resources if resource.kind == "Node"):
+            name, labels = resource.get("metadata", "name"), resource.get("metadata", "labels")
             if holds_unknown([name, labels]):
-                self.unreadable.append(each)
+                self.unreadable.append(resource)
             else:
-                patched.setdefault(each.name, {}).update(mapping(labels))
+                patched.setdefault(resource.name, {}).update(mapping(labels))
                 self._own_keys.update(mapping(labels))
         if facts.from_fleet_file:
             self._own_keys |= {FLEET_LABEL, pool_label(plan.fleet.name)}
@@ -140,7 +142,10 @@ class Nodes:
     def labels_all_of(self, pod: Any) -> bool:
         """Whether the pod needs a label that the stack sets, and so runs on no unlisted Node."""
         return all(
-            any(each.key in self._own_keys and each.operator in ("In", "Exists") for each in term)
+            any(
+                requirement.key in self._own_keys and requirement.operator in ("In", "Exists")
+                for requirement in term
+            )
             for term in _terms(pod) or ()
         )
 
@@ -163,9 +168,13 @@ def _terms(pod: Any) -> list[list[_Requirement]] | None:
         return [always]
     alternatives = (
         [
-            _Requirement(dig(each, "key"), dig(each, "operator"), (*listed(dig(each, "values")),))
+            _Requirement(
+                dig(expression, "key"),
+                dig(expression, "operator"),
+                (*listed(dig(expression, "values")),),
+            )
             for field in ("matchExpressions", "matchFields")
-            for each in listed(dig(term, field))
+            for expression in listed(dig(term, field))
         ]
         for term in listed(terms)
     )
@@ -182,13 +191,13 @@ class Stack:
     @cached_property
     def stores(self) -> Stores:
         found = defaultdict(list)
-        for each in self.of_kind("ConfigMap", "Secret"):
-            found[each.kind, each.name].append(each)
+        for resource in self.of_kind("ConfigMap", "Secret"):
+            found[resource.kind, resource.name].append(resource)
         return dict(found)
 
     @cached_property
     def workloads(self) -> list[FoundWorkload]:
-        return [FoundWorkload(each, self.stores) for each in self.of_kind(*POD_PATHS)]
+        return [FoundWorkload(resource, self.stores) for resource in self.of_kind(*POD_PATHS)]
 
     @cached_property
     def nodes(self) -> Nodes:
@@ -198,24 +207,26 @@ class Stack:
     def computes(self) -> dict[FoundWorkload, NovaConf]:
         """The nova-compute DaemonSets. One resource alone shows none of their configuration."""
         release = self.facts.plan.fleet.release
-        return {each: nova_conf_of(each, release) for each in self.daemon_sets(NOVA_COMPUTE)}
+        return {
+            workload: nova_conf_of(workload, release) for workload in self.daemon_sets(NOVA_COMPUTE)
+        }
 
     @cached_property
     def aggregates(self) -> dict[Resource, list[str]]:
         """Each aggregate's members, by their names in the facts where they have one."""
         names = {host.service: host.name for host in self.facts.plan.hosts.values()}
         return {
-            each: [names.get(h, h) for h in listed(each.get("hosts")) if isinstance(h, str)]
-            for each in self.resources
-            if each.type == AGGREGATE
+            resource: [names.get(h, h) for h in listed(resource.get("hosts")) if isinstance(h, str)]
+            for resource in self.resources
+            if resource.type == AGGREGATE
         }
 
     @cached_property
     def zones(self) -> dict[str, set[str]]:
         """The members of each availability zone."""
         found = defaultdict[str, set[str]](set)
-        for each, members in self.aggregates.items():
-            zone = each.get("zone") or each.get("metadata", "availability_zone")
+        for aggregate, members in self.aggregates.items():
+            zone = aggregate.get("zone") or aggregate.get("metadata", "availability_zone")
             if zone and isinstance(zone, str):
                 found[zone].update(members)
         return dict(sorted(found.items()))
@@ -246,18 +257,18 @@ class Stack:
         """The fleet file's pool that a DaemonSet was made for."""
         deployed_as = workload.resource.get("metadata", "labels", POOL_OBJECT_LABEL)
         pools = self.facts.plan.pools.values()
-        return next((each for each in pools if each.id == deployed_as), None)
+        return next((pool for pool in pools if pool.id == deployed_as), None)
 
     def of_kind(self, *kinds: str) -> list[Resource]:
-        return [each for each in self.resources if each.kind in kinds]
+        return [resource for resource in self.resources if resource.kind in kinds]
 
     def daemon_sets(self, role: str) -> list[FoundWorkload]:
         return [
-            each
-            for each in self.workloads
-            if role in each.roles
-            and each.resource.kind == "DaemonSet"
-            and not each.resource.is_patch
+            workload
+            for workload in self.workloads
+            if role in workload.roles
+            and workload.resource.kind == "DaemonSet"
+            and not workload.resource.is_patch
         ]
 
     def hosts_of(self, workload: FoundWorkload) -> tuple[str, ...]:
@@ -269,13 +280,15 @@ class Stack:
         if not self.complete:
             return set()
         users = [w for w in self.workloads if any(file.source is store for file in w.files)]
-        return {host for each in users for host in self.hosts_of(each)} or set(self.nodes.labels)
+        return {host for user in users for host in self.hosts_of(user)} or set(self.nodes.labels)
 
     @cached_property
     def _placement(self) -> dict[FoundWorkload, tuple[str, ...]]:
-        selected = {each: self.nodes.selected_by(each.pod) for each in self.workloads}
+        selected = {workload: self.nodes.selected_by(workload.pod) for workload in self.workloads}
         everywhere = tuple(sorted(self.nodes.labels))
-        return {each: everywhere if hosts is None else hosts for each, hosts in selected.items()}
+        return {
+            workload: everywhere if hosts is None else hosts for workload, hosts in selected.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -308,7 +321,7 @@ def rebuild_plan(stack: Stack) -> Plan:
         if source:
             stated |= {key: getattr(source.settings, key) for key in _NOT_IN_NOVA_CONF}
         pools[name] = Pool.model_construct(**stated, match=match)
-        models = (known.catalogues.canonical_model(each) or each for each in conf.guest.models)
+        models = (known.catalogues.canonical_model(model) or model for model in conf.guest.models)
         guests[name] = dataclasses.replace(conf.guest, models=tuple(dict.fromkeys(models)))
         urns[name] = workload.resource.urn
         for host in hosts:

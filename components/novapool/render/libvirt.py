@@ -15,7 +15,14 @@ from novapool.plan import Plan
 from novapool.render import labels
 from novapool.render.labels import guest_ca_name
 from novapool.render.objects import Mount, from_node, hypervisor_mounts
-from novapool.render.workload import Container, Workload, probe, sidecar_fields, source, workload
+from novapool.render.workload import (
+    ContainerSpec,
+    Workload,
+    probe,
+    sidecar_fields,
+    source,
+    workload,
+)
 
 _SCRIPTS = (
     "accounts.sh",
@@ -89,17 +96,17 @@ def render_libvirt(plan: Plan) -> Workload:
     return rendered
 
 
-def _certificates(fleet: Fleet) -> Container:
+def _certificates(fleet: Fleet) -> ContainerSpec:
     settings = fleet.spec.libvirt
     need = "issued" if settings.certificates.cert_manager else "required"
     command = _script("certificates.sh", need if settings.transport == "tls" else "optional")
     # An SELinux policy would keep a confined container out of both of the node's folders.
-    return Container("certificates", command, _certificate_mounts(fleet), privileged=True)
+    return ContainerSpec("certificates", command, _certificate_mounts(fleet), privileged=True)
 
 
-def _watch(fleet: Fleet) -> Container:
+def _watch(fleet: Fleet) -> ContainerSpec:
     mode = "reload" if fleet.spec.libvirt.transport == "tls" else "install"
-    return Container(
+    return ContainerSpec(
         "watch-certificate",
         _script("watch_certificates.sh", mode, "5"),
         [*_certificate_mounts(fleet), from_node("/run/libvirt")],
@@ -131,7 +138,7 @@ def _script(name: str, *arguments: str) -> list[str]:
     return ["sh", f"{layout.FROZEN}/{name}", *arguments]
 
 
-def _libvirtd(fleet: Fleet) -> Container:
+def _libvirtd(fleet: Fleet) -> ContainerSpec:
     mounts = [
         *hypervisor_mounts(),
         from_node("/sys/fs/cgroup", "Directory"),
@@ -150,7 +157,7 @@ def _libvirtd(fleet: Fleet) -> Container:
         "readinessProbe": probe(_script("ready.sh"), period=10, timeout=30, failures=3),
     }
     command = _script("libvirtd.sh")
-    return Container(labels.LIBVIRT, command, mounts, privileged=True, fields=fields)
+    return ContainerSpec(labels.LIBVIRT, command, mounts, privileged=True, fields=fields)
 
 
 def libvirt_files(fleet: Fleet) -> dict[str, str]:

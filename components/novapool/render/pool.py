@@ -16,7 +16,7 @@ from novapool.render.objects import GENERATED, Manifest, Mount, api_access, mani
 from novapool.render.parts import PARTS
 from novapool.render.parts.part import Part, run_phase, step
 from novapool.render.workload import (
-    Container,
+    ContainerSpec,
     SecretTemplate,
     Workload,
     probe,
@@ -49,7 +49,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         prepare=[_prepare()],
         main=_nova_compute(mounts),
         settings=_pod_settings(fleet, pool.settings),
-        sidecars=[each.container for part in parts for each in part.sidecars],
+        sidecars=[sidecar.container for part in parts for sidecar in part.sidecars],
         pod_fields={
             "nodeSelector": {labels.pool_label(fleet.name): pool.id},
             "affinity": _one_per_node(),
@@ -77,15 +77,19 @@ def _secret(
 
 def _files(parts: Sequence[Part]) -> dict[str, str]:
     credentials = [step("credentials")] if any(part.secret_options for part in parts) else []
-    start = [each for part in parts for each in part.start]
+    start = [call for part in parts for call in part.start]
     phases = {
-        "prepare": [each for part in parts for each in part.prepare],
+        "prepare": [call for part in parts for call in part.prepare],
         "start": [step("host_lock"), *credentials, *start, step("launch")],
-        "ready": [*(each for part in parts for each in part.ready), step("health", probe="ready")],
-        "alive": [*(each for part in parts for each in part.alive), step("health", probe="alive")],
-        **{each.container.name: list(each.steps) for part in parts for each in part.sidecars},
+        "ready": [*(call for part in parts for call in part.ready), step("health", probe="ready")],
+        "alive": [*(call for part in parts for call in part.alive), step("health", probe="alive")],
+        **{
+            sidecar.container.name: list(sidecar.steps)
+            for part in parts
+            for sidecar in part.sidecars
+        },
     }
-    modules = {each["step"] for steps in phases.values() for each in steps}
+    modules = {call["step"] for steps in phases.values() for call in steps}
     return {
         "steps.json": json.dumps(phases, indent=2) + "\n",
         **{name: text for part in parts for name, text in part.files.items()},
@@ -99,12 +103,12 @@ def _pod_settings(fleet: Fleet, settings: Settings) -> PodSettings:
     return settings.pod.model_copy(update={"dns_policy": "ClusterFirstWithHostNet"})
 
 
-def _prepare() -> Container:
+def _prepare() -> ContainerSpec:
     mounts, facts = [GENERATED, api_access()], {"NODE_IP": "status.hostIP"}
-    return Container("prepare", run_phase("prepare"), mounts, pod_facts=facts)
+    return ContainerSpec("prepare", run_phase("prepare"), mounts, pod_facts=facts)
 
 
-def _nova_compute(mounts: Sequence[Mount]) -> Container:
+def _nova_compute(mounts: Sequence[Mount]) -> ContainerSpec:
     fields = {
         # No limit: image conversions run in this container, and an OOM kill would break them.
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
@@ -112,7 +116,7 @@ def _nova_compute(mounts: Sequence[Mount]) -> Container:
         # A probe that times out has failed, so this one has room for two slow pings.
         "livenessProbe": probe(run_phase("alive"), period=120, timeout=300, failures=5),
     }
-    return Container(
+    return ContainerSpec(
         labels.NOVA_COMPUTE, run_phase("start"), mounts, privileged=True, fields=fields
     )
 

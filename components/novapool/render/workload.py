@@ -73,7 +73,7 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Container:
+class ContainerSpec:
     name: str
     command: Sequence[str]
     mounts: Sequence[Mount]
@@ -115,9 +115,9 @@ def workload(
     labels: Mapping[str, str],
     image: str,
     files: Mapping[str, str],
-    prepare: Sequence[Container],
-    main: Container,
-    sidecars: Sequence[Container] = (),
+    prepare: Sequence[ContainerSpec],
+    main: ContainerSpec,
+    sidecars: Sequence[ContainerSpec] = (),
     settings: PodSettings,
     pod_fields: Manifest,
     daemon_set_fields: Manifest,
@@ -135,7 +135,9 @@ def workload(
     frozen = replace(_WORK, read_only=True)
     first = [_freeze(name, revision), *(replace(c, mounts=[frozen, *c.mounts]) for c in prepare)]
     lasting = [replace(c, mounts=[frozen, *c.mounts]) for c in (main, *sidecars)]
-    volumes = {mount.name: mount.volume() for each in first + lasting for mount in each.mounts}
+    volumes = {
+        mount.name: mount.volume() for container in first + lasting for mount in container.mounts
+    }
     # The cluster's DNS is a Service, and `api_server` is for nodes that cannot reach Services.
     usual_dns = "Default" if fleet.spec.kubernetes.api_server else "ClusterFirstWithHostNet"
     pod = {
@@ -147,8 +149,8 @@ def workload(
         "hostIPC": True,
         "dnsPolicy": settings.dns_policy or usual_dns,
         **scheduling_fields(settings),
-        "initContainers": [_container(fleet, image, each) for each in first],
-        "containers": [_container(fleet, image, each) for each in lasting],
+        "initContainers": [_container(fleet, image, container) for container in first],
+        "containers": [_container(fleet, image, container) for container in lasting],
         "volumes": list(volumes.values()),
     }
     spec = {
@@ -167,15 +169,15 @@ def _configuration_first(file: tuple[str, str]) -> tuple[bool, str]:
     return file[0].endswith((".py", ".sh")), file[0]
 
 
-def _freeze(config_map: str, revision: str) -> Container:
+def _freeze(config_map: str, revision: str) -> ContainerSpec:
     # The script is part of the pod: one from the ConfigMap would change under it too.
     script = ["sh", "-c", source("freeze.sh"), "freeze"]
     mount = Mount("config-map", layout.CONFIG_MAP, "configMap", {"name": config_map}, True)
     arguments = [layout.CONFIG_MAP, layout.FROZEN, revision, "120"]
-    return Container("freeze-config", [*script, *arguments], [mount, _WORK])
+    return ContainerSpec("freeze-config", [*script, *arguments], [mount, _WORK])
 
 
-def _container(fleet: Fleet, image: str, container: Container) -> Manifest:
+def _container(fleet: Fleet, image: str, container: ContainerSpec) -> Manifest:
     rights = {"privileged": True} if container.privileged else {"allowPrivilegeEscalation": False}
     facts = {"NODE_NAME": "spec.nodeName", **container.pod_facts}
     return {
@@ -217,8 +219,14 @@ def resources(pod: PodSettings, usual_requests: Mapping[str, str]) -> Manifest:
 def extra_mounts(pod: PodSettings) -> list[Mount]:
     ordered = sorted(pod.mounts, key=lambda mount: mount.path)
     return [
-        Mount(f"extra-{number}", each.path, *_volume_source(each), each.read_only, each.propagation)
-        for number, each in enumerate(ordered)
+        Mount(
+            f"extra-{number}",
+            mount.path,
+            *_volume_source(mount),
+            mount.read_only,
+            mount.propagation,
+        )
+        for number, mount in enumerate(ordered)
     ]
 
 

@@ -112,10 +112,10 @@ def fault_in(option: KnownOption, value: RawValue) -> str | None:
     if isinstance(value, str):
         return _fault(kind, value)
     if option.repeats:
-        return next(filter(None, (_fault(kind, each) for each in value)), None)
+        return next(filter(None, (_fault(kind, item) for item in value)), None)
     if kind["type"] not in ("list", "pairs"):
         return "takes one value, not a list"
-    if any("," in each for each in value):
+    if any("," in item for item in value):
         return "cannot have an item that holds a comma"
     return _fault(kind, ",".join(value))
 
@@ -129,7 +129,7 @@ def _fault(kind: _Kind, text: str) -> str | None:
         case "list":
             items = text.strip().rstrip(",")
             inner = kind.get("item", {"type": "text"})
-            faults = (_fault(inner, each.strip()) for each in items.split(",") if items)
+            faults = (_fault(inner, item.strip()) for item in items.split(",") if items)
             return next((f"is a list whose items {fault}" for fault in faults if fault), None)
         case "pairs":
             return _pairs(text)
@@ -176,11 +176,11 @@ def _text(kind: _Kind, text: str) -> str | None:
 
 
 def _one_of(kind: _Kind) -> str:
-    return f"must be one of {', '.join(each or repr(each) for each in kind['choices'])}"
+    return f"must be one of {', '.join(choice or repr(choice) for choice in kind['choices'])}"
 
 
 def _pairs(text: str) -> str | None:
-    pairs = [each.partition(":") for each in text.split(",") if text.strip()]
+    pairs = [pair.partition(":") for pair in text.split(",") if text.strip()]
     keys = {key.strip() for key, colon, _ in pairs if colon and key.strip()}
     return None if len(keys) == len(pairs) else "must be `KEY:VALUE,KEY:VALUE`, each key once"
 

@@ -65,7 +65,7 @@ def review_option(place: Place, value: RawValue, release: Release) -> Iterator[R
     if not (found := options.find(place)):
         yield Remark("unknown", place, f"is no option of {release.name}{_hint(place, release)}")
         return
-    if fault := next(filter(None, (fault_in(each, value) for each in found)), None):
+    if fault := next(filter(None, (fault_in(option, value) for option in found)), None):
         yield Remark("value", place, fault)
     yield from _deprecation(place, found[0], release)
     texts = () if isinstance(value, dict) else (value,) if isinstance(value, str) else value
@@ -76,8 +76,8 @@ def review_option(place: Place, value: RawValue, release: Release) -> Iterator[R
 
 def references(options: Registry, place: Place, texts: Iterable[str]) -> Iterator[str]:
     """The options that oslo.config would substitute into a value."""
-    for section, name in (each for text in texts for each in _REFERENCE.findall(text)):
-        if any(options.find((each, name)) for each in (section or place[0], "DEFAULT")):
+    for section, name in (match for text in texts for match in _REFERENCE.findall(text)):
+        if any(options.find((candidate, name)) for candidate in (section or place[0], "DEFAULT")):
             yield name
 
 
@@ -93,8 +93,8 @@ def _hint(place: Place, release: Release) -> str:
     options, (section, name) = registry(release.nova), normal(place)
     if options.find((section, name)):
         return f"; write it as {spelt((section, name))}"
-    having = [each for each in RELEASES if registry(each.nova).find((section, name))]
-    if later := [each for each in having if each.nova > release.nova]:
+    having = [other for other in RELEASES if registry(other.nova).find((section, name))]
+    if later := [other for other in having if other.nova > release.nova]:
         return f"; it came with {later[0].name}"
     if having:
         last = registry(having[-1].nova).find((section, name))[0].place
@@ -102,8 +102,8 @@ def _hint(place: Place, release: Release) -> str:
         return f"; it was removed after {having[-1].name}{successor}"
     if not options.names_in(section):
         return ", which has no such section" + suggestion(section, list(options.sections))
-    if homes := [each for each, names in options.sections.items() if name in names][:4]:
-        return f"; it exists in {', '.join(f'[{each}]' for each in homes)}"
+    if homes := [home for home, names in options.sections.items() if name in names][:4]:
+        return f"; it exists in {', '.join(f'[{home}]' for home in homes)}"
     return suggestion(name, options.names_in(section))
 
 
@@ -128,12 +128,12 @@ def is_secret(options: Registry, place: Place, value: RawValue) -> bool:
     section, name = normal(place)
     if found := options.find((section, name)):
         return any(
-            "secret" in each.kind
-            or (each.kind["type"] in ("text", "list") and _SECRET_NAME.search(each.place[1]))
-            for each in found
+            "secret" in option.kind
+            or (option.kind["type"] in ("text", "list") and _SECRET_NAME.search(option.place[1]))
+            for option in found
         )
     # A slip in the section or the name must not put the value on show.
-    marked = {n for each in options.sections.values() for n in each if "secret" in each[n]}
+    marked = {n for names in options.sections.values() for n in names if "secret" in names[n]}
     return bool(_SECRET_NAME.search(name) or difflib.get_close_matches(name, marked, cutoff=0.85))
 
 

@@ -90,14 +90,14 @@ def libvirt_settings(
         except CloudError as error:
             notes.append(f"{members[0].owner}: libvirt's files were not read: {error}")
             continue
-        if same := next((each for each in kinds if each[0] == settings), None):
+        if same := next((kind for kind in kinds if kind[0] == settings), None):
             same[1].extend(said)
             same[2].extend(members)
         else:
             kinds.append((settings, said, members))
     if not kinds:
         return {}
-    (settings, said, members), *others = sorted(kinds, key=lambda each: -len(each[2]))
+    (settings, said, members), *others = sorted(kinds, key=lambda kind: -len(kind[2]))
     notes += (f"{members[0].owner}: {note}" for note in dict.fromkeys(said))
     if nodes := sorted(pod.node for _, _, members in others for pod in members):
         notes.append(f"libvirt has other settings on {name_some(nodes)}; a fleet has only one set")
@@ -114,9 +114,9 @@ def _read_libvirt(cluster: Cluster, pod: ForeignPod, notes: list[str]) -> dict[s
         except tomllib.TOMLDecodeError:
             notes.append(f"its {name} was not understood; compare it with `libvirt.{key}` yourself")
             continue
-        if all(str(options.get(each)) == "1" for each in CONSOLE_TLS):
+        if all(str(options.get(option)) == "1" for option in CONSOLE_TLS):
             settings["vnc_tls"] = True
-            options = {each: options[each] for each in options if each not in CONSOLE_TLS}
+            options = {option: options[option] for option in options if option not in CONSOLE_TLS}
         kept, left = libvirt_options(key, options)
         settings |= {key: kept} if kept else {}
         notes += left_out(sorted(left.items()), name)
@@ -177,10 +177,10 @@ def _expanded(spec: Json) -> Json:
     for container in (*spec.get("initContainers", ()), *spec["containers"]):
         for mount in container.get("volumeMounts", ()):
             if path := mount.pop("subPathExpr", None):
-                for each in container.get("env", ()):
-                    is_node = dig(each, "valueFrom", "fieldRef", "fieldPath") == "spec.nodeName"
-                    if value := spec["nodeName"] if is_node else each.get("value"):
-                        path = path.replace(f"$({each['name']})", value)
+                for variable in container.get("env", ()):
+                    is_node = dig(variable, "valueFrom", "fieldRef", "fieldPath") == "spec.nodeName"
+                    if value := spec["nodeName"] if is_node else variable.get("value"):
+                        path = path.replace(f"$({variable['name']})", value)
                 mount["subPath"] = path
     return spec
 

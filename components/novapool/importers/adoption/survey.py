@@ -58,9 +58,9 @@ def adopt(
 ) -> list[str]:
     """`keys` are those that no API tells. Returns the notes that head the file."""
     hosts_file = path.parent / HOSTS_FILE
-    for each in (path, hosts_file):
-        if each.exists() or path == hosts_file:
-            raise FleetError.at(str(each), None, "is taken, and `adopt` overwrites nothing")
+    for file in (path, hosts_file):
+        if file.exists() or path == hosts_file:
+            raise FleetError.at(str(file), None, "is taken, and `adopt` overwrites nothing")
     release = fleet_from_data({**keys, "hosts": {}}).release
 
     known = NovaHosts.of(nova)
@@ -109,11 +109,13 @@ def survey(
     else:
         _take_settings(result, [], {})
     result.keys["aggregates"] = {
-        each.name: _aggregate(each, sorted(each.members & result.hosts.keys()))
-        for each in sorted(aggregates, key=lambda each: each.name)
-        if FLEET_KEY not in each.metadata and not each.members.isdisjoint(result.hosts)
+        aggregate.name: _aggregate(aggregate, sorted(aggregate.members & result.hosts.keys()))
+        for aggregate in sorted(aggregates, key=lambda aggregate: aggregate.name)
+        if FLEET_KEY not in aggregate.metadata and not aggregate.members.isdisjoint(result.hosts)
     }
-    if others := sorted({each.name for each in aggregates} - result.keys["aggregates"].keys()):
+    if others := sorted(
+        {aggregate.name for aggregate in aggregates} - result.keys["aggregates"].keys()
+    ):
         result.notes.append(f"aggregates without any of the hosts stay out: {name_some(others)}")
     result.keys = {key: value for key, value in result.keys.items() if value}
     return result
@@ -127,14 +129,17 @@ def _take_hosts(
     selector: Mapping[str, str],
 ) -> dict[str, str]:
     """Hosts are named as Nova's services are. Returns the Node of each that has one."""
-    aliases = {each["hypervisor_hostname"]: service for service, each in nova.hypervisors.items()}
+    aliases = {
+        hypervisor["hypervisor_hostname"]: service
+        for service, hypervisor in nova.hypervisors.items()
+    }
     matched = service_names({node: node for node in nodes}, nova.services, aliases)
     node_of = {service: node for node, service in matched.items()}
     owners = {
-        member: each.metadata[FLEET_KEY]
-        for each in aggregates
-        if FLEET_KEY in each.metadata
-        for member in each.members
+        member: aggregate.metadata[FLEET_KEY]
+        for aggregate in aggregates
+        if FLEET_KEY in aggregate.metadata
+        for member in aggregate.members
     }
     left_out = defaultdict(list)
     for name in sorted(nova.services):
@@ -170,17 +175,24 @@ def _take_settings(
     pools: dict[str, dict[str, Any]] = {}
     pool_of: dict[str, str] = {}
     owners: dict[str, set[str]] = defaultdict(set)
-    for each in sorted(found, key=lambda each: -len(each.nodes)):
-        for note in each.notes:
-            owners[note].add(each.owner)
-        if each.settings is None:
+    for configuration in sorted(found, key=lambda configuration: -len(configuration.nodes)):
+        for note in configuration.notes:
+            owners[note].add(configuration.owner)
+        if configuration.settings is None:
             continue
-        name = next((n for n, settings in pools.items() if settings == each.settings), None)
-        name = name or _pool_name(each.owner, pools)
-        pools[name] = each.settings
-        pool_of |= {host_of[node]: name for node in each.nodes}
-        if result.keys.setdefault("control_plane", each.control_plane) != each.control_plane:
-            result.notes.append(f"{each.owner} has another control plane, as another cell does")
+        name = next(
+            (n for n, settings in pools.items() if settings == configuration.settings), None
+        )
+        name = name or _pool_name(configuration.owner, pools)
+        pools[name] = configuration.settings
+        pool_of |= {host_of[node]: name for node in configuration.nodes}
+        if (
+            result.keys.setdefault("control_plane", configuration.control_plane)
+            != configuration.control_plane
+        ):
+            result.notes.append(
+                f"{configuration.owner} has another control plane, as another cell does"
+            )
     result.notes += (f"{name_some(sorted(names))}: {note}" for note, names in owners.items())
     if unread := [name for name in result.hosts if name not in pool_of]:
         result.notes.append(
@@ -192,7 +204,7 @@ def _take_settings(
     if len(pools) == 1 and not unread:
         return
     result.keys["pools"] = {
-        name: {"match": {POOL_LABEL: name}} | _beyond(shared, each) for name, each in pools.items()
+        name: {"match": {POOL_LABEL: name}} | _beyond(shared, pool) for name, pool in pools.items()
     }
     for host, name in pool_of.items():
         result.hosts[host]["labels"] = {POOL_LABEL: name}
@@ -201,7 +213,7 @@ def _take_settings(
 def _take_libvirt(
     result: Adoption, settings: dict[str, Any], computes: Sequence[Configuration]
 ) -> None:
-    if any(each.migrates_by_tls for each in computes):
+    if any(compute.migrates_by_tls for compute in computes):
         settings = {"qemu_certificate": "node", **settings}
         result.notes.append(
             "`libvirt.qemu_certificate: node` lets guests migrate between our pods and the present "
@@ -209,7 +221,7 @@ def _take_libvirt(
             "and run `pulumi up` and `novapool rollout`"
         )
     result.keys["libvirt"] = settings
-    layers = [each.settings for each in computes if each.settings]
+    layers = [compute.settings for compute in computes if compute.settings]
     if note := open_consoles(layers, "vnc_tls" in settings):
         result.notes.append(note)
 
@@ -218,11 +230,11 @@ def _shared(layers: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Mappings count key by key, as they do when a pool is laid over the defaults."""
     shared = {}
     for key, first in layers[0].items():
-        values = [each.get(key) for each in layers]
+        values = [layer.get(key) for layer in layers]
         if all(value == first for value in values):
             shared[key] = first
         elif all(isinstance(value, dict) for value in values) and (
-            inner := _shared([each[key] for each in layers])
+            inner := _shared([layer[key] for layer in layers])
         ):
             shared[key] = inner
     return shared

@@ -45,7 +45,7 @@ def service_names(
     are two machines, and a short name that several could bear is nobody's.
     """
     aliases: dict[str, set[tuple[str, str]]] = defaultdict(set)
-    for alias, service in (*((each, each) for each in services), *hypervisors.items()):
+    for alias, service in (*((name, name) for name in services), *hypervisors.items()):
         if service in services:
             aliases[alias.lower().partition(".")[0]].add((alias.lower(), service))
     found = {}
@@ -70,7 +70,7 @@ def merged_labels(spec: FleetFile, old: Mapping[str, str], node: LiveNode) -> di
         patterns = () if key.startswith(_OWN_LABELS) else spec.discovery.labels
         return any(fnmatchcase(key, pattern) for pattern in patterns)
 
-    matches = [each.match for each in spec.pools.values()] + [g.match for g in spec.groups.values()]
+    matches = [pool.match for pool in spec.pools.values()] + [g.match for g in spec.groups.values()]
     used = {spec.zones.label, *old, *(key for match in matches for key in match)}
     kept = {key: value for key, value in old.items() if not follows(key)}
     return kept | {key: value for key, value in node.labels.items() if key in used or follows(key)}

@@ -80,7 +80,9 @@ def from_libvirt(output: str) -> Reading:
     # Without KVM this describes an emulator, and nothing of the host.
     if kvm := domain.findtext("domain") == "kvm":
         texts["domcapabilities.xml"] = _xml(_only(domain, ("domain", "arch", "cpu")))
-    machine_types = frozenset(each.text or "" for each in host.iterfind("guest/arch//machine"))
+    machine_types = frozenset(
+        machine.text or "" for machine in host.iterfind("guest/arch//machine")
+    )
     return Reading(_named(tuple(texts.items())), versions, kvm, machine_types)
 
 
@@ -121,7 +123,7 @@ def _only(element: Element, tags: tuple[str, ...]) -> Element:
 
 def _xml(root: Element) -> str:
     for parent in list(root.iter()):
-        features = sorted(parent.findall("feature"), key=lambda each: each.get("name", ""))
+        features = sorted(parent.findall("feature"), key=lambda feature: feature.get("name", ""))
         parent[:] = [*(child for child in parent if child.tag != "feature"), *features]
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode") + "\n"
@@ -167,7 +169,10 @@ def digests_in(pods: Iterable[Json]) -> Digests:
 
 def _of_pod(pod: Json) -> Iterator[tuple[str, str]]:
     # A status may name the image by any of its tags, so the tag is taken from the spec.
-    named = {each["name"]: Reference.of(each["image"]) for each in pod["spec"]["containers"]}
+    named = {
+        container["name"]: Reference.of(container["image"])
+        for container in pod["spec"]["containers"]
+    }
     for status in pod.get("status", {}).get("containerStatuses") or ():
         image = named.get(status["name"])
         pulled = Reference.of((status.get("imageID") or "").rpartition("://")[2])

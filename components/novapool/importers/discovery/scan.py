@@ -39,7 +39,9 @@ class NovaHosts:
 
     @classmethod
     def of(cls, nova: Nova) -> "NovaHosts":
-        hypervisors = {each["service"]["host"]: each for each in nova.hypervisors()}
+        hypervisors = {
+            hypervisor["service"]["host"]: hypervisor for hypervisor in nova.hypervisors()
+        }
         return cls(frozenset(nova.services()), hypervisors)
 
     @classmethod
@@ -117,7 +119,10 @@ def scan(
 def _name_services(hosts: dict[str, Host], node_of: Mapping[str, str], nova: NovaHosts) -> None:
     unnamed = {n: node_of[n] for n, h in hosts.items() if not h.service and n not in nova.services}
     free = nova.services - {host.service or name for name, host in hosts.items()}
-    aliases = {each["hypervisor_hostname"]: service for service, each in nova.hypervisors.items()}
+    aliases = {
+        hypervisor["hypervisor_hostname"]: service
+        for service, hypervisor in nova.hypervisors.items()
+    }
     for name, service in merge.service_names(unnamed, free, aliases).items():
         hosts[name] = merge.edited(hosts[name], service=service)
 

@@ -67,7 +67,7 @@ class Store:
         spec = validate(FleetFile, data, sources.locate)
         if (base := (origin or fleet_file).parent) != path.parent:
             moved = {
-                name: edited(host, cpu=[_moved(each, base, path.parent) for each in host.cpu])
+                name: edited(host, cpu=[_moved(file, base, path.parent) for file in host.cpu])
                 for name, host in spec.hosts.items()
             }
             spec = spec.model_copy(update={"hosts": moved})
@@ -88,8 +88,8 @@ class Store:
 
     def _sweep(self, used: Collection[str]) -> None:
         """Hosts files that differ only in their suffix share the folder."""
-        alike = (each for each in self.path.parent.iterdir() if each.stem == self.path.stem)
-        named = b"".join(each.read_bytes() for each in alike if each.is_file())
+        alike = (file for file in self.path.parent.iterdir() if file.stem == self.path.stem)
+        named = b"".join(file.read_bytes() for file in alike if file.is_file())
         for file in self.folder.glob("*"):
             name = file.name
             if FILE_NAME.fullmatch(name) and name not in used and name.encode() not in named:

@@ -56,7 +56,7 @@ def read_inventory(path: Path, matched: Collection[str], notes: list[Note]) -> d
 
 
 def _lists_objects(document: Document) -> bool:
-    items = (each.data for each in objects_in([document]) if each.data is not document.data)
+    items = (item.data for item in objects_in([document]) if item.data is not document.data)
     return any(isinstance(item, dict) and "metadata" in item for item in items)
 
 
@@ -90,8 +90,8 @@ def hosts_from_nodes(
     objects: Sequence[Document], matched: Collection[str], notes: list[Note]
 ) -> dict[str, Host]:
     """The compute nodes. Labels that describe the CPU stay labels only if they are `matched`."""
-    nodes = _by_name([each for each in objects if kind_of(each) in ("Node", None)])
-    if others := sorted({kind_of(each) or "Node" for each in objects} - {"Node"}):
+    nodes = _by_name([document for document in objects if kind_of(document) in ("Node", None)])
+    if others := sorted({kind_of(document) or "Node" for document in objects} - {"Node"}):
         notes.append(
             Note(
                 NoteKind.LEFT_OUT,

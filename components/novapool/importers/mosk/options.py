@@ -17,7 +17,7 @@ from novapool.fleet.releases import Release
 from novapool.fleet.settings import HOST_MODES, Settings
 from novapool.fleet.validation import validate
 from novapool.importers.mosk.spec import NoteKind, Spec
-from novapool.readback.carry import Blocks, hazard, unescaped
+from novapool.readback.carry import FeatureKeys, unescaped, why_unsafe
 from novapool.readback.settings import (
     CPU_MODE,
     CPU_MODELS,
@@ -211,9 +211,9 @@ def _word(stated: Sourced) -> str:
     return stated.value.strip().lower() if isinstance(stated.value, str) else ""
 
 
-def beyond(defaults: Blocks, blocks: Blocks) -> Blocks:
+def beyond(defaults: FeatureKeys, blocks: FeatureKeys) -> FeatureKeys:
     """What a pool must state itself."""
-    own: Blocks = {}
+    own: FeatureKeys = {}
     for key in FEATURES:
         inherited, wanted = defaults.get(key, {}), blocks.get(key, {})
         for name in inherited | wanted:
@@ -245,7 +245,7 @@ class LevelFeatures:
         paths = [(*raw_conf(at), "nova", *n.split(".", 1)) for at in self._levels for n in names]
         if (value := unwrapped(self._take(paths))) is not None:
             *_, section, name = self._found[-1]
-            if why := hazard((section, name), value, self._release):
+            if why := why_unsafe((section, name), value, self._release):
                 self.leave_out(why)
                 return None
         return unescaped(value)

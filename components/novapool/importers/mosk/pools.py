@@ -24,7 +24,7 @@ from novapool.importers.mosk.options import (
 )
 from novapool.importers.mosk.spec import NoteKind, Spec
 from novapool.readback import carry
-from novapool.readback.carry import objection, read_features, unescaped
+from novapool.readback.carry import read_features, unescaped, why_not_raw
 from novapool.readback.settings import Keys
 
 _LONGEST_NAME = 50
@@ -49,7 +49,7 @@ def read_layers(spec: Spec, release: Release) -> Layers:
     top = read_options(spec, ())
     defaults = settings_of(spec, top, DEFAULT_POOL)
     stated = list(top.values())
-    used = {each.path for each in defaults.values()}
+    used = {setting.path for setting in defaults.values()}
     features = read_features(LevelFeatures(spec, (), release))
     labels = _compute_labels(spec)
     names = pool_names(labels)
@@ -60,14 +60,14 @@ def read_layers(spec: Spec, release: Release) -> Layers:
         values = settings_of(spec, top | own, name)
         note_inheritance(spec, level, top, own, values)
         stated += own.values()
-        used |= {each.path for each in values.values()}
-        changed = {key: each for key, each in values.items() if defaults.get(key) != each}
+        used |= {setting.path for setting in values.values()}
+        changed = {key: setting for key, setting in values.items() if defaults.get(key) != setting}
         key, _, value = label.partition("::")
         pools[name] = {"match": {key.strip(): value.strip()}, **checked(spec, changed)}
         pools[name] |= beyond(features, read_features(LevelFeatures(spec, level, release)))
-    for each in stated:
-        if each.path not in used and each.value != "custom" and spec.was_read(*each.path):
-            spec.note(NoteKind.LEFT_OUT, "no pool's CPU mode or backend uses it", each.path)
+    for option in stated:
+        if option.path not in used and option.value != "custom" and spec.was_read(*option.path):
+            spec.note(NoteKind.LEFT_OUT, "no pool's CPU mode or backend uses it", option.path)
     return Layers(checked(spec, defaults) | features, pools)
 
 
@@ -138,7 +138,7 @@ def add_raw_conf(spec: Spec, layers: Layers, release: Release) -> None:
         for place in _unread(spec, conf):
             path = (*conf, *place)
             value = unwrapped(spec.take(*path))
-            if why := objection(place, value, release):
+            if why := why_not_raw(place, value, release):
                 spec.note(NoteKind.LEFT_OUT, why, path)
                 continue
             # Under one name throughout, so that a pool's value replaces the global one.
@@ -163,7 +163,7 @@ def add_surroundings(spec: Spec, layers: Layers) -> None:
         conf = raw_conf(level)
         # MOSK puts the consoles and `my_ip`, which Cinder is told, on the feature's interface.
         feature = (*level, "features", "nova", "live_migration_interface")
-        consoles = [(*conf[:-1], "console", *each) for each in _CONSOLES]
+        consoles = [(*conf[:-1], "console", *keys) for keys in _CONSOLES]
         _put(spec, layer, "console_interface", *consoles, feature)
         _put(spec, layer, "volumes.interface", (*conf, "hypervisor", "host_interface"), feature)
         _put(spec, layer, "network_agent.ovsdb", (*conf, "nova", *carry.OVSDB))

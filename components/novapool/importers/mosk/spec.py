@@ -124,15 +124,15 @@ def _dotted(path: Keys) -> str:
 def read_deployment(path: Path) -> Spec:
     documents, notes = _parse(read_text(path), str(path))
     objects = objects_in(documents)
-    found = [each for each in objects if kind_of(each) == _KIND] or [
-        each for each in objects if _is_fragment(each)
+    found = [document for document in objects if kind_of(document) == _KIND] or [
+        document for document in objects if _is_fragment(document)
     ]
     if not found:
         message = f"holds no {_KIND} and no `spec:` fragment of one" if objects else "is empty"
         raise FleetError.at(str(path), None, f"{message}; save `kubectl get osdpl -A -o yaml`")
     if len(found) > 1:
         message = f"one of {len(found)} deployments in this file; convert one at a time"
-        raise FleetError(Problem(_start(each), message) for each in found)
+        raise FleetError(Problem(_start(document), message) for document in found)
     (deployment,) = found
     whole = "spec" in deployment.data or kind_of(deployment) is not None
     data = deployment.data.get("spec") if whole else deployment.data
@@ -142,10 +142,10 @@ def read_deployment(path: Path) -> Spec:
     spec.notes += notes
     if whole:
         spec.notes += _beside_spec(deployment)
-    for each in objects:
-        if each is not deployment:
-            message = f"another document ({quotable(kind_of(each) or 'unnamed')})"
-            spec.notes.append(Note(NoteKind.LEFT_OUT, message, _start(each)))
+    for document in objects:
+        if document is not deployment:
+            message = f"another document ({quotable(kind_of(document) or 'unnamed')})"
+            spec.notes.append(Note(NoteKind.LEFT_OUT, message, _start(document)))
     return spec
 
 

@@ -15,7 +15,7 @@ from novapool.plan import PoolPlan
 from novapool.render.authority import own_issuer
 from novapool.render.objects import GENERATED, Mount, api_access, from_node
 from novapool.render.parts.part import Part, Sidecar, run_phase, step
-from novapool.render.workload import Container, python_modules, sidecar_fields
+from novapool.render.workload import ContainerSpec, python_modules, sidecar_fields
 
 _RENEWAL = "renew-certificate"
 
@@ -40,7 +40,7 @@ def _renewal(fleet: Fleet, settings: CertManager) -> Sidecar:
     mounts = [GENERATED, api_access(), from_node(layout.RUN)]
     if settings.ca_config_map:
         mounts.append(_ca_mount("trusted", layout.TRUSTED, settings.ca_config_map))
-    container = Container(
+    container = ContainerSpec(
         _RENEWAL,
         run_phase(_RENEWAL),
         mounts,
@@ -62,7 +62,7 @@ def ssh(fleet: Fleet, pool: PoolPlan) -> Part:
     if not fleet.spec.ssh.enabled:
         return Part(start=[step("ssh_client", port=None, storage=storage)])
     port, image = fleet.spec.ssh.port, nova_ssh_image(fleet, pool.settings)
-    server = Container(
+    server = ContainerSpec(
         _SSH,
         run_phase(_SSH),
         [

@@ -10,7 +10,7 @@ from novapool.fleet.settings import Settings
 from novapool.node import layout
 from novapool.render.ini import Options
 from novapool.render.objects import Mount
-from novapool.render.workload import Container
+from novapool.render.workload import ContainerSpec
 
 NodeStep = Mapping[str, Any]
 
@@ -37,7 +37,7 @@ def run_phase(name: str) -> list[str]:
 class Sidecar:
     """A container beside nova-compute. Its steps are the phase that has its name."""
 
-    container: Container
+    container: ContainerSpec
     steps: Sequence[NodeStep]
 
 

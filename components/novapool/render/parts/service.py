@@ -50,14 +50,13 @@ def guest_defaults(fleet: Fleet, pool: PoolPlan) -> Part:
     stated = {"swtpm_user": vtpm.user, "swtpm_group": vtpm.group} if vtpm.enabled else {}
     libvirt = {name: layout.SWTPM_USER for name, value in stated.items() if not value}
     unstated = settings.host_boot.resume_guests is None
+    account = step("account", name=layout.SWTPM_USER, number=layout.SWTPM_ID)
     return Part(
         options={
             "DEFAULT": {"resume_guests_state_on_host_boot": True} if unstated else {},
             "libvirt": libvirt,
         },
-        start=[step("account", name=layout.SWTPM_USER, number=layout.SWTPM_ID)]
-        if vtpm.enabled
-        else [],
+        start=[account] if vtpm.enabled else [],
     )
 
 
