@@ -9,8 +9,7 @@ import sys
 from pathlib import Path
 
 from novapool.cpu import CpuInputError
-from novapool.cpu.catalogue import parse_release
-from novapool.cpu.cpu_map import read_cpu_map
+from novapool.cpu.catalogue import parse_release, read_cpu_map
 
 DATA = Path(__file__).parent.parent / "components/novapool/cpu/data"
 

@@ -7,9 +7,9 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
-from novapool.cpu import Catalogues, families
-from novapool.cpu.catalogue import Model
-from novapool.cpu.flags import mask, names
+from novapool.cpu import Catalogues
+from novapool.cpu.catalogue import CpuModel
+from novapool.cpu.flags import DROPPED_FROM_MODELS, mask, names
 
 FOLDER = Path(__file__).parent.parent / "stacks/cpus"
 NOTICE = "<!-- Generated example, not a real host: see scripts/generate_example_cpus.py. -->"
@@ -63,7 +63,7 @@ EXAMPLES = {
 }
 
 
-def definitions(name: str) -> list[Model]:
+def definitions(name: str) -> list[CpuModel]:
     """A model in every catalogue that has it, oldest first."""
     return [model for each in Catalogues.builtin().all if (model := each.model(name))]
 
@@ -77,7 +77,7 @@ def differences(name: str, flags: int) -> tuple[tuple[str, ...], tuple[str, ...]
     return names(flags & ~in_all), names(in_any & ~flags)
 
 
-def era_models() -> list[Model]:
+def era_models() -> list[CpuModel]:
     """The models of libvirt 10.0.0: those of 9.0 and the two that were added in between."""
     oldest = Catalogues.builtin().all[0].models.values()
     added = [definitions(name)[0] for name in ("SapphireRapids", "EPYC-Genoa")]
@@ -107,7 +107,7 @@ def capabilities(example: Example, vendor: str, flags: int) -> list[str]:
 
 def domcapabilities(example: Example, vendor: str, flags: int) -> list[str]:
     required, disabled = differences(example.model, flags)
-    waived = mask("svm") | families.DROPPED_FROM_MODELS
+    waived = mask("svm") | DROPPED_FROM_MODELS
     usable = {m.name: not m.features & ~flags & ~waived for m in era_models()}
     return [
         "<domainCapabilities>",

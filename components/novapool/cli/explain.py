@@ -13,7 +13,7 @@ from novapool.cli import output
 if TYPE_CHECKING:
     from novapool.cpu import HostCpu
     from novapool.fleet import Location
-    from novapool.plan.explain import Explanation, Reason, Setting
+    from novapool.plan.explain import Basis, Explanation, Setting
 
 _DEFAULT_FLEET = Path("fleet.yaml")
 
@@ -138,7 +138,7 @@ def _print(found: "Explanation") -> None:
     print(f"{host.name}: {tally(found.findings)}")
 
 
-def _because(name: str | None, reason: "Reason") -> str:
+def _because(name: str | None, reason: "Basis") -> str:
     return f"{name or 'none'}: {reason.text}" + (f" ({reason.location})" if reason.location else "")
 
 

@@ -1,7 +1,7 @@
 """`novapool why`: where a host's guests can live-migrate, and what stands in the way."""
 
 import textwrap
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,7 +10,7 @@ from novapool.cli import output
 
 if TYPE_CHECKING:
     from novapool.plan import Plan
-    from novapool.plan.migration import Migration
+    from novapool.plan.migration import Migration, Reason
 
 _COLOURS = {"clear": "green", "unknown": "yellow", "blocked": "red"}
 _MOST_CAUSES = 20
@@ -43,7 +43,7 @@ def _to_one(plan: "Plan", source: str, destination: str, as_json: bool) -> str:
 
     found = migration(plan, source, destination)
     if as_json:
-        output.print_json({"source": source, "destination": destination, **found.to_json()})
+        output.print_json({"source": source, "destination": destination, **_migration_json(found)})
     else:
         meaning = " (no known blocker)" if found.verdict == "clear" else ""
         typer.echo(f"{source} -> {destination}: {_coloured(found.verdict)}{meaning}")
@@ -53,12 +53,12 @@ def _to_one(plan: "Plan", source: str, destination: str, as_json: bool) -> str:
 
 def _to_all(plan: "Plan", source: str, as_json: bool) -> str:
     from novapool.base.words import name_some
-    from novapool.plan.migration.destinations import destinations
+    from novapool.plan.migration.verdicts import destinations
 
     found = destinations(plan, source)
     verdict = found[0].migration.verdict.value if found else "blocked"
     if as_json:
-        causes = [{"hosts": hosts, **cause.to_json()} for cause, hosts in found]
+        causes = [{"hosts": hosts, **_migration_json(cause)} for cause, hosts in found]
         output.print_json({"source": source, "verdict": verdict, "destinations": causes})
         return verdict
     counts = dict.fromkeys(_COLOURS, 0)
@@ -87,3 +87,17 @@ def _print_reasons(found: "Migration") -> None:
 
 def _coloured(verdict: str) -> str:
     return typer.style(verdict, fg=_COLOURS[verdict], bold=True)
+
+
+def _migration_json(migration: "Migration") -> dict[str, Any]:
+    return {
+        "verdict": migration.verdict.value,
+        "blockers": [_reason_json(reason) for reason in migration.blockers],
+        "unknowns": [_reason_json(reason) for reason in migration.unknowns],
+        "notes": [_reason_json(reason) for reason in migration.notes],
+    }
+
+
+def _reason_json(reason: "Reason") -> dict[str, Any]:
+    settle = {"command": reason.command} if reason.verdict == "unknown" else {}
+    return {"kind": reason.kind, "message": reason.message, "missing": reason.missing, **settle}

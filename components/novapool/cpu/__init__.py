@@ -3,7 +3,13 @@
 Everything here is about one CPU or a pair of them. Hosts, pools and findings belong to `plan`.
 """
 
-from novapool.cpu.advice import (
+from novapool.cpu.baseline import Baseline, advise_baseline
+from novapool.cpu.catalogue import Catalogues
+from novapool.cpu.compare import Verdict
+from novapool.cpu.description import Description, Format, Signature
+from novapool.cpu.errors import CpuInputError
+from novapool.cpu.guest import (
+    GuestCpu,
     RejectedFlag,
     conflicting_flags,
     foreign_models,
@@ -12,21 +18,20 @@ from novapool.cpu.advice import (
     shadowed_models,
     unmigratable_flags,
 )
-from novapool.cpu.baseline import Baseline, advise_baseline
-from novapool.cpu.catalogue import Catalogues
-from novapool.cpu.description import Description, Format, Signature
-from novapool.cpu.errors import CpuInputError
-from novapool.cpu.guest import GuestCpu
-from novapool.cpu.hazards import Hazard, known_hazards
 from novapool.cpu.host import HostCpu, identify
-from novapool.cpu.migration import Fit, guest_fits, nova_precheck
-from novapool.cpu.nearest import nearest_model, nearest_setting
-from novapool.cpu.profile import Profile, guest_profile
+from novapool.cpu.migration import Fit, Hazard, guest_fits, known_hazards, nova_precheck
+from novapool.cpu.profile import (
+    GuestProfile,
+    Traits,
+    guest_profile,
+    model_for_traits,
+    reported_traits,
+    trait_flags,
+)
 from novapool.cpu.readers import parse_description, read_description
-from novapool.cpu.startup import NEWEST_NOVA, Models, Startup, check_startup, usable_models
+from novapool.cpu.recommend import nearest_model, nearest_setting
+from novapool.cpu.startup import NEWEST_NOVA, Startup, UsableModels, check_startup, usable_models
 from novapool.cpu.text import decode_text
-from novapool.cpu.traits import Traits, model_for_traits, reported_traits, trait_flags
-from novapool.cpu.verdict import Verdict
 
 __all__ = [
     "NEWEST_NOVA",
@@ -37,14 +42,14 @@ __all__ = [
     "Fit",
     "Format",
     "GuestCpu",
+    "GuestProfile",
     "Hazard",
     "HostCpu",
-    "Models",
-    "Profile",
     "RejectedFlag",
     "Signature",
     "Startup",
     "Traits",
+    "UsableModels",
     "Verdict",
     "advise_baseline",
     "check_startup",

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 
-from novapool.cpu import families
-from novapool.cpu.flags import listing, names, vmx_details
+from novapool.base.words import name_some
+from novapool.cpu.compare import CAPABILITIES, DOMCAPABILITIES
+from novapool.cpu.flags import HYPERVISOR, INVTSC, SWITCHABLE, XSAVES, names, vmx_details
 from novapool.cpu.guest import GuestCpu
 from novapool.cpu.host import HostCpu
-from novapool.cpu.profile import Profile, guest_flags, guest_profile, headlines
+from novapool.cpu.profile import GuestProfile, guest_flags, guest_profile, headlines
 from novapool.cpu.recommend import (
-    XSAVES,
     common_flags,
     recommend,
     setting,
@@ -20,7 +20,6 @@ from novapool.cpu.recommend import (
     unwanted_flags,
 )
 from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE, NEWEST_NOVA, usable_models
-from novapool.cpu.verdict import CAPABILITIES, DOMCAPABILITIES
 
 _MAX_LIMITS = 5
 
@@ -70,7 +69,7 @@ class Baseline:
     """Models with which nova-compute starts on every host."""
     unknown: tuple[str, ...]
     recommended: GuestCpu | None
-    profile: Profile | None
+    profile: GuestProfile | None
     left_out: tuple[LeftOut, ...]
     losses: tuple[Loss, ...]
     limits: tuple[Limit, ...]
@@ -103,18 +102,18 @@ def advise_baseline(hosts: Mapping[str, HostCpu], *, nova: int = NEWEST_NOVA) ->
         _limits(kinds, flags, nova) if recommended else (),
         tuple(tier for members in vendors.values() for tier in _generations(members, nova)),
         tuple(
-            Tier(vendor, _names(members, members), each)
+            Tier(vendor, _names(members, members), best)
             for vendor, members in vendors.items()
-            if len(vendors) > 1 and (each := recommend(frozenset(members), nova))
+            if len(vendors) > 1 and (best := recommend(frozenset(members), nova))
         ),
         _notes(kinds, list(vendors), recommended, nova),
     )
 
 
 def _common_models(kinds: Kinds, nova: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    each = [usable_models(kind, nova=nova) for kind in kinds]
-    usable = set.intersection(*(set(models.usable) for models in each))
-    possible = set.intersection(*({*models.usable, *models.unknown} for models in each))
+    by_kind = [usable_models(kind, nova=nova) for kind in kinds]
+    usable = set.intersection(*(set(models.usable) for models in by_kind))
+    possible = set.intersection(*({*models.usable, *models.unknown} for models in by_kind))
     return tuple(sorted(usable)), tuple(sorted(possible - usable))
 
 
@@ -147,8 +146,8 @@ def _left_out(kinds: Kinds, kept: int, nova: int) -> tuple[LeftOut, ...]:
     rest = reduce(and_, map(_likely, kinds)) & ~kept
     offered = reduce(and_, (kind.offered.sure for kind in kinds))
     reasons = (
-        (families.INVTSC, "a guest with it cannot be live-migrated"),
-        (families.HYPERVISOR, "QEMU sets it for every guest, so it need not be asked for"),
+        (INVTSC, "a guest with it cannot be live-migrated"),
+        (HYPERVISOR, "QEMU sets it for every guest, so it need not be asked for"),
         (
             XSAVES,
             "libvirt marks it as not migratable, and Linux turns it off on AMD Zen 1 and 2; "
@@ -171,7 +170,7 @@ def _left_out(kinds: Kinds, kept: int, nova: int) -> tuple[LeftOut, ...]:
 
 
 def _worth_naming(flags: int) -> int:
-    return flags & ~(families.INVTSC | families.HYPERVISOR | vmx_details(flags))
+    return flags & ~(INVTSC | HYPERVISOR | vmx_details(flags))
 
 
 def _losses(kinds: Kinds, kept: int) -> tuple[Loss, ...]:
@@ -243,7 +242,7 @@ def _generations(kinds: Kinds, nova: int) -> list[Tier]:
 
 
 def _defining(flags: int) -> int:
-    return _worth_naming(flags) & ~families.SWITCHABLE
+    return _worth_naming(flags) & ~SWITCHABLE
 
 
 def _notes(
@@ -264,8 +263,8 @@ def _notes(
         )
     if thin := [kind for kind in kinds if kind.is_x86 and not kind.host_model]:
         notes.append(
-            f"The facts of {listing(_names(kinds, thin), 3)} do not show what KVM offers, so only "
-            "flags that it is certain to pass on are used, and mitigations may be left out. "
+            f"The facts of {name_some(_names(kinds, thin), 3)} do not show what KVM offers, so "
+            "only flags that it is certain to pass on are used, and mitigations may be left out. "
             f"Run {DOMCAPABILITIES} there before you pin this baseline."
         )
     if nova < HYPERVISOR_COMPARE_SINCE and not all(kind.reported_model for kind in kinds):

@@ -1,4 +1,4 @@
-"""The x86 models and flags that each libvirt release knows."""
+"""The x86 models and flags that each libvirt release knows, read from its cpu_map folder."""
 
 import json
 import re
@@ -6,19 +6,141 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import TypedDict
+from xml.etree.ElementTree import Element
 
-from novapool.cpu.cpu_map import Table, read_cpu_map
+from novapool.base.versions import parse_version
+from novapool.cpu.description import libvirt_flag, squeezed
 from novapool.cpu.errors import CpuInputError
-from novapool.cpu.flags import mask, names, vmx_details
-from novapool.cpu.spelling import libvirt_flag, squeezed
+from novapool.cpu.files import MAX_NAMES, parse_xml, read_bytes
+from novapool.cpu.flags import ARCH_CAPABILITIES, SVM, mask, names, vmx_details
+from novapool.cpu.text import decode_text
 
-Release = tuple[int, int]
+
+class ModelRow(TypedDict):
+    vendor: str | None
+    compat: bool
+    retired: bool
+    signatures: list[list[int]]
+    base: str | None
+    features: str
+
+
+class CpuMapTable(TypedDict):
+    features: str
+    aliases: dict[str, str]
+    models: dict[str, ModelRow]
+
+
+def read_cpu_map(folder: Path) -> CpuMapTable:
+    """Read the x86 part of a cpu_map. A model's row lists what it adds to its `base`."""
+    features: dict[str, None] = {}
+    aliases: dict[str, str] = {}
+    models: dict[str, ModelRow] = {}
+    expanded: dict[str, frozenset[str]] = {}
+    for path, element in _definitions(folder):
+        name = element.get("name")
+        if not name:
+            raise CpuInputError(f"a <{element.tag}> has no name", path)
+        if max(len(features), len(models)) >= MAX_NAMES:
+            raise CpuInputError(f"the map has more than {MAX_NAMES:,} features or models", path)
+        if element.tag == "feature":
+            features[name] = None
+            aliases.update((alias.get("name", ""), name) for alias in element.findall("alias"))
+            continue
+        try:
+            if name in models:
+                raise ValueError("is defined twice")
+            models[name], expanded[name] = _model(element, features, models, expanded)
+        except ValueError as error:
+            raise CpuInputError(f"the model {name} {error}", path) from None
+    if not models:
+        raise CpuInputError("the map defines no x86 model", folder / "index.xml")
+    return {"features": " ".join(features), "aliases": aliases, "models": models}
+
+
+def _model(
+    element: Element,
+    features: dict[str, None],
+    models: dict[str, ModelRow],
+    expanded: dict[str, frozenset[str]],
+) -> tuple[ModelRow, frozenset[str]]:
+    parent = _attribute(element, "model", "name")
+    if parent is not None and parent not in models:
+        raise ValueError(f"inherits from {parent}, which is not defined before it")
+    flags = set(expanded[parent]) if parent else set()
+    for feature in element.findall("feature"):
+        name = feature.get("name", "")
+        if name not in features:
+            raise ValueError(f"needs the feature {name!r}, which the map does not define")
+        if "yes" not in (feature.get("removed"), feature.get("added")):
+            flags.add(name)
+    try:
+        signatures = [
+            [int(signature.get("family", "")), int(signature.get("model", ""))]
+            for signature in element.findall("signature")
+        ]
+    except ValueError:
+        raise ValueError("has a signature without a decimal family and model") from None
+    vendor = _attribute(element, "vendor", "name")
+    if parent:
+        vendor = vendor or models[parent]["vendor"]
+        signatures = signatures or models[parent]["signatures"]
+    # Rows stay short when each builds on the largest earlier model that it contains.
+    base = max(
+        (name for name in models if expanded[name] <= flags),
+        key=lambda name: len(expanded[name]),
+        default=None,
+    )
+    row: ModelRow = {
+        "vendor": vendor,
+        "compat": _attribute(element, "check", "partial") == "compat",
+        "retired": _attribute(element, "decode", "host") == "off",
+        "signatures": signatures,
+        "base": base,
+        "features": " ".join(sorted(flags - expanded[base] if base else flags)),
+    }
+    return row, frozenset(flags)
+
+
+def _attribute(element: Element, child: str, name: str) -> str | None:
+    found = element.find(child)
+    return None if found is None else found.get(name)
+
+
+def _definitions(folder: Path) -> Iterator[tuple[Path, Element]]:
+    index = folder / "index.xml"
+    if not index.is_file():
+        raise CpuInputError(
+            "this is not a cpu_map folder: it has no index.xml "
+            "(libvirt installs one at /usr/share/libvirt/cpu_map)",
+            folder,
+        )
+    includes = _parse(index).findall("arch[@name='x86']//include")
+    for name in dict.fromkeys(include.get("filename", "") for include in includes):
+        if not name or Path(name).name != name:
+            raise CpuInputError(f"the include {name!r} is not a file of this folder", index)
+        for element in _parse(folder / name):
+            if element.tag in ("feature", "model"):
+                yield folder / name, element
+
+
+def _parse(path: Path) -> Element:
+    try:
+        return parse_xml(decode_text(read_bytes(path)))
+    except ValueError as error:
+        raise CpuInputError(str(error), path) from None
+    except CpuInputError as error:
+        raise CpuInputError(error.message, path, error.line) from None
+
+
+LibvirtRelease = tuple[int, int]
 
 _DATA = Path(__file__).parent / "data"
 
 
 @dataclass(frozen=True, slots=True)
-class Model:
+class CpuModel:
     name: str
     vendor: str | None
     features: int
@@ -33,7 +155,9 @@ class Model:
 class Catalogue:
     """One CPU map. It is loaded when first asked about."""
 
-    def __init__(self, label: str, release: Release | None, load: Callable[[], Table]) -> None:
+    def __init__(
+        self, label: str, release: LibvirtRelease | None, load: Callable[[], CpuMapTable]
+    ) -> None:
         self.label = label
         self.release = release
         self._load = load
@@ -42,7 +166,7 @@ class Catalogue:
         return f"Catalogue({self.label!r})"
 
     @cached_property
-    def _table(self) -> Table:
+    def _table(self) -> CpuMapTable:
         return self._load()
 
     @cached_property
@@ -63,12 +187,12 @@ class Catalogue:
         return self._table["aliases"]
 
     @cached_property
-    def models(self) -> dict[str, Model]:
+    def models(self) -> dict[str, CpuModel]:
         """Models by lower-case name, in the map's order."""
-        models: dict[str, Model] = {}
+        models: dict[str, CpuModel] = {}
         for name, row in self._table["models"].items():
             inherited = models[row["base"].lower()].features if row["base"] else 0
-            models[name.lower()] = Model(
+            models[name.lower()] = CpuModel(
                 name,
                 row["vendor"],
                 inherited | mask(row["features"]),
@@ -78,7 +202,7 @@ class Catalogue:
             )
         return models
 
-    def model(self, name: str) -> Model | None:
+    def model(self, name: str) -> CpuModel | None:
         return self.models.get(name.lower())
 
 
@@ -107,17 +231,19 @@ class Catalogues:
     def newest(self) -> Catalogue:
         return self.all[-1]
 
-    def around(self, release: Release | None) -> tuple[Catalogue, ...]:
+    def around(self, release: LibvirtRelease | None) -> tuple[Catalogue, ...]:
         """The catalogue of this release, or else its one or two neighbours."""
         if release is None:
             return (self.newest,)
-        older = [each for each in self.all if (each.release or release) <= release]
-        newer = [each for each in self.all if (each.release or release) >= release]
+        older = [known for known in self.all if (known.release or release) <= release]
+        newer = [known for known in self.all if (known.release or release) >= release]
         return tuple(dict.fromkeys(older[-1:] + newer[:1]))
 
-    def definition(self, model: str, near: Catalogue | None = None) -> Model | None:
+    def definition(self, model: str, near: Catalogue | None = None) -> CpuModel | None:
         """A model as `near` defines it, or else as the closest catalogue that has it does."""
-        return next(filter(None, (each.model(model) for each in self._closest(near))), None)
+        return next(
+            filter(None, (catalogue.model(model) for catalogue in self._closest(near))), None
+        )
 
     def canonical_model(self, name: str) -> str | None:
         model = self.definition(name.strip())
@@ -125,7 +251,9 @@ class Catalogues:
 
     def suggest_models(self, name: str) -> list[str]:
         """Up to three known models that `name` may have meant, best first."""
-        known = {squeezed(m.name): m.name for each in self.all for m in each.models.values()}
+        known = {
+            squeezed(m.name): m.name for catalogue in self.all for m in catalogue.models.values()
+        }
         wanted = squeezed(name)
         if wanted in known:
             return [known[wanted]]
@@ -137,7 +265,7 @@ class Catalogues:
     def knows_flag(self, name: str) -> bool:
         """Whether any catalogue has this flag. Like Nova, it ignores case and a leading sign."""
         bit = mask([name.lstrip("+-").lower()])
-        return any(bit & each.flags for each in self._closest(None))
+        return any(bit & catalogue.flags for catalogue in self._closest(None))
 
     def suggest_flag(self, name: str) -> str | None:
         """libvirt's name for a flag that is misspelt, or spelt as the kernel or QEMU does."""
@@ -145,7 +273,7 @@ class Catalogues:
         for candidate in (name, libvirt_flag(name), self.newest.aliases.get(name)):
             if candidate and self.knows_flag(candidate):
                 return candidate
-        known = {squeezed(flag): flag for each in self.all for flag in names(each.flags)}
+        known = {squeezed(flag): flag for catalogue in self.all for flag in names(catalogue.flags)}
         return next((known[key] for key in _close_matches(squeezed(name), known, 0.75)), None)
 
     def _closest(self, near: Catalogue | None) -> Iterator[Catalogue]:
@@ -154,19 +282,17 @@ class Catalogues:
         yield from reversed(self.all[:index])
 
 
-def parse_release(version: str) -> Release:
-    """The major and minor number of `10.0.0`, `10.0.0-2ubuntu8.5`, `1:9.0.0` or `10000000`."""
-    text = version.strip()
-    if re.fullmatch(r"[0-9]{7,8}", text):
-        return int(text) // 1_000_000, int(text) // 1000 % 1000
-    match = re.match(r"(?:v|[0-9]+:)?([0-9]{1,3})(?:\.([0-9]{1,3})|$)", text)
-    if not match:
+def parse_release(version: str) -> LibvirtRelease:
+    """The major and minor number of a libvirt version. Raises CpuInputError."""
+    numbers = parse_version(version)
+    cut_short = len(numbers) == 1 and not version.strip().endswith(str(numbers[0]))
+    if not numbers or numbers[0] > 999 or cut_short:
         raise CpuInputError(f"{version!r} is not a libvirt version such as 10.0.0")
-    return int(match[1]), int(match[2] or 0)
+    return numbers[0], numbers[1] if len(numbers) > 1 else 0
 
 
-def _load_data(path: Path) -> Table:
-    table: Table = json.loads(path.read_bytes())
+def _load_data(path: Path) -> CpuMapTable:
+    table: CpuMapTable = json.loads(path.read_bytes())
     return table
 
 
@@ -174,3 +300,43 @@ def _close_matches(word: str, known: Iterable[str], cutoff: float) -> list[str]:
     from difflib import get_close_matches
 
     return get_close_matches(word, list(known), 3, cutoff)
+
+
+# Where QEMU's definition of a named model departs from libvirt's map. These flags come from the
+# blockers in `virsh domcapabilities`, and count only if a host's facts do not hold QEMU's answer.
+
+# The map puts these in models, yet QEMU can call the model usable without them.
+QEMU_MAY_WAIVE = (
+    SVM
+    | ARCH_CAPABILITIES
+    | mask("monitor acpi invtsc mpx rdtscp succor overflow-recov arch-capabilities")
+)
+
+# QEMU no longer has these models, although the map keeps them.
+QEMU_REMOVED = ("Icelake-Client", "Icelake-Client-noTSX")
+
+_QEMU_MAY_ADD = {
+    "Haswell": mask("abm f16c rdrand"),
+    "Broadwell": mask("abm f16c rdrand"),
+    "Skylake-Server": mask("pku clflushopt"),
+    "Cascadelake": mask("pku arch-capabilities ibrs-all mds-no rdctl-no skip-l1dfl-vmentry"),
+    "Cooperlake": mask("avx-vnni"),
+    "Snowridge": mask("mpx"),
+    "EPYC": mask("npt nrip-save"),
+    "Dhyana": mask("npt nrip-save"),
+    "Opteron_G4": mask("npt nrip-save"),
+    "Opteron_G5": mask("npt nrip-save"),
+    "phenom": mask("abm npt pdpe1gb sse4a"),
+    "core": mask("ss"),
+    "n270": mask("ss"),
+}
+
+
+def qemu_may_add(model: str) -> int:
+    """Flags that QEMU's definition of this model can have beyond the map's."""
+    return next((flags for family, flags in _QEMU_MAY_ADD.items() if model.startswith(family)), 0)
+
+
+def qemu_always_adds(model: str) -> int:
+    """Those of them that every QEMU in use has. Without them Haswell would not be x86-64-v3."""
+    return qemu_may_add(model) if model.startswith(("Haswell", "Broadwell")) else 0

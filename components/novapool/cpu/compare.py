@@ -1,30 +1,103 @@
-"""libvirt's two comparisons of a CPU definition with a host.
+"""libvirt's two comparisons of a CPU definition with a host, and their three-valued answers.
 
 `compare_hypervisor` follows virConnectCompareHypervisorCPU (qemuDomainCheckCPU), and
 `compare_host` follows virConnectCompareCPU (x86Compute).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from enum import StrEnum
+from functools import lru_cache, reduce
+from operator import and_, or_
 
-from novapool.cpu import qemu
-from novapool.cpu.catalogue import Model
-from novapool.cpu.description import QemuModel
+from novapool.cpu.catalogue import QEMU_MAY_WAIVE, CpuModel, qemu_may_add
+from novapool.cpu.description import QemuModel, is_versioned
 from novapool.cpu.flags import Bounds, listing, names
 from novapool.cpu.host import HostCpu, View
-from novapool.cpu.spelling import is_versioned
-from novapool.cpu.verdict import (
-    CLEAR,
-    DOMCAPABILITIES,
-    Outcome,
-    Verdict,
-    blocked,
-    flag_test,
-    unknown,
-    whichever,
-    worst,
-)
+
+DOMCAPABILITIES = "`virsh domcapabilities --virttype kvm`"
+CAPABILITIES = "`virsh capabilities`"
+
+
+class Verdict(StrEnum):
+    clear = "clear"
+    blocked = "blocked"
+    unknown = "unknown"
+
+
+WORST_FIRST = (Verdict.blocked, Verdict.unknown, Verdict.clear)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """The result of one comparison, before it is put into words."""
+
+    verdict: Verdict
+    missing: int = 0
+    """Flags that are proven to be lacking."""
+    hidden: int = 0
+    """Flags on which an unknown verdict hangs."""
+    cause: str = ""
+    """A clause for what flags do not explain."""
+
+    def explain(self, subject: str, remedy: str) -> str:
+        """A clause on why `subject`, a host, is blocked or cannot be judged."""
+        if self.cause:
+            return self.cause
+        if self.verdict is Verdict.blocked:
+            return f"{subject} lacks {listing(names(self.missing))}"
+        return (
+            f"the facts do not show whether {subject} has {listing(names(self.hidden))}; {remedy}"
+        )
+
+
+CLEAR = Outcome(Verdict.clear)
+
+
+def blocked(cause: str, missing: int = 0) -> Outcome:
+    return Outcome(Verdict.blocked, missing, cause=cause)
+
+
+def unknown(cause: str, hidden: int = 0) -> Outcome:
+    return Outcome(Verdict.unknown, hidden=hidden, cause=cause)
+
+
+def flag_test(needed: Bounds, available: Bounds) -> Outcome:
+    """Whether one set of flags lies within another."""
+    if missing := needed.sure & ~available.possible:
+        return Outcome(Verdict.blocked, missing)
+    if hidden := needed.possible & ~available.sure:
+        return Outcome(Verdict.unknown, hidden=hidden)
+    return CLEAR
+
+
+def whichever(outcomes: Iterable[Outcome], doubt: str = "") -> Outcome:
+    """What can be said when one of these is the truth, but it is not known which.
+
+    `doubt` says why, and becomes the cause if their verdicts differ.
+    """
+    distinct = list(dict.fromkeys(outcomes))
+    if len(distinct) == 1:
+        return distinct[0]
+    lacked = reduce(or_, (outcome.missing for outcome in distinct))
+    if all(outcome.verdict is Verdict.blocked for outcome in distinct):
+        by_flags = [outcome.missing for outcome in distinct if outcome.missing] or [0]
+        cause = distinct[0].cause if all(outcome.cause for outcome in distinct) else ""
+        return Outcome(Verdict.blocked, reduce(and_, by_flags) or lacked, cause=cause)
+    hidden = reduce(or_, (outcome.hidden for outcome in distinct), lacked)
+    cause = next((outcome.cause for outcome in distinct if outcome.cause), "")
+    if doubt and len({outcome.verdict for outcome in distinct}) > 1:
+        about = f"about {listing(names(hidden))}" if hidden else f"on whether {cause}"
+        cause = doubt.format(about=about)
+    elif cause and not any(e.cause == cause and e.verdict is Verdict.unknown for e in distinct):
+        cause = f"it may be that {cause}; {DOMCAPABILITIES} on the host would settle it"
+    return unknown(cause, hidden)
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    """What can be said when all of these must pass: the first blocked, or else unknown."""
+    return min(outcomes, key=lambda outcome: WORST_FIRST.index(outcome.verdict), default=CLEAR)
+
 
 OWN_MAP = "a copy of the host's /usr/share/libvirt/cpu_map as the fleet's CPU map would settle it"
 
@@ -70,7 +143,7 @@ def _name_problem(host: HostCpu, view: View, model: str) -> Outcome | None:
         if view.catalogue.model(model) or backported:
             return None
         return blocked(f"{view.catalogue.label} has no CPU model {model}")
-    if listed or all(each.catalogue.model(model) for each in host.views):
+    if listed or all(other.catalogue.model(model) for other in host.views):
         return None
     if host.qemu_models:
         return blocked(f"the host's libvirt has no CPU model {model}")
@@ -124,7 +197,9 @@ def _by_flags(host: HostCpu, view: View, available: Bounds, request: Request) ->
     return outcome
 
 
-def _by_blockers(view: View, model: Model | None, opinion: QemuModel, request: Request) -> Outcome:
+def _by_blockers(
+    view: View, model: CpuModel | None, opinion: QemuModel, request: Request
+) -> Outcome:
     extras = flag_test(Bounds(request.required, request.required), view.offered)
     blockers = opinion.blockers
     if not opinion.usable and not blockers:
@@ -142,7 +217,7 @@ def _by_blockers(view: View, model: Model | None, opinion: QemuModel, request: R
 
 
 def _without_qemu(
-    view: View, model: Model | None, request: Request, by_flags: Outcome, only_disables: bool
+    view: View, model: CpuModel | None, request: Request, by_flags: Outcome, only_disables: bool
 ) -> Outcome:
     """Allow for each answer that QEMU could give, when the facts do not hold its answer."""
     if model is None or (model.compat and not only_disables):
@@ -151,10 +226,10 @@ def _without_qemu(
     if model.compat:
         could_be_usable = not certain & ~view.offered.possible
         return whichever([by_flags, CLEAR]) if could_be_usable else by_flags
-    at_most = model.features | qemu.may_add(model.name)
+    at_most = model.features | qemu_may_add(model.name)
     needed = Bounds(certain, at_most).edited(request.required, request.disabled)
     return whichever([by_flags, flag_test(needed, view.offered)])
 
 
 def _waived(view: View) -> int:
-    return qemu.MAY_WAIVE | view.catalogue.vmx_details
+    return QEMU_MAY_WAIVE | view.catalogue.vmx_details

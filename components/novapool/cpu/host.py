@@ -8,12 +8,23 @@ from functools import cached_property, lru_cache, reduce
 from operator import and_, or_
 from typing import TypeVar
 
-from novapool.cpu import families, kvm
-from novapool.cpu.catalogue import Catalogue, Catalogues, Model, Release, parse_release
-from novapool.cpu.description import Description, Format, QemuModel, Signature
+from novapool.cpu.catalogue import Catalogue, Catalogues, CpuModel, LibvirtRelease, parse_release
+from novapool.cpu.description import X86_ARCHES, Description, Format, QemuModel, Signature
 from novapool.cpu.errors import CpuInputError
-from novapool.cpu.flags import EVERY_FLAG, NOTHING_KNOWN, Bounds, mask, names
-from novapool.cpu.spelling import X86_ARCHES
+from novapool.cpu.flags import (
+    AMD_MITIGATIONS,
+    ARCH_CAPABILITIES,
+    DROPPED_FROM_MODELS,
+    EVERY_FLAG,
+    HOST_ONLY,
+    HYPERVISOR,
+    NOTHING_KNOWN,
+    TSX,
+    X86_64,
+    Bounds,
+    mask,
+    names,
+)
 
 # From this release libvirt asks QEMU whether a model is usable before it compares flags.
 _ASKS_QEMU_SINCE = (10, 9)
@@ -110,13 +121,13 @@ class HostCpu:
         if self.signature:
             return "-".join([prefix, *map(str, self.signature)])
         # Which of these flags a file implies depends on the libvirt release that reads it.
-        unstable = names(families.DROPPED_FROM_MODELS)
+        unstable = names(DROPPED_FROM_MODELS)
         words = sorted(f for f in self.features if f not in unstable and not f.startswith("vmx-"))
         if not self.is_x86:
             words += [self.vendor or "", next((d.model for d in self.descriptions if d.model), "")]
         return f"{prefix}-f{hashlib.sha256(' '.join(words).encode()).hexdigest()[:8]}"
 
-    def definition(self, model: str, view: View) -> Model | None:
+    def definition(self, model: str, view: View) -> CpuModel | None:
         return self.catalogues.definition(model, view.catalogue)
 
     def model_flags(self, model: str) -> Bounds:
@@ -135,24 +146,26 @@ def identify(
 
 @lru_cache(maxsize=4096)
 def _identify(
-    given: frozenset[Description], release: Release | None, catalogues: Catalogues
+    given: frozenset[Description], release: LibvirtRelease | None, catalogues: Catalogues
 ) -> HostCpu:
     if not given:
         raise CpuInputError("no description of the CPU is given")
-    found = tuple(sorted(given, key=lambda each: list(Format).index(each.format)))
-    arch = _agreed("architecture", found, [each.arch for each in found]) or ""
-    vendor = _agreed("vendor", found, [each.vendor for each in found])
-    numbers = _agreed("family and model", found, [each.family_model for each in found])
-    stepping = _agreed("stepping", found, [each.stepping for each in found])
-    formats = [each.format for each in found]
-    if repeated := next((each for each in formats if formats.count(each) > 1), None):
+    found = tuple(sorted(given, key=lambda description: list(Format).index(description.format)))
+    arch = _agreed("architecture", found, [description.arch for description in found]) or ""
+    vendor = _agreed("vendor", found, [description.vendor for description in found])
+    numbers = _agreed(
+        "family and model", found, [description.family_model for description in found]
+    )
+    stepping = _agreed("stepping", found, [description.stepping for description in found])
+    formats = [description.format for description in found]
+    if repeated := next((format for format in formats if formats.count(format) > 1), None):
         raise CpuInputError(f"two {repeated} descriptions of one host differ; keep the newer one")
     around = catalogues.around(release)
     return HostCpu(
         arch,
         vendor,
         Signature(*numbers, stepping) if numbers and stepping is not None else None,
-        next((each.microcode for each in found if each.microcode), None),
+        next((description.microcode for description in found if description.microcode), None),
         found,
         tuple(_view(found, vendor, release, catalogue, catalogues) for catalogue in around),
         release is None or around[0].release in (None, release),
@@ -161,7 +174,9 @@ def _identify(
 
 
 def _agreed(what: str, found: Sequence[Description], values: Sequence[T | None]) -> T | None:
-    stated = {v: each.format for each, v in zip(found, values, strict=True) if v is not None}
+    stated = {
+        v: description.format for description, v in zip(found, values, strict=True) if v is not None
+    }
     if len(stated) > 1:
         claims = " but ".join(f"{format} says {value}" for value, format in stated.items())
         raise CpuInputError(f"the descriptions are not of one host: for the {what}, {claims}")
@@ -171,7 +186,7 @@ def _agreed(what: str, found: Sequence[Description], values: Sequence[T | None])
 def _view(
     found: Sequence[Description],
     vendor: str | None,
-    release: Release | None,
+    release: LibvirtRelease | None,
     catalogue: Catalogue,
     catalogues: Catalogues,
 ) -> View:
@@ -187,8 +202,8 @@ def _view(
             known = reduce(or_, (model.blockers for model in description.qemu_models), known)
     if found[0].arch in X86_ARCHES:
         own, offered = (
-            _narrow(own, kvm.host_behind(offered)),
-            _narrow(offered, kvm.offered_by(own, vendor, catalogue.vmx_details)),
+            _narrow(own, _host_behind(offered)),
+            _narrow(offered, _offered_by(own, vendor, catalogue.vmx_details)),
         )
     asks_qemu = release >= _ASKS_QEMU_SINCE if release else catalogue.has_compat_marks
     return View(catalogue, own, offered, known, asks_qemu)
@@ -201,10 +216,10 @@ def _expand(description: Description, catalogue: Catalogue, catalogues: Catalogu
             sure |= model.features & ~description.disabled
         elif not (description.format is Format.cpu_info and sure & mask("fpu")):
             # The model is newer than any catalogue, and only cpu_info spells out its flags.
-            sure |= families.X86_64
+            sure |= X86_64
             hidden |= EVERY_FLAG & ~description.disabled
     if not description.model and description.family_model in _BROKEN_TSX:
-        sure, hidden = sure & ~families.TSX, hidden | sure & families.TSX
+        sure, hidden = sure & ~TSX, hidden | sure & TSX
     return Bounds(sure, sure | hidden)
 
 
@@ -216,11 +231,74 @@ def _narrow(better: Bounds, other: Bounds) -> Bounds:
 
 def _either(bounds: Sequence[Bounds]) -> Bounds:
     return Bounds(
-        reduce(and_, (each.sure for each in bounds)),
-        reduce(or_, (each.possible for each in bounds)),
+        reduce(and_, (side.sure for side in bounds)),
+        reduce(or_, (side.possible for side in bounds)),
     )
 
 
 def _slug(name: str) -> str:
     words = re.findall(r"[a-z0-9]+", name.lower())
     return words[0][:20] if words else "x86"
+
+
+# A host's own CPU and the one that KVM offers differ both ways. KVM withholds flags that it or QEMU
+# cannot virtualise, and adds flags that it emulates. So one side only gives bounds on the other.
+
+# Instructions and paging modes that every KVM in use hands on when the host has them.
+_PASSED_ON = X86_64 | mask(
+    "vme pni ssse3 sse4.1 sse4.2 sse4a cx16 lahf_lm popcnt abm aes pclmuldq movbe xsave avx "
+    "f16c fma fma4 xop tbm rdrand rdseed adx bmi1 bmi2 avx2 erms fsgsbase smep smap pdpe1gb "
+    "3dnow 3dnowext 3dnowprefetch mmxext fxsr_opt misalignsse cr8legacy osvw x2apic "
+    "clflushopt clwb sha-ni avx512f avx512cd avx512dq avx512bw avx512vl avx512er avx512pf"
+)
+_PASSED_ON_BY_INTEL = mask("rdtscp pcid invpcid hle rtm mpx tsc-deadline")
+
+# A processor does not run a KVM older than itself. Each entry has flags that date a processor
+# (to 2015 or later, and to 2019 or later) and the flags that KVM had learnt by then.
+_PASSED_ON_BY_AGE = (
+    (mask("xsavec"), mask("arat xsaveopt xsavec xgetbv1")),
+    (
+        mask("avx512vnni gfni wbnoinvd"),
+        mask(
+            "arat rdtscp tsc_adjust spec-ctrl ssbd ibpb avx512vnni avx512ifma avx512vbmi "
+            "avx512vbmi2 avx512bitalg avx512-vpopcntdq gfni vaes vpclmulqdq"
+        ),
+    ),
+)
+
+# KVM can offer these on a host that does not show them. It also gives each vendor's
+# speculation controls under the other vendor's names.
+_EMULATED = (
+    ARCH_CAPABILITIES
+    | AMD_MITIGATIONS
+    | mask("x2apic tsc-deadline tsc_adjust arat umip arch-capabilities null-sel-clr-base")
+)
+_EMULATED_ON_AMD = mask("spec-ctrl stibp ssbd cmp_legacy topoext no-nested-data-bp")
+
+
+def _offered_by(host: Bounds, vendor: str | None, vmx_details: int) -> Bounds:
+    """Bounds on the hypervisor CPU, from bounds on the host CPU."""
+    passed, added = _PASSED_ON, _EMULATED
+    if vendor == "Intel":
+        passed |= _PASSED_ON_BY_INTEL
+    else:
+        added |= _EMULATED_ON_AMD
+    for marks, learnt in _PASSED_ON_BY_AGE:
+        if host.sure & marks:
+            passed |= learnt
+    # libvirt reads the vmx-* bits from registers that it cannot always reach.
+    for parent, children in (("vmx", vmx_details), ("svm", mask("svme-addr-chk"))):
+        if host.possible & mask(parent):
+            added |= children
+    if host.possible & mask("avx"):
+        added |= mask("xsaveopt")
+    return Bounds(
+        host.sure & passed | HYPERVISOR,
+        host.possible & ~HOST_ONLY | added | HYPERVISOR,
+    )
+
+
+def _host_behind(offered: Bounds) -> Bounds:
+    """Bounds on the host CPU, from bounds on the hypervisor CPU."""
+    from_hardware = (_PASSED_ON | _PASSED_ON_BY_INTEL) & ~_EMULATED
+    return Bounds(offered.sure & from_hardware, EVERY_FLAG)

@@ -1,32 +1,45 @@
 """Whether a running guest's CPU lets it move from one host to another.
 
 There are two answers. `nova_precheck` is the test that Nova runs first, unless told to skip it.
-`guest_fits` is libvirt's, which decides. Versions, storage and zones are not judged here.
+`guest_fits` is libvirt's, which decides. `known_hazards` names what can go wrong although both
+allow the move. Versions, storage and zones are not judged here.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from novapool.cpu import families
-from novapool.cpu.compare import Request, compare_host, compare_hypervisor
-from novapool.cpu.description import Description
-from novapool.cpu.flags import Bounds, listing, names
-from novapool.cpu.guest import GuestCpu
-from novapool.cpu.host import HostCpu, View
-from novapool.cpu.startup import BOTH_SIGNS, HYPERVISOR_COMPARE_SINCE
-from novapool.cpu.verdict import (
+from novapool.base.versions import Version, is_older, parse_version
+from novapool.cpu.compare import (
     CAPABILITIES,
     CLEAR,
     DOMCAPABILITIES,
     Outcome,
+    Request,
     Verdict,
     blocked,
+    compare_host,
+    compare_hypervisor,
     flag_test,
     unknown,
     whichever,
     worst,
 )
+from novapool.cpu.description import Description
+from novapool.cpu.flags import (
+    DROPPED_FROM_MODELS,
+    INVTSC,
+    NOT_IN_CPU_INFO,
+    XSAVES,
+    Bounds,
+    listing,
+    mask,
+    names,
+)
+from novapool.cpu.guest import GuestCpu
+from novapool.cpu.host import HostCpu, View
+from novapool.cpu.profile import guest_flags
+from novapool.cpu.startup import BOTH_SIGNS, HYPERVISOR_COMPARE_SINCE
 
 _SOURCE_UNSURE = "the catalogues around the source's libvirt disagree {about}"
 
@@ -56,7 +69,7 @@ def guest_fits(
         outcomes = {None: blocked(_other_arch(source, destination))}
     elif virt_type != "kvm":
         return Fit(Verdict.clear, "Without KVM a guest's CPU does not depend on the host's.")
-    elif guest.required & families.INVTSC:
+    elif guest.required & INVTSC:
         outcomes = {None: blocked("invtsc needs a fixed TSC frequency, and Nova sets none")}
     elif not source.is_x86:
         outcomes = {None: unknown(_not_x86(source))}
@@ -90,7 +103,7 @@ def nova_precheck(
     elif guest.mode == "custom":
         outcomes = {
             model: whichever(
-                (compare(destination, Request(model, *each)) for each in guest.readings()),
+                (compare(destination, Request(model, *reading)) for reading in guest.readings()),
                 BOTH_SIGNS,
             )
             for model in guest.models
@@ -111,15 +124,17 @@ def nova_precheck(
 
 
 def _named(source: HostCpu, destination: HostCpu, guest: GuestCpu, model: str) -> Outcome:
-    requests = (Request(model, *each) for each in guest.readings())
-    outcome = whichever((compare_hypervisor(destination, each) for each in requests), BOTH_SIGNS)
+    requests = (Request(model, *reading) for reading in guest.readings())
+    outcome = whichever(
+        (compare_hypervisor(destination, request) for request in requests), BOTH_SIGNS
+    )
     if _same_catalogues(source, destination):
         return outcome
     in_model = 0
     for view in source.views:
         if definition := source.definition(model, view):
             in_model |= definition.features & view.offered.possible
-    carried = in_model & families.DROPPED_FROM_MODELS & ~guest.disabled & ~destination.offered.sure
+    carried = in_model & DROPPED_FROM_MODELS & ~guest.disabled & ~destination.offered.sure
     if not carried:
         return outcome
     cause = (
@@ -137,8 +152,8 @@ def _host_model(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outco
             for reading in guest.readings()
         ]
         doubt = BOTH_SIGNS if guest.required & guest.disabled else _SOURCE_UNSURE
-        return whichever((compare_hypervisor(destination, each) for each in requests), doubt)
-    needed = source.offered.edited(guest.required, guest.disabled | families.INVTSC)
+        return whichever((compare_hypervisor(destination, request) for request in requests), doubt)
+    needed = source.offered.edited(guest.required, guest.disabled | INVTSC)
     outcome = _other_vendor(source, destination) or flag_test(needed, destination.offered)
     if outcome.verdict is Verdict.blocked:
         return outcome
@@ -158,11 +173,11 @@ def _frozen_guest(
     disabled: int,
 ) -> Request:
     """The model and flags that libvirt puts in place of host-model when a guest starts."""
-    has, lacks = frozen.present & ~families.INVTSC, frozen.disabled
+    has, lacks = frozen.present & ~INVTSC, frozen.disabled
     if not _same_catalogues(source, destination):
         # The two hosts may expand the model's name differently, so spell out what differs.
-        has |= families.DROPPED_FROM_MODELS & view.offered.sure
-        lacks |= families.DROPPED_FROM_MODELS & ~view.offered.possible
+        has |= DROPPED_FROM_MODELS & view.offered.sure
+        lacks |= DROPPED_FROM_MODELS & ~view.offered.possible
     return Request(
         frozen.model or "",
         (has | required) & ~disabled,
@@ -175,7 +190,7 @@ def _frozen_guest(
 def _passthrough(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outcome:
     if other := _other_vendor(source, destination):
         return other
-    masked = guest.disabled | families.INVTSC
+    masked = guest.disabled | INVTSC
     pairs = [(source.offered, destination.offered)]
     if _same_catalogues(source, destination):
         pairs = [
@@ -202,7 +217,7 @@ def _passthrough(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outc
 
 
 def _cpu_info(view: View) -> Bounds:
-    kept = view.known_flags & ~families.NOT_IN_CPU_INFO
+    kept = view.known_flags & ~NOT_IN_CPU_INFO
     return Bounds(view.own.sure & kept, view.own.possible & kept)
 
 
@@ -230,9 +245,9 @@ def _fit(outcomes: Mapping[str | None, Outcome], guest: GuestCpu, judge: str, re
         return Fit(Verdict.clear, f"{judge} finds no blocker in the CPU.")
     model = next(name for name, each in outcomes.items() if each is outcome)
     missing = hidden = 0
-    for each in outcomes.values():
-        if each.verdict is outcome.verdict:
-            missing, hidden = missing | each.missing, hidden | each.hidden
+    for other in outcomes.values():
+        if other.verdict is outcome.verdict:
+            missing, hidden = missing | other.missing, hidden | other.hidden
     verb = "would refuse" if outcome.verdict is Verdict.blocked else "may refuse"
     reason = f"{judge} {verb} a guest with {model or guest.mode}: "
     reason += outcome.explain("the destination", remedy)
@@ -271,3 +286,90 @@ def _not_x86(host: HostCpu) -> str:
         f"only x86 CPUs are catalogued, and these are {host.arch}; "
         "`virsh hypervisor-cpu-compare` on the destination would settle it"
     )
+
+
+_PKU = mask("pku")
+_PKRU_FIXED_IN = (5, 17)
+_ZEN_1_AND_2 = 23
+
+
+@dataclass(frozen=True, slots=True)
+class Hazard:
+    id: str
+    message: str
+    source: str
+    """Where it is documented."""
+    confirmed: bool = True
+    """False if it depends on a kernel version that was not given."""
+
+
+def known_hazards(
+    source: HostCpu,
+    destination: HostCpu,
+    guest: GuestCpu,
+    *,
+    source_kernel: str | None = None,
+    destination_kernel: str | None = None,
+) -> tuple[Hazard, ...]:
+    """Hazards on one path. None of them is a proven blocker, and the list is not complete."""
+    if not (source.is_x86 and destination.is_x86):
+        return ()
+    flags = guest_flags(guest, source.catalogues, source).sure
+    found = []
+    if _has(source, _PKU) and not flags & _PKU:
+        found += _pkru(destination, parse_version(source_kernel), parse_version(destination_kernel))
+    if source.vendor and destination.vendor and source.vendor != destination.vendor:
+        found.append(
+            Hazard(
+                "cross-vendor",
+                f"A guest that booted on {source.vendor} keeps the mitigations and system call "
+                f"instructions that it chose for that vendor, and may crash on "
+                f"{destination.vendor}. Keep each vendor in a pool or zone of its own.",
+                "libvirt's cpu-baseline, which refuses to mix vendors",
+            )
+        )
+    zen = destination.family_model and destination.family_model[0] == _ZEN_1_AND_2
+    if zen and flags & XSAVES and destination.offered.sure & XSAVES:
+        found.append(
+            Hazard(
+                "zen-xsaves",
+                "Guests have xsaves, which newer kernels turn off on AMD Zen 1 and 2, so they "
+                "could not return to this host once it is patched. Add -xsaves and hard-reboot "
+                "them first.",
+                "AMD erratum 1386; fix_erratum_1386 in Linux's arch/x86/kernel/cpu/amd.c",
+            )
+        )
+    return tuple(found)
+
+
+def source_facts(source: HostCpu, guest: GuestCpu) -> tuple[object, ...]:
+    """All that `known_hazards` reads of a source and its guest, to tell which are alike."""
+    flags = guest_flags(guest, source.catalogues, source).sure
+    return source.is_x86, source.vendor, _has(source, _PKU), flags & (_PKU | XSAVES)
+
+
+def _pkru(
+    destination: HostCpu, source_kernel: Version, destination_kernel: Version
+) -> list[Hazard]:
+    if source_kernel >= _PKRU_FIXED_IN:
+        return []
+    leak = (
+        "Before Linux 5.17, unless the fix is backported, the source's PKRU state leaks into "
+        "guests whose CPU has no pku"
+    )
+    confirmed = is_older(source_kernel, _PKRU_FIXED_IN)
+    if not destination.offered.possible & _PKU:
+        message = f"{leak}. The destination has no pku, so they can fault there or lose data."
+        return [Hazard("pkru-leak", message, "Linux commit ad856280ddea", confirmed)]
+    if confirmed and destination_kernel >= _PKRU_FIXED_IN:
+        message = (
+            f"{leak}. The destination's newer kernel may refuse that state, and they then spin "
+            "at 100% or lose data. Move one guest first and check it."
+        )
+        sources = "Linux commits ad856280ddea and 8647c52e9504; pve-kernel commit 1559d22f3510"
+        return [Hazard("pkru-kernel-skew", message, sources)]
+    return []
+
+
+def _has(host: HostCpu, flag: int) -> bool:
+    return bool((host.own.sure | host.offered.sure) & flag)

@@ -1,12 +1,13 @@
-"""What a guest gets under a CPU setting: its flags, x86-64 level and mitigations."""
+"""What a CPU setting gives: a guest's flags, level and mitigations, and Nova's CPU traits."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from novapool.cpu import families, qemu
-from novapool.cpu.catalogue import Catalogues
-from novapool.cpu.flags import NOTHING_KNOWN, Bounds, mask, names
+from novapool.cpu.catalogue import Catalogues, qemu_always_adds
+from novapool.cpu.flags import INVTSC, MITIGATIONS, NOTHING_KNOWN, Bounds, mask, names
 from novapool.cpu.guest import GuestCpu
 from novapool.cpu.host import HostCpu
+from novapool.cpu.startup import NEWEST_NOVA
 
 # What each level of the x86-64 psABI adds to the one before.
 _LEVELS = (
@@ -41,7 +42,7 @@ _HEADLINES = (
 
 
 @dataclass(frozen=True, slots=True)
-class Profile:
+class GuestProfile:
     features: tuple[str, ...]
     level: int | None
     """The x86-64 level, 1 to 4. 0 for a 32-bit CPU; None if the facts do not tell."""
@@ -51,16 +52,18 @@ class Profile:
     """Attacks against which the guest is proven to have no flag."""
 
 
-def guest_profile(guest: GuestCpu, catalogues: Catalogues, host: HostCpu | None = None) -> Profile:
+def guest_profile(
+    guest: GuestCpu, catalogues: Catalogues, host: HostCpu | None = None
+) -> GuestProfile:
     """The CPU of a guest whose flavor asks for no traits. The host modes need a `host`."""
     flags = guest_flags(guest, catalogues, host)
     level = x86_level(flags.sure)
     first = catalogues.definition(guest.models[0]) if guest.models else None
     vendor = host.vendor if host else first.vendor if first else None
-    return Profile(
+    return GuestProfile(
         names(flags.sure),
         level if level == x86_level(flags.possible) else None,
-        names(flags.sure & families.MITIGATIONS),
+        names(flags.sure & MITIGATIONS),
         exposures(flags.possible, vendor),
     )
 
@@ -78,10 +81,10 @@ def guest_flags(guest: GuestCpu, catalogues: Catalogues, host: HostCpu | None = 
     if host and not host.is_x86:
         return NOTHING_KNOWN
     if guest.mode in ("host-model", "host-passthrough"):
-        flags = host.offered.edited(remove=families.INVTSC) if host else NOTHING_KNOWN
+        flags = host.offered.edited(remove=INVTSC) if host else NOTHING_KNOWN
     elif model := catalogues.definition(guest.models[0] if guest.models else "qemu64"):
         flags = host.model_flags(model.name) if host else Bounds(model.features, model.features)
-        flags = flags.edited(qemu.always_adds(model.name))
+        flags = flags.edited(qemu_always_adds(model.name))
     else:
         flags = NOTHING_KNOWN
     return flags.edited(guest.required, guest.disabled)
@@ -94,4 +97,93 @@ def x86_level(flags: int) -> int:
 def headlines(flags: int) -> tuple[str, ...]:
     """The capabilities in a set of flags that people know by name."""
     found = [name for name, members in _HEADLINES if flags & mask(members)]
-    return (*found, "mitigations") if flags & families.MITIGATIONS else tuple(found)
+    return (*found, "mitigations") if flags & MITIGATIONS else tuple(found)
+
+
+_TRAIT_PREFIX = "HW_CPU_X86_"
+# `sse3` is in Nova's table, but libvirt calls that flag `pni`, so no CPU or model matches it.
+_REGULAR_TRAITS = (
+    "3dnow abm amx-bf16 amx-int8 amx-tile avx avx2 avx512bw avx512cd avx512dq avx512er avx512f "
+    "avx512pf avx512vl avx512vnni avx512vbmi avx512ifma avx512vbmi2 avx512bitalg avx512-vpopcntdq "
+    "bmi2 f16c fma4 mmx mpx sse sse2 sse3 sse4.1 sse4.2 sse4a ssse3 svm tbm vmx xop"
+)
+_IRREGULAR_TRAITS = {
+    "AESNI": "aes",
+    "BMI": "bmi1",
+    "FMA3": "fma",
+    "CLMUL": "pclmuldq",
+    "SHA": "sha-ni",
+    "AVX512VAES": "vaes",
+    "AVX512GFNI": "gfni",
+    "AVX512VPCLMULQDQ": "vpclmulqdq",
+    "AMD_SVM": "svm",
+    "INTEL_VMX": "vmx",
+}
+_FLAG_OF_TRAIT = {
+    _TRAIT_PREFIX + trait: flag
+    for trait, flag in (
+        *(
+            (flag.upper().replace("-", "").replace(".", ""), flag)
+            for flag in _REGULAR_TRAITS.split()
+        ),
+        *_IRREGULAR_TRAITS.items(),
+    )
+}
+_AMX_SINCE = 33
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    reported: tuple[str, ...]
+    unknown: tuple[str, ...]
+    """Traits that the host may report; its facts are too thin to tell."""
+
+
+def trait_flags(nova: int = NEWEST_NOVA) -> dict[str, str]:
+    """The flag behind each CPU trait that this Nova release knows."""
+    return {t: flag for t, flag in _FLAG_OF_TRAIT.items() if nova >= _AMX_SINCE or "AMX" not in t}
+
+
+def reported_traits(host: HostCpu, guest: GuestCpu, *, nova: int = NEWEST_NOVA) -> Traits:
+    """The CPU traits that nova-compute gives Placement for this host.
+
+    Nova counts every extra flag, even one that is disabled.
+    """
+    if not host.is_x86:
+        return Traits((), ())
+    if guest.mode in ("host-model", "host-passthrough"):
+        flags = Bounds(host.own.sure, host.own.possible & host.views[-1].known_flags)
+    else:
+        sure = possible = 0
+        for name in guest.models or ("qemu64",):
+            model = host.model_flags(name)
+            sure, possible = sure | model.sure, possible | model.possible
+        flags = Bounds(sure, possible)
+    flags = flags.edited(guest.required | guest.disabled)
+    table = sorted(trait_flags(nova).items())
+    return Traits(
+        tuple(trait for trait, flag in table if mask(flag) & flags.sure),
+        tuple(trait for trait, flag in table if mask(flag) & flags.possible & ~flags.sure),
+    )
+
+
+def model_for_traits(
+    guest: GuestCpu,
+    traits: Iterable[str],
+    catalogues: Catalogues,
+    *,
+    nova: int = NEWEST_NOVA,
+    host: HostCpu | None = None,
+) -> str | None:
+    """The model that a guest gets when its flavor requires `traits`. None: its boot fails.
+
+    Extra flags play no part, and neither do traits that are not CPU flags. Models are read with
+    the catalogue of `host`, or else the newest.
+    """
+    table = trait_flags(nova)
+    wanted = mask(table[trait] for trait in traits if trait in table)
+    for name in guest.models:
+        model = catalogues.definition(name, host.views[-1].catalogue if host else None)
+        if model and not wanted & ~model.features:
+            return model.name
+    return None

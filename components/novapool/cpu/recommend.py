@@ -1,23 +1,30 @@
-"""The best named model and extra flags for a set of CPUs.
+"""The best setting for a set of CPUs, and the smallest change that makes a failing one start.
 
 The flags that all of them offer are the goal. The model is only the name that comes closest, so
 it is ranked by what a person would expect to read, and extra flags make up the difference.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache, reduce
 from operator import and_, or_
 
-from novapool.cpu import families, qemu
-from novapool.cpu.catalogue import Model
-from novapool.cpu.flags import mask, names, vmx_details
-from novapool.cpu.guest import GuestCpu
+from novapool.cpu.catalogue import QEMU_REMOVED, CpuModel
+from novapool.cpu.compare import Verdict
+from novapool.cpu.description import is_versioned
+from novapool.cpu.flags import (
+    DROPPED_FROM_MODELS,
+    HYPERVISOR,
+    INVTSC,
+    SWITCHABLE,
+    XSAVES,
+    mask,
+    names,
+    vmx_details,
+)
+from novapool.cpu.guest import GuestCpu, flag_name, respelt
 from novapool.cpu.host import HostCpu
-from novapool.cpu.spelling import is_versioned
 from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE, check_startup
-from novapool.cpu.verdict import Verdict
 
-XSAVES = mask("xsaves")
 _LONG_MODE = mask("lm")
 
 _SMALL_CORES = ("n270", "Denverton", "Snowridge", "SierraForest", "ClearwaterForest", "KnightsMill")
@@ -29,7 +36,7 @@ def recommend(hosts: frozenset[HostCpu], nova: int) -> GuestCpu | None:
     if not hosts or not all(host.is_x86 for host in hosts):
         return None
     common = common_flags(hosts, nova)
-    never_added = families.INVTSC | families.HYPERVISOR | XSAVES | vmx_details(common)
+    never_added = INVTSC | HYPERVISOR | XSAVES | vmx_details(common)
     ranked = []
     for model in candidates(hosts):
         in_all, in_any = model_flags(hosts, model.name)
@@ -37,16 +44,16 @@ def recommend(hosts: frozenset[HostCpu], nova: int) -> GuestCpu | None:
         disabled = unwanted_flags(hosts, model.name, common)
         rank = (
             bool(common & ~in_all & _LONG_MODE),
-            (in_any & ~common & ~families.SWITCHABLE).bit_count(),
+            (in_any & ~common & ~SWITCHABLE).bit_count(),
             *oddness(model, hosts),
-            -(in_all & ~families.SWITCHABLE & ~never_added).bit_count(),
+            -(in_all & ~SWITCHABLE & ~never_added).bit_count(),
             (required | disabled).bit_count(),
             disabled.bit_count(),
             model.name,
         )
         ranked.append((rank, model.name, required, disabled))
     settings = (setting((name,), *flags) for _, name, *flags in sorted(ranked))
-    return next((each for each in settings if starts_on(hosts, each, nova)), None)
+    return next((guest for guest in settings if starts_on(hosts, guest, nova)), None)
 
 
 def setting(models: tuple[str, ...], required: int, disabled: int) -> GuestCpu:
@@ -68,8 +75,8 @@ def common_flags(hosts: Collection[HostCpu], nova: int) -> int:
 
 def model_flags(hosts: Collection[HostCpu], model: str) -> tuple[int, int]:
     """The flags that a model has in every catalogue of these hosts, and in any."""
-    each = [host.model_flags(model) for host in hosts]
-    return reduce(and_, (b.sure for b in each)), reduce(or_, (b.possible for b in each))
+    by_host = [host.model_flags(model) for host in hosts]
+    return reduce(and_, (b.sure for b in by_host)), reduce(or_, (b.possible for b in by_host))
 
 
 def unwanted_flags(hosts: Collection[HostCpu], model: str, common: int) -> int:
@@ -87,19 +94,19 @@ def unwanted_flags(hosts: Collection[HostCpu], model: str, common: int) -> int:
     return unwanted | XSAVES if model.startswith("EPYC-Rome") else unwanted
 
 
-def candidates(hosts: Collection[HostCpu]) -> Iterator[Model]:
+def candidates(hosts: Collection[HostCpu]) -> Iterator[CpuModel]:
     """The models that a guest can be given, and that no host's QEMU is known to lack."""
     catalogues = {view.catalogue for host in hosts for view in host.views}
-    models: dict[str, Model] = {}
-    for catalogue in sorted(catalogues, key=lambda each: each.release or (0, 0)):
+    models: dict[str, CpuModel] = {}
+    for catalogue in sorted(catalogues, key=lambda catalogue: catalogue.release or (0, 0)):
         models |= catalogue.models
     for key, model in models.items():
         listed = all(key in host.qemu_models for host in hosts if host.qemu_models)
-        if listed and not model.retired and model.name not in qemu.REMOVED:
+        if listed and not model.retired and model.name not in QEMU_REMOVED:
             yield model
 
 
-def oddness(model: Model, hosts: Collection[HostCpu]) -> tuple[bool, ...]:
+def oddness(model: CpuModel, hosts: Collection[HostCpu]) -> tuple[bool, ...]:
     """Reasons to prefer another model, the weightiest first."""
     vendors = {host.vendor for host in hosts if host.vendor}
     return (
@@ -115,4 +122,91 @@ def _has_small_cores(host: HostCpu) -> bool:
         return any(
             host.family_model in m.signatures for m in models if m.name.startswith(_SMALL_CORES)
         )
-    return any((each.model or "").startswith(_SMALL_CORES) for each in host.descriptions)
+    return any(
+        (description.model or "").startswith(_SMALL_CORES) for description in host.descriptions
+    )
+
+
+# With more than this many of its defining flags off, a model's name would mislead.
+_MAX_DEFINING_FLAGS = 2
+
+
+def nearest_setting(hosts: Iterable[HostCpu], guest: GuestCpu, *, nova: int) -> GuestCpu | None:
+    """The setting closest to `guest` that is proven to start on all of `hosts`.
+
+    Each model keeps its name if disabling a few flags is enough, and is otherwise replaced by the
+    most similar model. A setting that starts is returned as it is. None if nothing is proven to.
+    """
+    return _nearest(frozenset(hosts), guest, nova)
+
+
+def nearest_model(hosts: Iterable[HostCpu], model: str, *, nova: int) -> str | None:
+    """The model most like `model` that is proven to start on all of `hosts` with no extra flag."""
+    kinds = frozenset(hosts)
+    alike = (name for name in _most_alike(kinds, model) if starts_on(kinds, _bare(name), nova))
+    return next(alike, None)
+
+
+@lru_cache(maxsize=1024)
+def _nearest(hosts: frozenset[HostCpu], guest: GuestCpu, nova: int) -> GuestCpu | None:
+    if starts_on(hosts, guest, nova):
+        return guest
+    if not hosts or not all(host.is_x86 for host in hosts):
+        return None
+    meant = respelt(guest, next(iter(hosts)).catalogues)
+    flags = tuple(flag for flag in meant.extra_flags if _possible_on(hosts, flag))
+    models: dict[str, None] = {}
+    for wanted in meant.models:
+        for model in (wanted, *_most_alike(hosts, wanted)):
+            allowance = _MAX_DEFINING_FLAGS if model == wanted else 0
+            if trimmed := _trimmed(hosts, GuestCpu("custom", (model,), flags), nova, allowance):
+                models[model], flags = None, trimmed.extra_flags
+                break
+    result = GuestCpu("custom", tuple(models), flags)
+    return result if starts_on(hosts, result, nova) else None
+
+
+def _possible_on(hosts: frozenset[HostCpu], flag: str) -> bool:
+    bit = mask([flag_name(flag)])
+    named = all(bit & view.known_flags for host in hosts for view in host.views)
+    return named and (flag.startswith("-") or all(bit & host.offered.sure for host in hosts))
+
+
+def _trimmed(
+    hosts: frozenset[HostCpu], guest: GuestCpu, nova: int, allowance: int
+) -> GuestCpu | None:
+    """`guest` with the flags disabled that the hosts lack, if that makes it start."""
+    lacked = 0
+    for host in hosts:
+        result = check_startup(host, guest, nova=nova)
+        lacked |= mask(result.missing) | mask(result.hidden) & DROPPED_FROM_MODELS
+    if (lacked & ~SWITCHABLE).bit_count() > allowance:
+        return None
+    kept = (flag for flag in guest.extra_flags if not mask([flag_name(flag)]) & lacked)
+    trimmed = GuestCpu("custom", guest.models, (*kept, *(f"-{name}" for name in names(lacked))))
+    return trimmed if starts_on(hosts, trimmed, nova) else None
+
+
+def _most_alike(hosts: frozenset[HostCpu], name: str) -> list[str]:
+    wanted = next(iter(hosts)).catalogues.definition(name) if hosts else None
+    if wanted is None:
+        return []
+    offered = -1
+    for host in hosts:
+        offered &= host.offered.possible
+    ranked = sorted(
+        (
+            *oddness(model, hosts),
+            (wanted.features & ~model.features & ~SWITCHABLE).bit_count(),
+            (model.features & ~wanted.features & ~SWITCHABLE).bit_count(),
+            (model.features & ~offered).bit_count(),
+            (model.features ^ wanted.features).bit_count(),
+            model.name,
+        )
+        for model in candidates(hosts)
+    )
+    return [str(rank[-1]) for rank in ranked]
+
+
+def _bare(model: str) -> GuestCpu:
+    return GuestCpu("custom", (model,))

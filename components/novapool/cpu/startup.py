@@ -3,21 +3,24 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from novapool.cpu.compare import Request, across_views, compare_host, compare_hypervisor
-from novapool.cpu.flags import Bounds, listing, names
-from novapool.cpu.guest import GuestCpu
-from novapool.cpu.host import HostCpu, View
-from novapool.cpu.verdict import (
+from novapool.cpu.compare import (
     CAPABILITIES,
     CLEAR,
     DOMCAPABILITIES,
     Outcome,
+    Request,
     Verdict,
+    across_views,
     blocked,
+    compare_host,
+    compare_hypervisor,
     flag_test,
     whichever,
     worst,
 )
+from novapool.cpu.flags import Bounds, listing, names
+from novapool.cpu.guest import GuestCpu
+from novapool.cpu.host import HostCpu, View
 
 NEWEST_NOVA = 34
 # Before this release (2023.1) Nova compares with the host's own CPU, not with KVM's.
@@ -38,7 +41,7 @@ class Startup:
 
 
 @dataclass(frozen=True, slots=True)
-class Models:
+class UsableModels:
     """The models with which nova-compute would start, and those for which it cannot be told."""
 
     usable: tuple[str, ...]
@@ -85,15 +88,15 @@ def check_startup(
 
 
 @lru_cache(maxsize=1024)
-def usable_models(host: HostCpu, *, nova: int = NEWEST_NOVA) -> Models:
+def usable_models(host: HostCpu, *, nova: int = NEWEST_NOVA) -> UsableModels:
     """Judge every model that the host's libvirt may know, each alone and without extra flags."""
     if not host.is_x86:
-        return Models((), tuple(model.name for model in host.qemu_models.values()))
+        return UsableModels((), tuple(model.name for model in host.qemu_models.values()))
     known = {key: m.name for view in host.views[::-1] for key, m in view.catalogue.models.items()}
     known = known | {key: m.name for key, m in host.qemu_models.items() if key not in known}
     bare = GuestCpu("custom")
     verdicts = {m: _model_outcome(host, bare, m, nova, "kvm").verdict for m in known.values()}
-    return Models(
+    return UsableModels(
         tuple(model for model, verdict in verdicts.items() if verdict is Verdict.clear),
         tuple(model for model, verdict in verdicts.items() if verdict is Verdict.unknown),
     )

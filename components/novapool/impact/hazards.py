@@ -10,7 +10,7 @@ from novapool.fleet.images import Reference, libvirt_image, nova_compute_image
 from novapool.impact.hosts import host_pairs
 from novapool.impact.paths import Cohort, OldGuests
 from novapool.plan import Finding, Plan
-from novapool.plan.digests import recorded_digests
+from novapool.plan.model import recorded_digests
 from novapool.plan.rules.features import Found, findings_for
 from novapool.plan.rules.rule import error, rule, warning
 

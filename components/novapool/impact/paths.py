@@ -3,13 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 from novapool.cpu import GuestCpu
 from novapool.impact.hosts import host_pairs
 from novapool.plan import Plan
-from novapool.plan.migration import HostKind, Paths, judge, kind_of
-from novapool.plan.migration.paths import as_set, positions
+from novapool.plan.migration import HostKind, HostPaths, judge, kind_of
+from novapool.plan.migration.paths import KindSet
 
 
 @dataclass(frozen=True)
@@ -56,29 +55,18 @@ def cohorts(old: Plan, new: Plan) -> list[Cohort]:
 
 class PathComparison:
     def __init__(self, members: Sequence[Cohort]) -> None:
-        self._cohorts = members
-        self._kinds = [each.new for each in members]
-        self._changed = any(each.old != each.new for each in members)
-        self._now = Paths(self._kinds, self._kinds) if self._changed else Paths((), ())
+        # Where no cohort changes its kind, there is no path to judge.
+        self._cohorts = members if any(each.old != each.new for each in members) else ()
+        self._kinds = [each.new for each in self._cohorts]
+        self._now = HostPaths(self._kinds, [each.hosts for each in self._cohorts])
 
     def lost_and_gained(self) -> tuple[list[PathChange], list[PathChange]]:
         """Lost paths were `clear`, or at least not `blocked`, and are now worse. Those of
         removed hosts are left out; those of added hosts count as gained."""
-        if not self._changed:
-            return [], []
-        kinds = [each.old or each.new for each in self._cohorts]
-        then, now = Paths(kinds, kinds), self._now
-        existed = as_set(index for index, each in enumerate(self._cohorts) if each.old)
-        lost: dict[int, list[int]] = defaultdict(list)
-        gained: dict[int, list[int]] = defaultdict(list)
-        for index, cohort in enumerate(self._cohorts):
-            others, before = self._others(index), existed if cohort.old else 0
-            worse = then.clear[index] & ~now.clear[index] | then.open[index] & ~now.open[index]
-            lost[worse & before & others].append(index)
-            gained[now.clear[index] & ~(then.clear[index] & before) & others].append(index)
+        lost, gained = self._now.changes_since([each.old for each in self._cohorts])
         return (
-            [self._change(s, to, self._reasons(s, to)) for to, s in lost.items() if to],
-            [self._change(s, to, ()) for to, s in gained.items() if to],
+            [self._change(sources, to, self._reasons(sources, to)) for sources, to in lost],
+            [self._change(sources, to, ()) for sources, to in gained],
         )
 
     def old_guests(self) -> list[OldGuests]:
@@ -87,38 +75,25 @@ class PathComparison:
             for index, each in enumerate(self._cohorts)
             if each.old and each.old.in_service and _boots_differently(each.old, each.new)
         }
-        paths = Paths(list(running.values()), self._kinds)
-        rows: dict[tuple[GuestCpu, GuestCpu, bool, int, int], list[int]] = defaultdict(list)
-        for (index, kind), clear in zip(running.items(), paths.clear, strict=True):
-            old, guests, others = kind.guests[0], self._kinds[index].guests, self._others(index)
-            closed = self._now.clear[index] & ~clear
-            rows[old, guests[0], old in guests, clear & others, closed & others].append(index)
+        now = self._now
+        rows: dict[tuple[GuestCpu, GuestCpu, bool, KindSet, KindSet], list[int]] = defaultdict(list)
+        for index, (to, closed) in now.reach_of(running).items():
+            old, guests = running[index].guests[0], self._kinds[index].guests
+            rows[old, guests[0], old in guests, to, closed].append(index)
         return [
             OldGuests(
-                self._hosts(members),
-                old,
-                new,
-                listed,
-                self._hosts(positions(to)),
-                self._hosts(positions(closed)),
+                now.hosts_at(members), old, new, listed, now.hosts_in(to), now.hosts_in(closed)
             )
             for (old, new, listed, to, closed), members in rows.items()
         ]
 
-    def _others(self, index: int) -> int:
-        """Every cohort, but for a lone host's own."""
-        return ~(1 << index) if len(self._cohorts[index].hosts) == 1 else -1
-
-    def _hosts(self, members: Iterable[int]) -> tuple[str, ...]:
-        return tuple(sorted(host for index in members for host in self._cohorts[index].hosts))
-
-    def _change(self, sources: list[int], to: int, reasons: Iterable[str]) -> PathChange:
+    def _change(self, sources: list[int], to: list[int], reasons: Iterable[str]) -> PathChange:
         distinct = tuple(dict.fromkeys(reasons))
-        return PathChange(self._hosts(sources), self._hosts(positions(to)), distinct)
+        return PathChange(self._now.hosts_at(sources), self._now.hosts_at(to), distinct)
 
-    def _reasons(self, sources: list[int], to: int) -> Iterator[str]:
+    def _reasons(self, sources: list[int], to: list[int]) -> Iterator[str]:
         """A sample; `novapool why` has every reason of every pair."""
-        for destination in islice(positions(to), 3):
+        for destination in to[:3]:
             verdict = judge(self._kinds[sources[0]], self._kinds[destination])
             yield from (each.message for each in (*verdict.blockers, *verdict.unknowns)[:1])
 

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-from novapool.cpu import CpuInputError, GuestCpu, HostCpu, families
+from novapool.cpu import CpuInputError, GuestCpu, HostCpu
+from novapool.cpu.description import libvirt_vendor
 from novapool.cpu.files import parse_xml
-from novapool.cpu.flags import listing, names, vmx_details
+from novapool.cpu.flags import DROPPED_FROM_MODELS, listing, names, vmx_details
 from novapool.cpu.profile import guest_flags
-from novapool.cpu.spelling import libvirt_vendor
 
 # libvirt escapes `<` in text, so no server's name can hold this.
 _BREAK = "<!--novapool-->\n"
@@ -127,7 +127,7 @@ def difference(domain: Domain, setting: GuestCpu, host: HostCpu | None) -> str |
     wanted = GuestCpu(setting.mode, had.models if models else (), setting.extra_flags)
     old, new = (guest_flags(each, host.catalogues, host) for each in (had, wanted))
     # libvirt edits these by itself.
-    ignored = families.DROPPED_FROM_MODELS & ~(setting.required | setting.disabled)
+    ignored = DROPPED_FROM_MODELS & ~(setting.required | setting.disabled)
     ignored |= vmx_details(old.sure | new.sure)
     changes = [
         f"{word} {listing(flags)}"

@@ -11,7 +11,7 @@ from novapool.operations.domains import Domain
 from novapool.operations.services import mark_of
 from novapool.operations.site import LiveHost, Profile
 from novapool.plan.migration import HostKind, Migration, Reason, judge
-from novapool.plan.migration.reasons import blocker, doubt
+from novapool.plan.migration.aspects import blocker, doubt
 
 GRAVE_HAZARDS = ("cross-vendor", "pkru-leak", "pkru-kernel-skew")
 """A guest can crash or lose data after a migration that succeeds, so a person must accept them."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from novapool.base.versions import parse_version
 from novapool.base.words import name_some
 from novapool.cloud.network_agents import fault_findings
 from novapool.cloud.nova_admin import NO_AGENT, ROLLING
@@ -17,7 +18,6 @@ from novapool.operations.lock import Lock
 from novapool.operations.site import LiveHost, Site
 from novapool.plan import Finding, Severity
 from novapool.plan.migration import HostKind, kind_of
-from novapool.plan.migration.versions import numbers
 from novapool.render.labels import LIBVIRT, NOVA_COMPUTE
 
 Causes = dict[tuple[str, str], list[str]]
@@ -271,8 +271,8 @@ def staleness(recorded: HostKind, live: HostKind) -> list[str]:
             found.append("what KVM offers is not recorded")
     microcodes = [None if k.microcode is None else hex(k.microcode) for k in (recorded, live)]
     for what, before, now, same in (
-        ("libvirt", recorded.libvirt, live.libvirt, numbers),
-        ("QEMU", recorded.qemu, live.qemu, numbers),
+        ("libvirt", recorded.libvirt, live.libvirt, parse_version),
+        ("QEMU", recorded.qemu, live.qemu, parse_version),
         ("kernel", recorded.kernel, live.kernel, str),
         ("microcode", microcodes[0], microcodes[1], str),
     ):

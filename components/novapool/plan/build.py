@@ -1,4 +1,4 @@
-"""Places each host in its pool, CPU group and zone."""
+"""Places each host in its pool, CPU group and zone, and plans the aggregates and flavors."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -10,10 +10,10 @@ from novapool.fleet.layers import effective_settings
 from novapool.fleet.schema import DEFAULT_POOL
 from novapool.fleet.settings import EarlierSettings, Settings
 from novapool.plan import names
-from novapool.plan.aggregates import plan_aggregates, plan_flavors, plan_named
-from novapool.plan.model import HostPlan, Plan, PoolPlan
+from novapool.plan.model import AggregateKind, AggregatePlan, FlavorPlan, HostPlan, Plan, PoolPlan
 
 K = TypeVar("K", bound=str | tuple[str, ...])
+_SCOPE = "aggregate_instance_extra_specs:"
 
 
 def build_plan(fleet: Fleet) -> Plan:
@@ -21,7 +21,7 @@ def build_plan(fleet: Fleet) -> Plan:
     spec = fleet.spec
     pool_matcher = _Matcher({n: p.match for n, p in spec.pools.items() if n != DEFAULT_POOL})
     ids = {DEFAULT_POOL: DEFAULT_POOL} | {n: p.deployed_as or n for n, p in spec.pools.items()}
-    pins, named = _Pins(fleet), _Named(fleet)
+    pins, named = _PinnedGroups(fleet), _NamedAggregates(fleet)
     managed = spec.hosts.keys() if spec.manage_pods == ("all",) else set(spec.manage_pods)
     zoned: dict[str, list[str]] = defaultdict(list)
     pool_overlaps: dict[tuple[str, ...], list[str]] = defaultdict(list)
@@ -69,15 +69,15 @@ def build_plan(fleet: Fleet) -> Plan:
     groups = dict.fromkeys(spec.groups, ()) | _hosts_by("group", hosts.values())
     groups = dict(sorted(groups.items()))
     zones = _hosts_by("zone", hosts.values())
-    own = plan_aggregates(fleet.name, hosts, pools, groups, _frozen(zoned), fleet.manages_pods)
+    own = _plan_aggregates(fleet.name, hosts, pools, groups, _frozen(zoned), fleet.manages_pods)
     return Plan(
         fleet=fleet,
         hosts=hosts,
         pools=pools,
         groups=groups,
         zones=zones,
-        aggregates=plan_named(fleet, hosts.values()) | own,
-        flavors=plan_flavors(fleet, pools),
+        aggregates=_plan_named(fleet, hosts.values()) | own,
+        flavors=_plan_flavors(fleet, pools),
         pool_overlaps=_frozen(pool_overlaps),
         group_overlaps=_frozen(group_overlaps),
     )
@@ -114,7 +114,7 @@ class _Matcher:
         return tuple(sorted(found))
 
 
-class _Pins:
+class _PinnedGroups:
     """The pinned groups that claim a host. A host's name beats its labels, which beat its CPU."""
 
     def __init__(self, fleet: Fleet) -> None:
@@ -136,15 +136,15 @@ class _Pins:
         )
 
 
-class _Named:
+class _NamedAggregates:
     """The aggregates of the fleet file that hold a host."""
 
     def __init__(self, fleet: Fleet) -> None:
         self._aggregates = fleet.spec.aggregates
-        self._by_labels = _Matcher({name: each.match for name, each in self._aggregates.items()})
+        self._by_labels = _Matcher({name: named.match for name, named in self._aggregates.items()})
         self._by_host: dict[str, set[str]] = defaultdict(set)
-        for name, each in self._aggregates.items():
-            for host in each.hosts:
+        for name, aggregate in self._aggregates.items():
+            for host in aggregate.hosts:
                 self._by_host[host].add(name)
 
     def of(self, host: str, labels: Mapping[str, str]) -> tuple[str, ...]:
@@ -205,3 +205,77 @@ def _hosts_by(attribute: str, hosts: Iterable[HostPlan]) -> dict[str, tuple[str,
 
 def _frozen(lists: Mapping[K, list[str]]) -> dict[K, tuple[str, ...]]:
     return {key: tuple(lists[key]) for key in sorted(lists)}
+
+
+def _plan_aggregates(
+    fleet: str,
+    hosts: Mapping[str, HostPlan],
+    pools: Mapping[str, PoolPlan],
+    groups: Mapping[str, Iterable[str]],
+    zones: Mapping[str, Iterable[str]],
+    manages_pods: bool = True,
+) -> dict[str, AggregatePlan]:
+    """Zone-less aggregates for pools and groups, and a separate one for each zone."""
+
+    def aggregate(
+        kind: AggregateKind, subject: str, members: Iterable[str], metadata: dict[str, str]
+    ) -> AggregatePlan:
+        return AggregatePlan(
+            name=names.aggregate_name(fleet, kind, subject),
+            kind=kind,
+            zone=subject if kind == "zone" else None,
+            metadata={names.FLEET_KEY: fleet, **metadata},
+            members=tuple(sorted(hosts[h].service for h in members if hosts[h].runs_compute)),
+        )
+
+    found = [
+        aggregate("cpu", name, members, {names.GROUP_KEY: name}) for name, members in groups.items()
+    ]
+    for pool in pools.values():
+        isolation = _requires(pool.trait) if pool.isolated else {}
+        metadata = {names.POOL_KEY: pool.id, **isolation}
+        if not manages_pods:
+            metadata[names.PODS_KEY] = "external"
+        found.append(aggregate("pool", pool.id, pool.hosts, metadata))
+    found += (aggregate("zone", name, members, {}) for name, members in zones.items())
+    return {planned.name: planned for planned in found}
+
+
+def _plan_named(fleet: Fleet, hosts: Iterable[HostPlan]) -> dict[str, AggregatePlan]:
+    members: dict[str, list[str]] = {name: [] for name in fleet.spec.aggregates}
+    for host in hosts if members else ():
+        for name in members.keys() & host.aggregates:
+            members[name].append(host.service)
+    return {
+        name: AggregatePlan(
+            name,
+            "zone" if declared.zone else "other",
+            declared.zone,
+            declared.metadata,
+            tuple(sorted(members[name])),
+            named=True,
+        )
+        for name, declared in sorted(fleet.spec.aggregates.items())
+    }
+
+
+def _plan_flavors(fleet: Fleet, pools: Mapping[str, PoolPlan]) -> dict[str, FlavorPlan]:
+    flavors = {}
+    for name, flavor in sorted(fleet.spec.flavors.items()):
+        specs = {**flavor.extra_specs, _SCOPE + names.FLEET_KEY: fleet.name}
+        if flavor.group:
+            specs[_SCOPE + names.GROUP_KEY] = flavor.group
+            if flavor.require_traits:
+                specs |= _requires(names.group_trait(flavor.group))
+        if pool := pools.get(flavor.pool or ""):
+            specs[_SCOPE + names.POOL_KEY] = pool.id
+            if flavor.require_traits or pool.isolated:
+                specs |= _requires(pool.trait)
+        flavors[name] = FlavorPlan(
+            name, flavor.vcpus, flavor.ram_mb, flavor.disk_gb, flavor.public, specs
+        )
+    return flavors
+
+
+def _requires(trait: str) -> dict[str, str]:
+    return {f"trait:{trait}": "required"}

@@ -13,11 +13,11 @@ Needs = Mapping[Service, Sequence[Need]]
 
 def control_plane_needs(plan: Plan) -> Needs:
     """By service, with one entry for each option. Where pools contradict, the first one's."""
-    merged: dict[Service, dict[str, list[Need]]] = {each: {} for each in get_args(Service)}
+    merged: dict[Service, dict[str, list[Need]]] = {service: {} for service in get_args(Service)}
     for need in (*_of_fleet(plan), *(need for _, _, need in _of_pools(plan))):
         for service in need.services:
             known = merged[service].setdefault(need.option or need.why, [])
-            if need.form == "items" or all(each.subject != need.subject for each in known):
+            if need.form == "items" or all(other.subject != need.subject for other in known):
                 known.append(need)
     return {
         service: [_joined(needs) for needs in options.values()]
@@ -38,7 +38,7 @@ def contradictions(plan: Plan) -> Iterator[tuple[str, str, list[str]]]:
 
 
 def to_json(needs: Needs) -> dict[str, list[dict[str, Any]]]:
-    return {service: [_entry(need) for need in each] for service, each in needs.items()}
+    return {service: [_entry(need) for need in listed] for service, listed in needs.items()}
 
 
 def _entry(need: Need) -> dict[str, Any]:

@@ -17,7 +17,9 @@ Origin = Literal["pool", "defaults", "built-in"]
 
 
 @dataclass(frozen=True)
-class Reason:
+class Basis:
+    """Why a host is in its pool, group or zone."""
+
     text: str
     location: Location | None = None
 
@@ -43,9 +45,9 @@ class Dropped:
 class Explanation:
     host: HostPlan
     location: Location
-    pool: Reason
-    group: Reason
-    zone: Reason
+    pool: Basis
+    group: Basis
+    zone: Basis
     settings: tuple[Setting, ...]
     dropped: tuple[Dropped, ...]
     findings: tuple[Finding, ...]
@@ -77,17 +79,17 @@ def explain(plan: Plan, host: HostPlan, findings: Iterable[Finding]) -> Explanat
     )
 
 
-def _why_pool(plan: Plan, host: HostPlan) -> Reason:
+def _why_pool(plan: Plan, host: HostPlan) -> Basis:
     if host.pool == DEFAULT_POOL:
-        return Reason("its labels match no other pool")
+        return Basis("its labels match no other pool")
     text = f"it has the labels {_labels(plan.fleet.spec.pools[host.pool].match)}"
-    return Reason(
+    return Basis(
         text + _rivals(plan.pool_overlaps, host.name),
         plan.fleet.locate("pools", host.pool, "match"),
     )
 
 
-def _why_group(plan: Plan, host: HostPlan) -> Reason:
+def _why_group(plan: Plan, host: HostPlan) -> Basis:
     hardware = host.cpu.group_name if host.cpu else None
     if host.group and (pin := plan.fleet.spec.groups.get(host.group)):
         by_labels = bool(pin.match) and pin.match.items() <= host.facts.labels.items()
@@ -98,22 +100,22 @@ def _why_group(plan: Plan, host: HostPlan) -> Reason:
         ):
             if holds:
                 text = f"pinned by {what}{_rivals(plan.group_overlaps, host.name)}"
-                return Reason(text, plan.fleet.locate("groups", host.group, key))
+                return Basis(text, plan.fleet.locate("groups", host.group, key))
     if host.cpu is None:
-        return Reason("it has no CPU facts and no group pins it")
+        return Basis("it has no CPU facts and no group pins it")
     if host.cpu.grouped_by_features:
-        return Reason("named after its CPU's features, as its facts hold no full signature")
-    return Reason("named after its CPU's vendor, family, model and stepping")
+        return Basis("named after its CPU's features, as its facts hold no full signature")
+    return Basis("named after its CPU's vendor, family, model and stepping")
 
 
-def _why_zone(plan: Plan, host: HostPlan) -> Reason:
+def _why_zone(plan: Plan, host: HostPlan) -> Basis:
     zones = plan.fleet.spec.zones
     giving = [plan.aggregates[name] for name in host.aggregates if plan.aggregates[name].zone]
-    if giving and all(each.named for each in giving):
+    if giving and all(aggregate.named for aggregate in giving):
         name = giving[0].name
-        return Reason(f"the zone of its aggregate {name}", plan.fleet.locate("aggregates", name))
+        return Basis(f"the zone of its aggregate {name}", plan.fleet.locate("aggregates", name))
     if zones.by == "none":
-        return Reason("no aggregate gives it a zone" if plan.zones else "the fleet has no zones")
+        return Basis("no aggregate gives it a zone" if plan.zones else "the fleet has no zones")
     if zones.by == "label":
         text = f"{'the value of its' if host.zone else 'it lacks the'} label {zones.label}"
     elif host.zone:
@@ -122,7 +124,7 @@ def _why_zone(plan: Plan, host: HostPlan) -> Reason:
         text = "it has no CPU group yet"
     else:
         text = "it has no CPU group yet, so it runs only libvirt"
-    return Reason(text, plan.fleet.locate("zones"))
+    return Basis(text, plan.fleet.locate("zones"))
 
 
 def _labels(labels: Mapping[str, str]) -> str:
@@ -160,13 +162,15 @@ def _settings(plan: Plan, pool: str) -> tuple[list[Setting], list[Dropped]]:
     for path, value in _leaves(effective.model_dump(mode="json")):
         given = stated.get(path, [])
         if path[:2] in idle:
-            dropped += (Dropped(each, f"means nothing to the backend {backend}") for each in given)
+            dropped += (
+                Dropped(setting, f"means nothing to the backend {backend}") for setting in given
+            )
             continue
         if path[0] in FEATURES and not given:
             continue  # Nova's own default applies.
         settings.append(given[0] if given else Setting(".".join(path), value, "built-in", None))
         cause = f"replaced by pool {pool}"
-        dropped += (Dropped(each, cause) for each in given[1:] if each.value != value)
+        dropped += (Dropped(setting, cause) for setting in given[1:] if setting.value != value)
     return settings, dropped
 
 

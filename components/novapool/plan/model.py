@@ -1,15 +1,21 @@
 """The plan: what should exist for a fleet. Plain values, with no reference to anything live."""
 
-from collections.abc import Mapping
+import functools
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
+from novapool.base.versions import parse_version
 from novapool.cpu import GuestCpu, HostCpu
 from novapool.fleet import Fleet, Location
 from novapool.fleet.hosts import Host
+from novapool.fleet.images import Reference
 from novapool.fleet.layers import stated_paths
 from novapool.fleet.settings import Settings
 
+T = TypeVar("T")
 AggregateKind = Literal["zone", "cpu", "pool", "other"]
 
 
@@ -98,3 +104,44 @@ class Plan:
             if layer and any(stated[: len(path)] == path for stated in stated_paths(layer)):
                 return self.fleet.locate(*prefix, *path)
         return self.fleet.locate(*(("pools", pool) if pool in spec.pools else ("defaults",)))
+
+
+def per_plan(derive: Callable[[Plan], T]) -> Callable[[Plan], T]:
+    """Cache by the plan's identity, as a plan has no hash. A result must not refer to its plan."""
+    results: dict[int, T] = {}
+
+    @functools.wraps(derive)
+    def cached(plan: Plan) -> T:
+        if id(plan) not in results:
+            results[id(plan)] = derive(plan)
+            weakref.finalize(plan, results.pop, id(plan))
+        return results[id(plan)]
+
+    return cached
+
+
+@per_plan
+def recorded_digests(plan: Plan) -> Mapping[str, Mapping[str, list[str]]]:
+    """For each tag, the hosts by the digest that they run."""
+    found = defaultdict[str, dict[str, list[str]]](dict)
+    for host in plan.hosts.values():
+        for tag, digest in host.facts.images.items():
+            found[tag].setdefault(digest, []).append(host.name)
+    return found
+
+
+def pinned(plan: Plan, image: str) -> str:
+    """The image with the digest that hosts run, if it has none and one is recorded.
+
+    Of several, it takes the one beside the newest QEMU, to which every guest can migrate, and then
+    the commonest.
+    """
+    digests = recorded_digests(plan).get(image)
+    if not digests or Reference.of(image).digest:
+        return image
+
+    def rank(digest: str) -> tuple[tuple[int, ...], int, str]:
+        qemu = max(parse_version(plan.hosts[host].facts.versions.qemu) for host in digests[digest])
+        return qemu, len(digests[digest]), digest
+
+    return f"{image}@{max(digests, key=rank)}"

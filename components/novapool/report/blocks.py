@@ -81,7 +81,7 @@ def _markdown(report: Report, most: int, width: int) -> Iterator[str]:
     yield f"## {escape(report.title)}"
     for line in report.summary:
         yield from ("", escape(line))
-    for section in (each for each in report.sections if each.items):
+    for section in filter(lambda section: section.items, report.sections):
         if section.folded:
             yield from (
                 "",
@@ -105,8 +105,8 @@ def _first(section: Section, most: int) -> Iterable[Item]:
     """The first items. One that would repeat the remedy of the item above refers to it."""
     items, above = [], None
     for item in section.items[:most]:
-        remedy = next((each for each in item.details if each.startswith("remedy: ")), None)
-        details = ["remedy: as above" if each == above else each for each in item.details]
+        remedy = next((line for line in item.details if line.startswith("remedy: ")), None)
+        details = ["remedy: as above" if line == above else line for line in item.details]
         items.append(dataclasses.replace(item, details=details))
         above = remedy
     if more := len(section.items) - len(items):

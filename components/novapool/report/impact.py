@@ -24,20 +24,22 @@ _POD_WORDS = {
 
 def impact_report(impact: Impact, title: str) -> Report:
     plan = impact.plan
-    effects = sorted(impact.effects.items(), key=lambda each: (each[0].status, -len(each[1])))
+    effects = sorted(impact.effects.items(), key=lambda pair: (pair[0].status, -len(pair[1])))
     return Report(
         title,
         [_summary(impact), *_by_rule(impact.findings)],
         [
-            Section("Findings", [finding_item(each) for each in _varied(impact.findings)]),
-            Section("Hosts", [_effect(*each) for each in effects]),
+            Section("Findings", [finding_item(finding) for finding in _varied(impact.findings)]),
+            Section("Hosts", [_effect(*pair) for pair in effects]),
             Section("nova.conf", list(_conf(impact))),
-            Section("Other changes", [Item(_move(each)) for each in impact.others]),
-            Section("Running guests", [_old_guests(plan, each) for each in impact.old_guests]),
+            Section("Other changes", [Item(_move(move)) for move in impact.others]),
+            Section("Running guests", [_old_guests(plan, guests) for guests in impact.old_guests]),
             Section("Migration paths lost", _paths(plan, impact.lost)),
             Section("Migration paths gained", _paths(plan, impact.gained)),
             Section(
-                "Resolved findings", [_resolved(each) for each in impact.resolved], folded=True
+                "Resolved findings",
+                [_resolved(finding) for finding in impact.resolved],
+                folded=True,
             ),
         ],
     )
@@ -67,7 +69,7 @@ def _varied(findings: Sequence[Finding]) -> Sequence[Finding]:
 
 def _by_rule(findings: Sequence[Finding]) -> Iterator[str]:
     if len(findings) > _FEW_FINDINGS:
-        rules = Counter(each.rule for each in findings)
+        rules = Counter(finding.rule for finding in findings)
         yield f"By rule: {', '.join(f'{n} `{rule}`' for rule, n in rules.items())}."
 
 
@@ -89,7 +91,7 @@ def _summary(impact: Impact) -> str:
 
 
 def _effect(effect: Effect, hosts: Sequence[str]) -> Item:
-    details = [_move(each) for each in effect.moves]
+    details = [_move(move) for move in effect.moves]
     for verb, aggregates in (("joins", effect.joins), ("leaves", effect.leaves)):
         if aggregates:
             details.append(f"{verb} {', '.join(f'`{name}`' for name in aggregates)}")
@@ -131,12 +133,13 @@ def _old_guests(plan: Plan, guests: OldGuests) -> Item:
 
 
 def _paths(plan: Plan, changes: Iterable[PathChange]) -> list[Item]:
-    largest = sorted(changes, key=lambda each: -len(each.sources) * len(each.destinations))
+    largest = sorted(changes, key=lambda change: -len(change.sources) * len(change.destinations))
     return [
         Item(
-            f"from {_hosts(plan, each.sources)} to {_hosts(plan, each.destinations)}", each.reasons
+            f"from {_hosts(plan, change.sources)} to {_hosts(plan, change.destinations)}",
+            change.reasons,
         )
-        for each in largest
+        for change in largest
     ]
 
 

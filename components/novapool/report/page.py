@@ -27,13 +27,13 @@ def render_page(
         lstrip_blocks=True,
     )
     environment.filters |= {"code": _code, "some": name_some, "counted": count}
-    stuck = [each for each in stuck_hosts(plan) if each.verdict is Verdict.blocked]
+    blocked = [stuck for stuck in stuck_hosts(plan) if stuck.verdict is Verdict.blocked]
     return environment.get_template("report.html").render(
         plan=plan,
         today=today,
         findings=findings,
         severities=Counter(finding.severity.value for finding in findings),
-        undrainable=sum(len(each.hosts) for each in stuck),
+        undrainable=sum(len(stuck.hosts) for stuck in blocked),
         matrix=matrix,
         pools=[_pool(plan, pool) for pool in plan.pools.values()],
         groups={name: _summary(plan, hosts) for name, hosts in plan.groups.items()},
@@ -62,7 +62,7 @@ def _summary(plan: Plan, names: Sequence[str]) -> dict[str, Any]:
         "pools": _distinct(host.pool for host in hosts),
         "groups": _distinct(host.group for host in hosts),
         "zones": _distinct(host.zone for host in hosts),
-        "host_models": _distinct(each.model for each in described if each),
+        "host_models": _distinct(description.model for description in described if description),
         "qemu": _distinct(host.facts.versions.qemu for host in hosts),
         "kernels": _distinct(host.facts.versions.kernel for host in hosts),
     }

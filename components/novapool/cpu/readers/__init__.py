@@ -2,13 +2,15 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from novapool.cpu.description import Description
+from novapool.cpu.description import Description, Format, flag_mask, libvirt_arch, libvirt_vendor
 from novapool.cpu.errors import CpuInputError
 from novapool.cpu.files import line_at, parse_json, read_bytes
-from novapool.cpu.readers import kernel, libvirt_xml, nfd, nova
+from novapool.cpu.flags import NOT_IN_CPU_INFO
+from novapool.cpu.readers import kernel, libvirt_xml, nfd
 from novapool.cpu.text import decode_text
 
 _FORMATS = (
@@ -88,7 +90,7 @@ def _from_json(value: object) -> Description:
         if "lscpu" in value:
             return kernel.read_lscpu_json(value["lscpu"])
         if "features" in value:
-            return nova.read_cpu_info(value)
+            return _read_cpu_info(value)
         if any(key.startswith(nfd.PREFIX) for key in value):
             return nfd.read_labels(value)
         for key in _WRAPPERS:
@@ -100,3 +102,28 @@ def _from_json(value: object) -> Description:
                 "so ask with `--os-compute-api-version 2.87`"
             )
     raise CpuInputError(f"this JSON is not a CPU description; expected {_FORMATS}")
+
+
+def _read_cpu_info(info: Mapping[str, object]) -> Description:
+    """The `cpu_info` that Nova stores for a hypervisor."""
+    features = info["features"]
+    if not isinstance(features, list):
+        raise CpuInputError("`features` in cpu_info must be a list of flag names")
+    model = _string(info, "model")
+    if not features and not model:
+        raise CpuInputError("this cpu_info names no model and no features")
+    return Description(
+        Format.cpu_info,
+        libvirt_arch(_string(info, "arch") or "x86_64"),
+        libvirt_vendor(_string(info, "vendor")),
+        model=model,
+        present=flag_mask(features),
+        hidden=NOT_IN_CPU_INFO,
+    )
+
+
+def _string(info: Mapping[str, object], key: str) -> str | None:
+    value = info.get(key)
+    if value is not None and not isinstance(value, str):
+        raise CpuInputError(f"`{key}` in cpu_info must be a string")
+    return (value or "").strip() or None

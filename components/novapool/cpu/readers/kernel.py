@@ -4,16 +4,24 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from novapool.cpu import families
-from novapool.cpu.description import Description, Format
+from novapool.cpu.description import (
+    X86_ARCHES,
+    Description,
+    Format,
+    flag_names,
+    libvirt_arch,
+    libvirt_flag,
+    libvirt_vendor,
+    parse_family_model,
+    parse_microcode,
+    parse_number,
+)
 from novapool.cpu.errors import CpuInputError
-from novapool.cpu.flags import EVERY_FLAG, mask
-from novapool.cpu.readers import fields
-from novapool.cpu.spelling import X86_ARCHES, libvirt_arch, libvirt_flag, libvirt_vendor
+from novapool.cpu.flags import EVERY_FLAG, X86_64, mask
 
 # A kernel that can give one of these flags to a guest also prints it, so its absence counts.
 # Any other flag may be there unseen.
-_SHOWN = families.X86_64 | mask(
+_SHOWN = X86_64 | mask(
     "vme pn ds acpi ss ht tm ia64 pbe pni pclmuldq dtes64 monitor ds_cpl vmx smx est tm2 ssse3 "
     "cid fma cx16 xtpr pdcm pcid dca sse4.1 sse4.2 x2apic movbe popcnt tsc-deadline aes xsave "
     "avx f16c rdrand hypervisor fsgsbase bmi1 hle avx2 smep bmi2 erms invpcid rtm mpx avx512f "
@@ -115,8 +123,8 @@ def _describe(found: Iterable[Field], format: Format) -> Description:
     arch = libvirt_arch(first.get("architecture") or _guess_arch(first))
     flag_lines = values.get("flags") or values.get("features") or {}
     # A guest may run on any of the processors, so it has what they all have.
-    each = [_words(text, line) for text, line in flag_lines.items()]
-    words = set.intersection(*each) if each else set()
+    by_processor = [_words(text, line) for text, line in flag_lines.items()]
+    words = set.intersection(*by_processor) if by_processor else set()
     if arch not in X86_ARCHES:
         model = first.get("cpu part") or first.get("model name") or first.get("cpu")
         return Description(format, arch, vendor, model=model, present=mask(words))
@@ -133,14 +141,14 @@ def _describe(found: Iterable[Field], format: Format) -> Description:
             f"the line of CPU flags {problem}; save the whole output of `cat /proc/cpuinfo`",
             line=next(iter(flag_lines.values()), None),
         )
-    steppings = {fields.number(value, "stepping") for value in values.get("stepping", ())}
+    steppings = {parse_number(value, "stepping") for value in values.get("stepping", ())}
     return Description(
         format,
         arch,
         vendor,
-        fields.family_model(first.get("cpu family"), first.get("model")),
-        min((each for each in steppings if each is not None), default=None),
-        fields.microcode(first.get("microcode")),
+        parse_family_model(first.get("cpu family"), first.get("model")),
+        min((stepping for stepping in steppings if stepping is not None), default=None),
+        parse_microcode(first.get("microcode")),
         # Old 64-bit kernels hide sep, which every such processor has.
         present=_translate(words, vendor) | mask("sep"),
         hidden=EVERY_FLAG & ~_SHOWN | (0 if vendor else mask("spec-ctrl")),
@@ -149,7 +157,7 @@ def _describe(found: Iterable[Field], format: Format) -> Description:
 
 def _words(text: str, line: int | None) -> set[str]:
     try:
-        return set(fields.flag_names(text.split()))
+        return set(flag_names(text.split()))
     except CpuInputError as error:
         raise CpuInputError(error.message, line=line) from None
 

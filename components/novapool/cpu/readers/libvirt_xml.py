@@ -5,13 +5,22 @@ from dataclasses import replace
 from functools import lru_cache
 from xml.etree.ElementTree import Element
 
-from novapool.cpu import families
-from novapool.cpu.description import Description, Format, QemuModel
+from novapool.cpu.description import (
+    X86_ARCHES,
+    Description,
+    Format,
+    QemuModel,
+    check_count,
+    flag_mask,
+    libvirt_arch,
+    libvirt_vendor,
+    parse_family_model,
+    parse_microcode,
+    parse_number,
+)
 from novapool.cpu.errors import CpuInputError
 from novapool.cpu.files import line_at, parse_xml
-from novapool.cpu.flags import EVERY_FLAG, mask
-from novapool.cpu.readers import fields
-from novapool.cpu.spelling import X86_ARCHES, libvirt_arch, libvirt_vendor
+from novapool.cpu.flags import ARCH_CAPABILITIES, EVERY_FLAG, HYPERVISOR, mask
 
 # A root starts a line, which a tag in a pasted command such as `grep '<cpu>'` does not.
 _ROOT = re.compile(
@@ -22,7 +31,7 @@ _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _USABLE = {"yes": True, "no": False}
 _NEVER_OFFERED = mask("osxsave est tm2 pbe skinit wdt")
 # In guest style libvirt also disables flags that the host has but QEMU cannot give.
-_DISABLED_FOR_QEMU = families.ARCH_CAPABILITIES | mask("core-capability split-lock-detect rdtscp")
+_DISABLED_FOR_QEMU = ARCH_CAPABILITIES | mask("core-capability split-lock-detect rdtscp")
 
 
 def read_xml(text: str) -> Description:
@@ -83,9 +92,11 @@ def _qemu_models(custom: Element) -> tuple[QemuModel, ...]:
         element.get("model"): tuple([feature.get("name") for feature in element])
         for element in custom.findall("blockers")
     }
-    fields.check_count(set().union(*listed.values()))
+    check_count(set().union(*listed.values()))
     blockers = {model: _blockers(flags) for model, flags in listed.items()}
-    usable = {(each.text or "").strip(): each.get("usable", "") for each in custom.findall("model")}
+    usable = {
+        (model.text or "").strip(): model.get("usable", "") for model in custom.findall("model")
+    }
     return tuple(
         QemuModel(name, _USABLE.get(usable[name]), blockers.get(name, 0)) for name in sorted(usable)
     )
@@ -94,7 +105,7 @@ def _qemu_models(custom: Element) -> tuple[QemuModel, ...]:
 @lru_cache(maxsize=4096)
 def _blockers(flags: tuple[str | None, ...]) -> int:
     # An old QEMU prints an empty name for a flag that it cannot name.
-    return fields.flag_mask([flag for flag in flags if flag])
+    return flag_mask([flag for flag in flags if flag])
 
 
 def _bare_cpu(cpu: Element) -> Description:
@@ -108,7 +119,7 @@ def _bare_cpu(cpu: Element) -> Description:
         return description
     # `virsh cpu-baseline` writes a host's own CPU in guest style too. Only KVM's view has
     # the hypervisor flag without the flags that KVM keeps back.
-    offered = description.present & families.HYPERVISOR and not description.present & _NEVER_OFFERED
+    offered = description.present & HYPERVISOR and not description.present & _NEVER_OFFERED
     if offered:
         return replace(description, format=Format.hypervisor_cpu)
     hidden = description.hidden | description.disabled & _DISABLED_FOR_QEMU
@@ -133,13 +144,13 @@ def _cpu(cpu: Element, format: Format, arch: str | None) -> Description:
         format,
         arch,
         libvirt_vendor(_text(cpu, "vendor")),
-        fields.family_model(signature.get("family"), signature.get("model")),
-        fields.number(signature.get("stepping"), "stepping"),
-        fields.microcode(microcode.get("version")),
+        parse_family_model(signature.get("family"), signature.get("model")),
+        parse_number(signature.get("stepping"), "stepping"),
+        parse_microcode(microcode.get("version")),
         model,
-        present=fields.flag_mask(listed["require"] + listed["force"]),
-        disabled=fields.flag_mask(listed["disable"] + listed["forbid"] + listed["optional"]),
-        hidden=fields.flag_mask(listed["optional"]),
+        present=flag_mask(listed["require"] + listed["force"]),
+        disabled=flag_mask(listed["disable"] + listed["forbid"] + listed["optional"]),
+        hidden=flag_mask(listed["optional"]),
     )
 
 

@@ -3,13 +3,18 @@
 import re
 from collections.abc import Mapping
 
-from novapool.cpu import families
-from novapool.cpu.description import Description, Format
+from novapool.cpu.description import (
+    X86_ARCHES,
+    Description,
+    Format,
+    flag_mask,
+    libvirt_arch,
+    libvirt_vendor,
+    parse_family_model,
+)
 from novapool.cpu.errors import CpuInputError
 from novapool.cpu.files import line_at
-from novapool.cpu.flags import mask
-from novapool.cpu.readers import fields
-from novapool.cpu.spelling import X86_ARCHES, libvirt_arch, libvirt_vendor
+from novapool.cpu.flags import X86_64, mask
 
 PREFIX = "feature.node.kubernetes.io/cpu-"
 
@@ -96,12 +101,12 @@ def read_labels(labels: Mapping[str, object]) -> Description:
     arch = libvirt_arch(str(labels.get("kubernetes.io/arch", guess)))
     if arch not in X86_ARCHES:
         return Description(
-            Format.nfd, arch, vendor, model=cpu.get("model.id"), present=fields.flag_mask(found)
+            Format.nfd, arch, vendor, model=cpu.get("model.id"), present=flag_mask(found)
         )
 
     by_vendor = {"Intel": _INTEL, "AMD": _AMD, "Hygon": _AMD}.get(vendor or "", {})
     meanings = _ALWAYS | _WITH_MODEL | _SOMETIMES | by_vendor
-    present = families.X86_64
+    present = X86_64
     for label in found:
         present |= mask(meanings.get(label, "")) | mask(_IMPLIED.get(label, ""))
     shown = mask(_ALWAYS.values()) | (mask(_WITH_MODEL.values()) if vendor else 0)
@@ -109,7 +114,7 @@ def read_labels(labels: Mapping[str, object]) -> Description:
         Format.nfd,
         arch,
         vendor,
-        fields.family_model(cpu.get("model.family"), cpu.get("model.id")),
+        parse_family_model(cpu.get("model.family"), cpu.get("model.id")),
         present=present,
         hidden=~(shown if found else 0),
     )

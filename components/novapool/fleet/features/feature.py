@@ -74,11 +74,6 @@ def scheduler_filter(name: str, why: str) -> Need:
     return Need(("scheduler",), why, "filter_scheduler.enabled_filters", (name,), "items")
 
 
-def below(version: tuple[int, ...], least: tuple[int, ...]) -> bool:
-    """Whether a version is proven older: 8.2 may well be 8.2.2."""
-    return version[: len(least)] < least[: len(version)]
-
-
 class Feature(Model):
     """A block of a pool's settings. With nothing set it adds nothing, and Nova's defaults apply.
 

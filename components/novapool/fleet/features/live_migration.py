@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from novapool.base.versions import is_older
 from novapool.fleet.features.feature import (
     Conflict,
     Context,
     Feature,
     Machine,
-    below,
     futile,
     refused,
 )
@@ -73,7 +73,7 @@ class LiveMigration(Feature):
             )
 
     def host_conflicts(self, host: Machine) -> Iterator[Conflict]:
-        if self.post_copy and (self.parallel_connections or 1) > 1 and below(host.qemu, (10, 1)):
+        if self.post_copy and (self.parallel_connections or 1) > 1 and is_older(host.qemu, (10, 1)):
             yield refused(
                 "parallel_connections",
                 "parallel connections together with post-copy need QEMU 10.1",

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from novapool.base.versions import is_older
 from novapool.fleet.features.feature import (
     NOVA_SERVICES,
     Conflict,
@@ -17,7 +18,6 @@ from novapool.fleet.features.feature import (
     Need,
     Obstacle,
     Specs,
-    below,
     futile,
     refused,
     scheduler_filter,
@@ -211,7 +211,7 @@ class Pci(Feature):
 
     def host_conflicts(self, host: Machine) -> Iterator[Conflict]:
         tagged = any(device.live_migratable is not None for device in self.devices)
-        if tagged and (below(host.libvirt, (10, 0)) or below(host.qemu, (8, 2, 2))):
+        if tagged and (is_older(host.libvirt, (10, 0)) or is_older(host.qemu, (8, 2, 2))):
             yield refused(
                 "devices",
                 "`live_migratable`, even if false, needs libvirt 10.0 and QEMU 8.2.2",

@@ -10,8 +10,7 @@ from novapool.cpu import GuestCpu, HostCpu, Verdict, check_startup
 from novapool.fleet.features.feature import Feature
 from novapool.fleet.settings import Settings
 from novapool.fleet.storage import Backend
-from novapool.plan.memo import per_plan
-from novapool.plan.model import HostPlan, Plan, PoolPlan
+from novapool.plan.model import HostPlan, Plan, PoolPlan, per_plan
 
 
 class Storage(NamedTuple):
@@ -154,14 +153,14 @@ def _has_own_ca(plan: Plan) -> bool:
 
 def _features(settings: Settings) -> tuple[Feature, ...]:
     in_use = (feature for _, feature in settings.set_features())
-    return tuple(each for each in in_use if type(each).obstacles is not Feature.obstacles)
+    return tuple(feature for feature in in_use if type(feature).obstacles is not Feature.obstacles)
 
 
 def _storage(settings: Settings) -> Storage:
-    volumes = {f"Ceph cluster {each.fsid}" for each in settings.volumes.ceph}
+    volumes = {f"Ceph cluster {cluster.fsid}" for cluster in settings.volumes.ceph}
     if settings.volumes.iscsi:
         volumes.add("iSCSI")
-    secrets = frozenset(each.libvirt_secret for each in settings.volumes.ceph)
+    secrets = frozenset(cluster.libvirt_secret for cluster in settings.volumes.ceph)
     if settings.images.kind != "ceph":
         return Storage(settings.images.kind, secrets=secrets, volumes=frozenset(volumes))
     ceph = settings.images.ceph
@@ -171,7 +170,7 @@ def _storage(settings: Settings) -> Storage:
 
 @lru_cache(maxsize=1 << 14)
 def _without_microcode(cpu: HostCpu) -> HostCpu:
-    descriptions = tuple(replace(each, microcode=None) for each in cpu.descriptions)
+    descriptions = tuple(replace(description, microcode=None) for description in cpu.descriptions)
     return _first_equal(replace(cpu, microcode=None, descriptions=descriptions))
 
 

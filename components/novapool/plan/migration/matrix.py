@@ -9,11 +9,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from novapool.cpu.verdict import WORST_FIRST, Verdict
+from novapool.cpu.compare import WORST_FIRST, Verdict
+from novapool.plan.migration.aspects import DECIDING, HAZARDS, Reason
 from novapool.plan.migration.kinds import HostKind, host_kinds
 from novapool.plan.migration.paths import Paths, as_set, positions
-from novapool.plan.migration.reasons import Reason
-from novapool.plan.migration.verdicts import DECIDING, HAZARDS
 from novapool.plan.model import Plan
 
 NO_GROUP = "(no CPU facts)"

@@ -1,37 +1,40 @@
-"""The verdict on one path, with all its reasons."""
+"""The verdict on one path with all its reasons, and on all the paths from one host."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from novapool.cpu import GuestCpu
-from novapool.plan.migration import (
-    certificates,
-    features,
-    hazards,
-    placement,
-    processors,
-    storage,
-    versions,
-)
-from novapool.plan.migration.kinds import HostKind, kind_of
-from novapool.plan.migration.reasons import Migration
+from novapool.cpu import GuestCpu, Verdict
+from novapool.cpu.compare import WORST_FIRST
+from novapool.plan.migration.aspects import DECIDING, HAZARDS, Reason, blocker
+from novapool.plan.migration.kinds import HostKind, host_kinds, kind_of
 from novapool.plan.model import Plan
 
-# `Paths` skips a pair once it is blocked, so cheap tests and root causes come first.
-DECIDING = (
-    placement.service,
-    placement.zone,
-    placement.cell,
-    storage.disks,
-    certificates.trust,
-    features.obstacles,
-    versions.qemu,
-    versions.machine_type,
-    versions.accelerator,
-    processors.libvirt,
-    versions.patch_level,
-    processors.precheck,
-)
-HAZARDS = (hazards.known, hazards.kernel_skew)
+
+@dataclass(frozen=True, slots=True)
+class Migration:
+    """What is known about moving a host's running guests to another host."""
+
+    blockers: tuple[Reason, ...] = ()
+    unknowns: tuple[Reason, ...] = ()
+    notes: tuple[Reason, ...] = ()
+    """Hazards and caveats. They do not change the verdict."""
+
+    @staticmethod
+    def of(reasons: Iterable[Reason]) -> "Migration":
+        distinct = dict.fromkeys(reasons)
+        return Migration(
+            tuple(reason for reason in distinct if reason.verdict is Verdict.blocked),
+            tuple(reason for reason in distinct if reason.verdict is Verdict.unknown),
+            tuple(reason for reason in distinct if reason.verdict is Verdict.clear),
+        )
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.blockers:
+            return Verdict.blocked
+        return Verdict.unknown if self.unknowns else Verdict.clear
 
 
 def judge(
@@ -44,17 +47,44 @@ def judge(
     """
     if guests is not None:
         source = source._replace(guests=tuple(guests))
-    reasons = [reason for each in DECIDING for reason in each.test(source, destination)]
-    if not destination.starts and any(each.kind == "cpu" and each.missing for each in reasons):
+    reasons = [reason for aspect in DECIDING for reason in aspect.test(source, destination)]
+    if not destination.starts and any(
+        reason.kind == "cpu" and reason.missing for reason in reasons
+    ):
         # The flags that the guest would miss say more than the failed start does.
-        reasons = [each for each in reasons if each.kind != "service"]
+        reasons = [reason for reason in reasons if reason.kind != "service"]
     result = Migration.of(reasons)
     if result.blockers:
         return Migration(result.blockers, result.unknowns)
-    reasons += (reason for each in HAZARDS for reason in each.test(source, destination))
+    reasons += (reason for aspect in HAZARDS for reason in aspect.test(source, destination))
     return Migration.of(reasons)
 
 
 def migration(plan: Plan, source: str, destination: str) -> Migration:
     """The verdict between two hosts of a plan. Raises KeyError for a name that it lacks."""
     return judge(kind_of(plan, source), kind_of(plan, destination))
+
+
+_ELSEWHERE = Migration(
+    (blocker("zone", "They are in other zones, and Nova keeps a guest in the one it asked for."),)
+)
+
+
+class Destinations(NamedTuple):
+    migration: Migration
+    """Of several blockers it holds the first."""
+    hosts: tuple[str, ...]
+
+
+def destinations(plan: Plan, source: str) -> list[Destinations]:
+    """Every other host once: the clear ones first, then the unknown, then the blocked."""
+    origin = kind_of(plan, source)
+    causes = defaultdict[Migration, list[str]](list)
+    for kind, hosts in host_kinds(plan).items():
+        if origin.zone != kind.zone and origin.runs_compute and kind.runs_compute:
+            cause = _ELSEWHERE
+        elif (cause := judge(origin, kind)).blockers:
+            cause = Migration(cause.blockers[:1])
+        causes[cause] += (host for host in hosts if host != source)
+    found = [Destinations(cause, tuple(sorted(hosts))) for cause, hosts in causes.items() if hosts]
+    return sorted(found, key=lambda d: (-WORST_FIRST.index(d.migration.verdict), -len(d.hosts)))

@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from novapool.base.versions import parse_version
 from novapool.base.words import name_some
 from novapool.fleet import Location
 from novapool.fleet.features.feature import Conflict, Context, Machine, refused, stated
 from novapool.plan.control_plane import contradictions
 from novapool.plan.findings import Finding, Severity
-from novapool.plan.memo import per_plan
-from novapool.plan.migration.versions import numbers
-from novapool.plan.model import Plan, PoolPlan
+from novapool.plan.model import Plan, PoolPlan, per_plan
 from novapool.plan.rules.rule import error, rule, warning
 
 Found = tuple[str, str, Conflict, Iterable[str]]
@@ -136,7 +135,9 @@ def _machines(plan: Plan, pool: PoolPlan) -> dict[Machine, list[str]]:
     for name in pool.hosts:
         cpu, versions = plan.hosts[name].cpu, plan.hosts[name].facts.versions
         vendor = cpu.vendor if cpu else None
-        found[Machine(vendor, numbers(versions.libvirt), numbers(versions.qemu))].append(name)
+        found[
+            Machine(vendor, parse_version(versions.libvirt), parse_version(versions.qemu))
+        ].append(name)
     return found
 
 

@@ -9,8 +9,7 @@ from novapool.base.words import name_some
 from novapool.cpu import GuestCpu, HostCpu
 from novapool.fleet import Location
 from novapool.plan.findings import Finding
-from novapool.plan.memo import per_plan
-from novapool.plan.model import Plan
+from novapool.plan.model import Plan, per_plan
 
 MOST_FINDINGS = 5
 

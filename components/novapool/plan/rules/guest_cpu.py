@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from novapool.base.words import name_some
 from novapool.cpu import (
     GuestCpu,
+    GuestProfile,
     HostCpu,
-    Profile,
     Verdict,
     conflicting_flags,
     foreign_models,
@@ -20,8 +20,7 @@ from novapool.cpu import (
 from novapool.cpu.flags import listing, mask, names
 from novapool.cpu.guest import flag_name
 from novapool.plan.findings import Finding
-from novapool.plan.memo import per_plan
-from novapool.plan.model import Plan
+from novapool.plan.model import Plan, per_plan
 from novapool.plan.rules.grouping import CpuSetting, cpu_settings, pools_label
 from novapool.plan.rules.rule import error, info, rule, warning
 from novapool.plan.rules.startup import as_yaml, fatal_flags, startup_of
@@ -179,7 +178,7 @@ def cpu_mitigations(plan: Plan) -> Iterator[Finding]:
         )
 
 
-_Profiles = list[tuple[Profile, list[HostCpu], Sequence[str]]]
+_Profiles = list[tuple[GuestProfile, list[HostCpu], Sequence[str]]]
 
 
 @per_plan
@@ -206,7 +205,7 @@ def _profiles(plan: Plan) -> list[tuple[CpuSetting, _Profiles]]:
     return found
 
 
-def _defences(profile: Profile, cpus: Sequence[HostCpu]) -> tuple[str, ...]:
+def _defences(profile: GuestProfile, cpus: Sequence[HostCpu]) -> tuple[str, ...]:
     """The flags against this profile's exposures that all of these CPUs of one vendor offer."""
     vendor = (cpus[0].vendor if cpus else None) or ""
     flags = filter(None, (_DEFENCES.get(attack, {}).get(vendor) for attack in profile.exposed_to))

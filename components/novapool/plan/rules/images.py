@@ -17,9 +17,8 @@ from novapool.fleet.images import (
 )
 from novapool.fleet.releases import RELEASES, Release
 from novapool.fleet.settings import Settings
-from novapool.plan.digests import pinned, recorded_digests
 from novapool.plan.findings import Finding
-from novapool.plan.model import Plan
+from novapool.plan.model import Plan, pinned, recorded_digests
 from novapool.plan.rules.rule import error, rule, warning
 
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from novapool.base.words import name_some
-from novapool.cpu import HostCpu, families
-from novapool.cpu.flags import listing, names
+from novapool.cpu import HostCpu
+from novapool.cpu.flags import DROPPED_FROM_MODELS, listing, names
 from novapool.plan.findings import Finding
 from novapool.plan.migration import HostKind, host_kinds
 from novapool.plan.model import Plan
@@ -101,7 +101,7 @@ def _flag_difference(cpu: HostCpu, usual: HostCpu) -> tuple[str, tuple[str, ...]
     if [view.catalogue for view in cpu.views] != [view.catalogue for view in usual.views]:
         # Two releases of libvirt read these differently from one file.
         details = cpu.views[-1].catalogue.vmx_details | usual.views[-1].catalogue.vmx_details
-        compared &= ~families.DROPPED_FROM_MODELS & ~details
+        compared &= ~DROPPED_FROM_MODELS & ~details
     lacks, adds = _beyond(usual, cpu) & compared, _beyond(cpu, usual) & compared
     differing = (lacks | adds) & ~cpu.views[-1].catalogue.vmx_details
     if not differing or (cpu.grouped_by_features and differing.bit_count() > _FEW_FLAGS):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from novapool.plan import Finding
-from novapool.plan.digests import pinned
+from novapool.plan.model import pinned
 from novapool.plan.rules import consoles, images, storage
 from novapool.plan.rules.images import Pin, pin_of
 from novapool.plan.rules.rule import error, rule
