@@ -7,10 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 import yaml
 
-from novapool.cli.main import app
+from novapool.cli.main import COMMANDS, load_command
 from novapool.fleet import fleet_from_data
 from novapool.plan import build_plan
 from tests.fleets import ROOT
@@ -54,9 +53,9 @@ def test_links_and_commands_exist(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", prose(target), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
-    commands = typer.main.get_command(app).commands
     for line in re.findall(r"^(?:\$ )?novapool ([a-z-]+ .*)", page.read_text(), re.M):
         name, *words = shlex.split(line, comments=True) if "'" not in line else ["", ""]
-        if name in commands:
-            known = {o for each in commands[name].params for o in each.opts + each.secondary_opts}
+        if name in COMMANDS:
+            params = load_command(name).params
+            known = {o for each in params for o in each.opts + each.secondary_opts}
             assert {w.partition("=")[0] for w in words if w.startswith("--")} <= known, line

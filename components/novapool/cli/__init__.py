@@ -1,1 +1,1 @@
-"""The command line: arguments and presentation only."""
+"""The command line: arguments only."""

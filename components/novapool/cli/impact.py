@@ -2,16 +2,21 @@
 
 import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from novapool.cli import output
+from novapool.cloud.revisions import load_earlier
+from novapool.fleet import FleetError, load_fleet
+from novapool.impact.compare import Impact, compare
+from novapool.plan import build_plan
+from novapool.plan.findings import errors_in
+from novapool.report.blocks import to_markdown, to_text
+from novapool.report.impact import impact_report
 
-if TYPE_CHECKING:
-    from novapool.impact.compare import Impact
 
-
+@output.refusing(FleetError)
 def impact(
     old: Annotated[str, typer.Argument(help="A fleet file, a git ref, or REF:PATH.")],
     new: Annotated[Path, typer.Argument(help="The changed fleet file.")],
@@ -19,18 +24,9 @@ def impact(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a GitHub comment.")] = False,
     title: Annotated[str | None, typer.Option(help="The comment's title.")] = None,
 ) -> None:
-    """Say which pods restart, who moves, and which migration paths are lost or gained."""
-    from novapool.fleet import FleetError
-    from novapool.plan.findings import errors_in
-    from novapool.report.blocks import print_report, to_markdown
-    from novapool.report.impact import impact_report
-
     if as_json and markdown:
         output.refuse_input(["give --json or --markdown, not both"])
-    try:
-        result = load_impact(old, new)
-    except FleetError as error:
-        output.refuse_input(error.problems)
+    result = load_impact(old, new)
     if as_json:
         output.print_json(result.to_json())
     else:
@@ -38,17 +34,11 @@ def impact(
         if markdown:
             print(to_markdown(report), end="")
         else:
-            print_report(report)
-    if errors_in(result.findings):
-        raise typer.Exit(output.EXIT_FINDINGS)
+            output.print_lines(to_text(report))
+    output.fail_if(errors_in(result.findings))
 
 
-def load_impact(old: str, new: Path) -> "Impact":
-    from novapool.cli.revisions import load_earlier
-    from novapool.fleet import load_fleet
-    from novapool.impact.compare import compare
-    from novapool.plan import build_plan
-
+def load_impact(old: str, new: Path) -> Impact:
     fleet = load_fleet(new)
     earlier = load_earlier(old, fleet, new)
     return compare(build_plan(earlier), build_plan(fleet), datetime.date.today())

@@ -1,18 +1,42 @@
-"""What the commands that talk to a cluster and a cloud share."""
+"""The commands that talk to a cluster, a cloud or a stack's backend."""
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from novapool.base.words import printable
 from novapool.cli import output
-
-if TYPE_CHECKING:
-    from novapool.cloud.connections import KubernetesConnection, OpenStackConnection
+from novapool.cloud import recovery
+from novapool.cloud.cluster import Cluster
+from novapool.cloud.connections import CloudError, KubernetesConnection, OpenStackConnection
+from novapool.cloud.libvirt_pods import Limits, Progress
+from novapool.cloud.nova import Nova
+from novapool.cloud.nova_admin import NovaAdmin
+from novapool.cloud.project import ProjectStack
+from novapool.fleet import FleetError, load_fleet
+from novapool.importers.adoption.write import adopt as adopt_cloud
+from novapool.importers.discovery.discover import discover as discover_hosts
+from novapool.importers.discovery.store import Store
+from novapool.operations.commands import (
+    ACCEPTABLE_HAZARDS,
+    ContradictionError,
+    drain_host,
+    roll_out,
+)
+from novapool.operations.drain import Rules
+from novapool.operations.rollout import Options
+from novapool.operations.run import Run
+from novapool.operations.site import Site
+from novapool.operations.status import read_status
+from novapool.operations.waves import budgets
+from novapool.plan import build_plan
+from novapool.plan.findings import errors_in
+from novapool.report import operations as reports
+from novapool.report.importers import adoption_text, discovery_json, discovery_text
 
 FleetArgument = Annotated[
     Path | None, typer.Argument(metavar="FLEET", help="The fleet file; by default the stack's.")
@@ -28,29 +52,216 @@ StackOption = Annotated[
 ]
 ParallelOption = Annotated[int, typer.Option(min=1, max=256, help="Hosts that are read at once.")]
 TimeoutOption = Annotated[int, typer.Option(min=1, help="Seconds that one host has to answer.")]
+NoExecOption = Annotated[
+    bool,
+    typer.Option("--no-exec", help="Run nothing in the libvirt pods; go by the fleet's files."),
+]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the plan; change nothing.")]
+AcceptOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="HAZARD",
+        help="Allow destinations with this hazard: cross-vendor, pkru-leak, pkru-kernel-skew or "
+        "network-unread.",
+    ),
+]
+MigrationTimeoutOption = Annotated[
+    int, typer.Option(min=1, help="Seconds to wait for one migration or one busy server.")
+]
 
+_REFUSED = (FleetError, CloudError, ContradictionError, OSError)
 _SECONDS_BETWEEN_LINES = 5
 
 
-@contextmanager
-def refusing() -> Iterator[None]:
-    """Ends the command with a message where a file or an API cannot be used."""
-    from novapool.cloud.connections import CloudError
-    from novapool.fleet import FleetError
+@output.refusing(CloudError, ValueError)
+def recover(
+    stack: output.StackArgument,
+    yes: Annotated[bool, typer.Option("--yes", help="No update of this stack is running.")] = False,
+) -> None:
+    if not yes:
+        typer.confirm(f"This removes the lock. Has every update of {stack} ended?", abort=True)
+    recovery.recover(ProjectStack(stack), print)
+    print(f"The state is sound. Run `pulumi up --stack {stack}`.")
 
+
+@output.refusing(*_REFUSED)
+def discover(
+    fleet: FleetArgument = None,
+    stack: StackOption = None,
+    to: Annotated[
+        Path | None, typer.Option("--output", help="The hosts file, if not the fleet's own.")
+    ] = None,
+    cpu_map: Annotated[
+        bool, typer.Option("--cpu-map", help="Also copy each libvirt image's CPU models.")
+    ] = False,
+    thin_zones: Annotated[
+        bool,
+        typer.Option(
+            "--thin-zones", help="Under `zones: {by: cpu}`, accept facts that are not libvirt's."
+        ),
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write nothing.")] = False,
+    parallel: ParallelOption = 16,
+    timeout: TimeoutOption = 60,
+    as_json: output.JsonOption = False,
+) -> None:
+    store = Store.open(_fleet_file(fleet, stack), to)
+    kubernetes, openstack = _connections(stack)
+    found = discover_hosts(
+        store,
+        Cluster(kubernetes),
+        lambda: Nova(openstack),
+        Limits(parallel, timeout),
+        _progress("reading libvirt"),
+        cpu_map=cpu_map,
+        thin_zones=thin_zones,
+        dry_run=dry_run,
+    )
+    if as_json:
+        output.print_json(discovery_json(found))
+    else:
+        output.print_lines(discovery_text(found, dry_run))
+    output.fail_if(errors_in(found.findings))
+
+
+@output.refusing(*_REFUSED)
+def adopt(
+    fleet: Annotated[
+        Path,
+        typer.Argument(metavar="FLEET", help="The fleet file to write. hosts.yaml goes beside it."),
+    ],
+    release: Annotated[str, typer.Option(help="The cloud's release, by number or code name.")],
+    name: Annotated[str | None, typer.Option(help="The fleet's name.")] = None,
+    selector: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Only hosts whose Node has all such labels."),
+    ] = None,
+    kubernetes: Annotated[
+        bool, typer.Option(help="Also read the Nodes, and the pods that run there now.")
+    ] = True,
+    stack: StackOption = None,
+    parallel: ParallelOption = 16,
+    timeout: TimeoutOption = 60,
+) -> None:
+    pairs = [pair.partition("=") for text in selector or () for pair in text.split(",")]
+    if not all(key and sign for key, sign, _ in pairs):
+        output.refuse_input(["--selector takes KEY=VALUE"])
+    if pairs and not kubernetes:
+        output.refuse_input(["--selector matches Nodes, which --no-kubernetes does not read"])
+    cluster, cloud = _connections(stack)
+    notes = adopt_cloud(
+        fleet,
+        {"version": 1, **({"name": name} if name else {}), "openstack_release": release},
+        Nova(cloud),
+        Cluster(cluster) if kubernetes else None,
+        {key: value for key, _, value in pairs},
+        Limits(parallel, timeout),
+        _progress("reading libvirt"),
+    )
+    output.print_lines(adoption_text(fleet, notes))
+
+
+@output.refusing(*_REFUSED)
+def status(
+    fleet: FleetArgument = None,
+    stack: StackOption = None,
+    no_exec: NoExecOption = False,
+    parallel: ParallelOption = 16,
+    timeout: TimeoutOption = 60,
+    as_json: output.JsonOption = False,
+) -> None:
+    found = read_status(_open_site(fleet, stack, no_exec, parallel, timeout))
+    if as_json:
+        output.print_json(reports.status_json(found, no_exec))
+    else:
+        output.print_lines(reports.status_text(found, no_exec))
+    output.fail_if(errors_in(found.findings))
+
+
+@output.refusing(*_REFUSED)
+def rollout(
+    fleet: FleetArgument = None,
+    stack: StackOption = None,
+    drain: Annotated[
+        bool, typer.Option("--drain", help="Live-migrate each host's guests away first.")
+    ] = False,
+    per_zone: Annotated[
+        str, typer.Option(metavar="N", help="Hosts of a zone at once: a count or a percentage.")
+    ] = "1",
+    canary: Annotated[
+        str | None, typer.Option(metavar="HOST", help="The host that goes first.")
+    ] = None,
+    host: Annotated[
+        list[str] | None, typer.Option("--host", metavar="HOST", help="Only these hosts.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="HOST", help="Not these hosts.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Pause after this many hosts.")] = None,
+    timeout: Annotated[
+        int | None,
+        typer.Option(min=1, help="Seconds to wait for a pod; by default `timeouts.rollout`."),
+    ] = None,
+    accept: AcceptOption = None,
+    migration_timeout: MigrationTimeoutOption = 3600,
+    no_exec: NoExecOption = False,
+    dry_run: DryRunOption = False,
+    as_json: output.JsonOption = False,
+) -> None:
+    rules = Rules(migration_timeout, _hazards(accept), leave_stopped=True)
     try:
-        yield
-    except FleetError as error:
-        output.refuse_input(error.problems)
-    except BrokenPipeError:
-        raise
-    except (CloudError, OSError) as error:
-        output.refuse_input([error])
+        budgets(per_zone, ())
+    except ValueError as error:
+        output.refuse_input([f"--per-zone: {error}"])
+    run = Run(_open_site(fleet, stack, no_exec), _say, dry_run)
+    options = Options(
+        seconds=timeout or run.site.plan.fleet.spec.timeouts.rollout,
+        drain=drain,
+        per_zone=per_zone,
+        canary=canary,
+        only=host or (),
+        excluded=exclude or (),
+        limit=limit,
+    )
+    rolled = roll_out(run, options, rules)
+    if as_json:
+        output.print_json(reports.rollout_json(run, rolled))
+    else:
+        output.print_lines(reports.rollout_text(run, rolled))
+    _exit_as(run)
 
 
-def fleet_file(fleet: Path | None, stack: str | None) -> Path:
-    from novapool.cloud.project import ProjectStack
+@output.refusing(*_REFUSED)
+def drain(
+    host: Annotated[str, typer.Argument(help="Its name in the fleet, in Kubernetes or in Nova.")],
+    fleet: FleetArgument = None,
+    stack: StackOption = None,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Enable the host again, if novapool disabled it.")
+    ] = False,
+    to: Annotated[
+        list[str] | None, typer.Option(metavar="HOST", help="Choose only among these hosts.")
+    ] = None,
+    leave_stopped: Annotated[
+        bool, typer.Option("--leave-stopped", help="Let servers that are not running stay.")
+    ] = False,
+    accept: AcceptOption = None,
+    migration_timeout: MigrationTimeoutOption = 3600,
+    no_exec: NoExecOption = False,
+    dry_run: DryRunOption = False,
+    as_json: output.JsonOption = False,
+) -> None:
+    rules = Rules(migration_timeout, _hazards(accept), to or (), leave_stopped)
+    run = Run(_open_site(fleet, stack, no_exec), _say, dry_run)
+    drained = drain_host(run, host, rules, undo=undo)
+    if as_json:
+        output.print_json(reports.drain_json(run, drained))
+    else:
+        output.print_lines(reports.drain_text(run, drained, undo))
+    _exit_as(run)
 
+
+def _fleet_file(fleet: Path | None, stack: str | None) -> Path:
     if fleet:
         return fleet
     if not stack:
@@ -58,19 +269,29 @@ def fleet_file(fleet: Path | None, stack: str | None) -> Path:
     return ProjectStack(stack).fleet_file()
 
 
-def connections(stack: str | None) -> tuple["KubernetesConnection", "OpenStackConnection"]:
-    from novapool.cloud.connections import KubernetesConnection, OpenStackConnection
-    from novapool.cloud.project import ProjectStack
-
+def _connections(stack: str | None) -> tuple[KubernetesConnection, OpenStackConnection]:
     if not stack:
         return KubernetesConnection(), OpenStackConnection()
-    try:
+    with output.refusing(ValueError):
         return ProjectStack(stack).connections()
-    except ValueError as error:
-        output.refuse_input([error])
 
 
-def progress(doing: str) -> Callable[[int, int], None]:
+def _open_site(
+    fleet: Path | None, stack: str | None, no_exec: bool, parallel: int = 16, timeout: int = 60
+) -> Site:
+    plan = build_plan(load_fleet(_fleet_file(fleet, stack)))
+    kubernetes, openstack = _connections(stack)
+    limits = None if no_exec else Limits(parallel, timeout)
+    return Site(plan, Cluster(kubernetes), NovaAdmin(openstack), limits, _progress("reading"))
+
+
+def _hazards(accept: Sequence[str] | None) -> Sequence[str]:
+    if unknown := sorted(set(accept or ()).difference(ACCEPTABLE_HAZARDS)):
+        output.refuse_input([f"--accept takes {', '.join(ACCEPTABLE_HAZARDS)}; not {unknown[0]!r}"])
+    return accept or ()
+
+
+def _progress(doing: str) -> Progress:
     """Counts on standard error, and is silent in a short run."""
     last = time.monotonic()
 
@@ -78,6 +299,17 @@ def progress(doing: str) -> Callable[[int, int], None]:
         nonlocal last
         if done < total and time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
             last = time.monotonic()
-            print(f"{doing}: {done} of {total} hosts", file=sys.stderr, flush=True)
+            _say(f"{doing}: {done} of {total} hosts")
 
     return show
+
+
+def _say(line: str) -> None:
+    sys.stderr.write(f"{printable(line)}\n")  # One write, so that threads do not mix lines.
+    sys.stderr.flush()
+
+
+def _exit_as(run: Run) -> None:
+    if run.interrupted.is_set():
+        raise typer.Exit(output.EXIT_INTERRUPTED)
+    output.fail_if(run.failed.is_set())

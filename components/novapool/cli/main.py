@@ -1,61 +1,113 @@
-"""The `novapool` command. Each subcommand has a module; heavy imports wait inside its function."""
+"""The `novapool` command. It imports only the module of the subcommand that is run."""
 
 import gc
+import importlib
 import io
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from novapool.cli import (
-    adopt,
-    baseline,
-    check,
-    control_plane,
-    cpu,
-    discover,
-    drain,
-    explain,
-    impact,
-    import_mosk,
-    init,
-    preview,
-    recover,
-    render,
-    report,
-    rollout,
-    schema,
-    status,
-    why,
-)
+# Each subcommand's module, which has a function of its name, and its help.
+COMMANDS = {
+    "init": (
+        "importers",
+        "Start a Pulumi project, or add a stack to one. Overwrites nothing, and contacts nothing.",
+    ),
+    "check": (
+        "plan",
+        "Say where each host goes and what is wrong, without a cluster or credentials.",
+    ),
+    "render": (
+        "render",
+        "Print the Kubernetes objects as YAML, without secret values. Needs no cluster.",
+    ),
+    "cpu": ("cpu", "Show a host's CPU, and the models with which nova-compute would start on it."),
+    "baseline": (
+        "cpu",
+        "Advise the model and flags with which guests can run on, and move between, all hosts.",
+    ),
+    "why": (
+        "plan",
+        "Say whether guests can live-migrate from one host to another, or to which hosts.\n\n"
+        "Exits with 1 unless the path is clear, or without DST unless at least one is.",
+    ),
+    "report": (
+        "plan",
+        "Show the migration matrix between CPU groups, and write the fleet as one HTML page.",
+    ),
+    "explain": ("plan", "Show a host's pool, group, zone and settings, and where each came from."),
+    "control-plane": (
+        "plan",
+        "Print what the API, scheduler, conductor and console proxies need for this fleet.",
+    ),
+    "impact": (
+        "impact",
+        "Say which pods restart, who moves, and which migration paths are lost or gained.",
+    ),
+    "preview": (
+        "preview",
+        "Run `pulumi preview` with the policy pack, and write one comment, also on failure.",
+    ),
+    "recover": (
+        "live",
+        "After a killed `pulumi up`: unlock the stack and record what that update had created.",
+    ),
+    "discover": (
+        "live",
+        "Write the hosts file from the Nodes, their libvirt pods and Nova. "
+        "It changes none of them.",
+    ),
+    "adopt": (
+        "live",
+        "Write a fleet file that keeps a running cloud's hosts, aggregates and zones as they are.",
+    ),
+    "status": (
+        "live",
+        "Show outdated pods, broken hosts, stale facts and guests with an older CPU or QEMU.",
+    ),
+    "rollout": (
+        "live",
+        "Replace outdated `OnDelete` pods: a canary, then waves. Run it again to resume.",
+    ),
+    "drain": ("live", "Disable a host, and live-migrate its guests to hosts with a clear verdict."),
+    "import-mosk": (
+        "importers",
+        "Convert MOSK's compute settings to a fleet file, and list what is not carried over.",
+    ),
+    "schema": ("plan", "Print the JSON Schema with which an editor completes and checks a file."),
+}
+
+
+def load_command(name: str) -> Any:
+    """A subcommand with its arguments, as Typer runs it."""
+    module, help = COMMANDS[name]
+    function = getattr(importlib.import_module(f"novapool.cli.{module}"), name.replace("-", "_"))
+    single = typer.Typer(add_completion=False)
+    single.command(name, help=help)(function)
+    return typer.main.get_command(single)
+
+
+class _LazyGroup(TyperGroup):
+    """Holds only the subcommands' names and help, and loads the one that is chosen."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, name and load_command(name), rest
+
 
 app = typer.Typer(
     name="novapool",
+    cls=_LazyGroup,
     no_args_is_help=True,
     add_completion=False,
     # Typer's own tracebacks can show local variables.
     pretty_exceptions_enable=False,
 )
-app.command("init")(init.init)
-app.command("check")(check.check)
-app.command("render")(render.render)
-app.command("cpu")(cpu.cpu)
-app.command("baseline")(baseline.baseline)
-app.command("why")(why.why)
-app.command("report")(report.report)
-app.command("explain")(explain.explain)
-app.command("control-plane")(control_plane.control_plane)
-app.command("impact")(impact.impact)
-app.command("preview")(preview.preview)
-app.command("recover")(recover.recover)
-app.command("discover")(discover.discover)
-app.command("adopt")(adopt.adopt)
-app.command("status")(status.status)
-app.command("rollout")(rollout.rollout)
-app.command("drain")(drain.drain)
-app.command("import-mosk")(import_mosk.import_mosk)
-app.command("schema")(schema.schema)
+for _name, (_, _help) in COMMANDS.items():
+    app.command(_name, help=_help)(lambda: None)
 
 
 def _show_version(asked: bool) -> None:

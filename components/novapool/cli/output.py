@@ -2,24 +2,22 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from novapool.base.words import printable
 
-if TYPE_CHECKING:
-    from novapool.plan import Finding, HostPlan, Plan
-
 EXIT_FINDINGS = 1
 EXIT_INPUT = 2
+EXIT_INTERRUPTED = 130
 
 FleetArgument = Annotated[Path, typer.Argument(metavar="FLEET", help="The fleet file.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
-
-_COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
+StackArgument = Annotated[str, typer.Argument(help="A stack of the project in this folder.")]
 
 
 def refuse_input(problems: Iterable[object]) -> NoReturn:
@@ -29,43 +27,26 @@ def refuse_input(problems: Iterable[object]) -> NoReturn:
     raise typer.Exit(EXIT_INPUT)
 
 
-def load_plan(path: Path) -> "Plan":
-    from novapool.fleet import FleetError, load_fleet
-    from novapool.plan import build_plan
-
+@contextmanager
+def refusing(*errors: type[Exception]) -> Iterator[None]:
+    """Ends the command with a message on these errors, or with one for each of their `problems`."""
     try:
-        return build_plan(load_fleet(path))
-    except FleetError as error:
-        refuse_input(error.problems)
+        yield
+    except BrokenPipeError:
+        raise
+    except errors as error:
+        refuse_input(getattr(error, "problems", [error]))
 
 
-def host_in(plan: "Plan", fleet: Path, name: str) -> "HostPlan":
-    """The host that has this name in the fleet, in Kubernetes or in Nova; or exit."""
-    from novapool.base.words import name_some
-    from novapool.fleet.validation import suggestion
-    from novapool.plan.explain import find_host
+def fail_if(failed: object) -> None:
+    if failed:
+        raise typer.Exit(EXIT_FINDINGS)
 
-    if (host := find_host(plan, name)) is None:
-        hint = suggestion(name, list(plan.hosts)) or f"; it has: {name_some(plan.hosts) or 'none'}"
-        refuse_input([f"{fleet} has no host {name!r}{hint}"])
-    return host
+
+def print_lines(lines: Iterable[str], *, stderr: bool = False) -> None:
+    typer.echo("".join(f"{line}\n" for line in lines), nl=False, err=stderr)
 
 
 def print_json(data: Any) -> None:
     # Only the compact form is encoded in C, which matters for thousands of hosts.
     print(json.dumps(data, indent=2 if sys.stdout.isatty() else None))
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for index, row in enumerate(cells):
-        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        typer.secho(line.rstrip(), bold=index == 0)
-
-
-def print_findings(findings: Iterable["Finding"], file: TextIO | None = None) -> None:
-    for finding in findings:
-        tag = f"{finding.severity} [{finding.rule}]"
-        coloured = typer.style(tag, fg=_COLOURS[finding.severity], bold=True)
-        typer.echo(printable(str(finding)).replace(tag, coloured, 1), file)

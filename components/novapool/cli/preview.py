@@ -13,11 +13,9 @@ if TYPE_CHECKING:
     from novapool.plan import Finding
     from novapool.report.blocks import Report
 
-StackArgument = Annotated[str, typer.Argument(help="A stack of the project in this folder.")]
-
 
 def preview(
-    stack: StackArgument,
+    stack: output.StackArgument,
     base: Annotated[str, typer.Option(help="The git ref or fleet file to compare with.")] = "HEAD",
     impact_only: Annotated[
         bool, typer.Option("--impact-only", help="Do not run Pulumi; needs no credentials.")
@@ -33,7 +31,6 @@ def preview(
         Path | None, typer.Option("--output", "-o", help="Write the comment to this file.")
     ] = None,
 ) -> None:
-    """Run `pulumi preview` with the policy pack, and write one comment, also on failure."""
     from novapool.cloud.project import ProjectStack
     from novapool.report.blocks import Report, to_markdown
 

@@ -7,18 +7,19 @@ import typer
 
 from novapool.base.words import count
 from novapool.cli import output
+from novapool.fleet import FleetError, load_fleet
+from novapool.plan import build_plan, check
+from novapool.plan.findings import errors_in
+from novapool.render import dump_yaml, render_fleet
+from novapool.report.text import findings_text
 
 
+@output.refusing(FleetError)
 def render(fleet: output.FleetArgument) -> None:
-    """Print the Kubernetes objects as YAML, without secret values. Needs no cluster."""
-    from novapool import plan as planning
-    from novapool.plan.findings import errors_in
-    from novapool.render import dump_yaml, render_fleet
-
-    plan = output.load_plan(fleet)
-    if errors := errors_in(planning.check(plan, datetime.date.today())):
-        output.print_findings(errors, sys.stderr)
-        print(f"{count(len(errors), 'error')}; nothing rendered", file=sys.stderr)
+    plan = build_plan(load_fleet(fleet))
+    if errors := errors_in(check(plan, datetime.date.today())):
+        summary = f"{count(len(errors), 'error')}; nothing rendered"
+        output.print_lines([*findings_text(errors), summary], stderr=True)
         raise typer.Exit(output.EXIT_FINDINGS)
     # A YAML stream is UTF-8, whatever the locale.
     sys.stdout.buffer.write("".join(dump_yaml(render_fleet(plan))).encode())

@@ -1,5 +1,6 @@
-"""The one exception that this package raises for bad input."""
+"""What this package raises for bad input."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -17,3 +18,11 @@ class CpuInputError(Exception):
             return self.message
         place = f"{self.path}:{self.line}" if self.line else str(self.path)
         return f"{place}: {self.message}"
+
+
+class CpuInputErrors(CpuInputError):
+    """The faults of several files, to be shown together."""
+
+    def __init__(self, problems: Iterable[CpuInputError]) -> None:
+        self.problems = tuple(dict.fromkeys(map(str, problems)))
+        super().__init__("\n".join(self.problems))

@@ -2,15 +2,16 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, reduce
 from operator import and_, or_
+from pathlib import Path
 from typing import TypeVar
 
 from novapool.cpu.catalogue import Catalogue, Catalogues, CpuModel, LibvirtRelease, parse_release
 from novapool.cpu.description import X86_ARCHES, Description, Format, QemuModel, Signature
-from novapool.cpu.errors import CpuInputError
+from novapool.cpu.errors import CpuInputError, CpuInputErrors
 from novapool.cpu.flags import (
     AMD_MITIGATIONS,
     ARCH_CAPABILITIES,
@@ -25,12 +26,15 @@ from novapool.cpu.flags import (
     mask,
     names,
 )
+from novapool.cpu.readers import read_description
 
 # From this release libvirt asks QEMU whether a model is usable before it compares flags.
 _ASKS_QEMU_SINCE = (10, 9)
 _NAMED_BY_LIBVIRT = (Format.capabilities, Format.host_cpu, Format.cpu_info)
 # Haswell can show TSX in CPUID, but libvirt hides it on the steppings where it is faulty.
 _BROKEN_TSX = ((6, 60), (6, 63), (6, 69), (6, 70))
+
+_FORMAT_SUFFIX = re.compile(r"\.(?:domcapabilities|capabilities|cpuinfo|lscpu|labels)(?:\.\w+)?$")
 
 T = TypeVar("T")
 
@@ -142,6 +146,30 @@ def identify(
     """Put one host's descriptions together. Raises CpuInputError if they contradict each other."""
     release = parse_release(libvirt) if libvirt else None
     return _identify(frozenset(descriptions), release, catalogues)
+
+
+def identify_files(
+    hosts: Mapping[str, Sequence[Path]], libvirt: str | None, catalogues: Catalogues
+) -> dict[str, HostCpu]:
+    """Identify each host from its files. The CpuInputError names every host's first fault."""
+    found, problems = {}, []
+    for name, files in hosts.items():
+        try:
+            found[name] = identify([read_description(path) for path in files], libvirt, catalogues)
+        except CpuInputError as error:
+            problems.append(error)
+    if problems:
+        raise CpuInputErrors(problems)
+    return found
+
+
+def files_by_host(files: Sequence[Path]) -> dict[str, list[Path]]:
+    """Files by the name of their host: the shortest form of their path that tells them apart."""
+    by_stem: dict[Path, list[Path]] = {}
+    for path in dict.fromkeys(files):
+        by_stem.setdefault(Path(_FORMAT_SUFFIX.sub("", str(path))), []).append(path)
+    short = len({stem.name for stem in by_stem}) == len(by_stem)
+    return {stem.name if short else str(stem): paths for stem, paths in by_stem.items()}
 
 
 @lru_cache(maxsize=4096)

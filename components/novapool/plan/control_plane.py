@@ -11,7 +11,7 @@ from novapool.plan.model import Plan
 Needs = Mapping[Service, Sequence[Need]]
 
 
-def control_plane_needs(plan: Plan) -> Needs:
+def control_plane_needs(plan: Plan, only: str | None = None) -> Needs:
     """By service, with one entry for each option. Where pools contradict, the first one's."""
     merged: dict[Service, dict[str, list[Need]]] = {service: {} for service in get_args(Service)}
     for need in (*_of_fleet(plan), *(need for _, _, need in _of_pools(plan))):
@@ -22,7 +22,7 @@ def control_plane_needs(plan: Plan) -> Needs:
     return {
         service: [_joined(needs) for needs in options.values()]
         for service, options in merged.items()
-        if options
+        if options and only in (None, service)
     }
 
 

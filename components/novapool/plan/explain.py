@@ -53,18 +53,6 @@ class Explanation:
     findings: tuple[Finding, ...]
 
 
-def find_host(plan: Plan, name: str) -> HostPlan | None:
-    """The host with this name, or else the only one whose Node or Nova service has it."""
-    if name in plan.hosts:
-        return plan.hosts[name]
-    found = [
-        host
-        for host in plan.hosts.values()
-        if name.lower() in (host.name.lower(), host.node, host.service.lower())
-    ]
-    return found[0] if len(found) == 1 else None
-
-
 def explain(plan: Plan, host: HostPlan, findings: Iterable[Finding]) -> Explanation:
     settings, dropped = _settings(plan, host.pool)
     return Explanation(

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from novapool.base.versions import parse_version
+from novapool.base.words import name_some
 from novapool.cpu import GuestCpu, HostCpu
-from novapool.fleet import Fleet, Location
+from novapool.fleet import Fleet, FleetError, Location
 from novapool.fleet.hosts import Host
 from novapool.fleet.images import Reference
 from novapool.fleet.layers import stated_paths
 from novapool.fleet.settings import Settings
+from novapool.fleet.validation import suggestion
 
 T = TypeVar("T")
 AggregateKind = Literal["zone", "cpu", "pool", "other"]
@@ -93,6 +95,34 @@ class Plan:
     pool_overlaps: Mapping[tuple[str, ...], tuple[str, ...]]
     """Hosts by the several pools that they match. Such a host is planned in the first."""
     group_overlaps: Mapping[tuple[str, ...], tuple[str, ...]]
+
+    def host_named(self, name: str) -> HostPlan:
+        """By its name, or else by its Node's or Nova's, if only one has that. Raises FleetError."""
+        if name in self.hosts:
+            return self.hosts[name]
+        found = [
+            host
+            for host in self.hosts.values()
+            if name.lower() in (host.name.lower(), host.node, host.service.lower())
+        ]
+        if len(found) != 1:
+            known = f"; it has: {name_some(self.hosts) or 'none'}"
+            raise self._error(f"has no host {name!r}{suggestion(name, list(self.hosts)) or known}")
+        return found[0]
+
+    def cpus_of(self, pool: str | None) -> tuple[dict[str, HostCpu], list[str]]:
+        """The CPUs of a pool's hosts or of all, and the hosts without facts. Raises FleetError."""
+        if pool is not None and pool not in self.pools:
+            raise self._error(f"there is no pool {pool!r}; it has {', '.join(self.pools)}")
+        members = [host for host in self.hosts.values() if pool in (None, host.pool)]
+        cpus = {host.name: host.cpu for host in members if host.cpu}
+        if not cpus:
+            where = f"the pool {pool}" if pool else "the fleet"
+            raise self._error(f"no host of {where} has CPU facts; run `novapool discover`")
+        return cpus, [host.name for host in members if not host.cpu]
+
+    def _error(self, message: str) -> FleetError:
+        return FleetError.at(self.fleet.locate().file, None, message)
 
     def locate_setting(self, pool: str, *path: str) -> Location:
         """Where the pool's value for this setting was written: in the pool, or in the defaults."""

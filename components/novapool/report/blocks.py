@@ -12,10 +12,12 @@ from dataclasses import dataclass
 import typer
 
 from novapool.base.words import printable
+from novapool.report.text import heading
 
 # GitHub refuses a comment of more than 65,536 characters.
 COMMENT_LIMIT = 60_000
 
+_COLOURS = {"error": "red", "warning": "yellow"}
 _CODE = re.compile(r"(?<!`)(`[^`|]+`)(?!`)")
 _SPECIAL = re.compile(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"})
@@ -49,20 +51,16 @@ class Report:
     sections: Sequence[Section]
 
 
-def print_report(report: Report, most: int = 40) -> None:
-    colours = {"error": "red", "warning": "yellow"}
-    for line in report.summary:
-        print(printable(line))
+def to_text(report: Report, most: int = 40) -> Iterator[str]:
+    yield from map(printable, report.summary)
     for section in report.sections:
         if section.items:
-            typer.secho(f"\n{section.title}", bold=True)
+            yield heading(section.title)
         for item in _first(section, most):
-            tag = (
-                typer.style(f"{item.tag} ", fg=colours.get(item.tag), bold=True) if item.tag else ""
-            )
-            typer.echo(f"  {tag}{printable(item.text)}")
+            tag = item.tag and typer.style(f"{item.tag} ", fg=_COLOURS.get(item.tag), bold=True)
+            yield f"  {tag}{printable(item.text)}"
             for line in (*item.details, *item.code):
-                print(textwrap.indent(printable(line), " " * 6))
+                yield textwrap.indent(printable(line), " " * 6)
 
 
 def to_markdown(report: Report, limit: int = COMMENT_LIMIT) -> str:

@@ -1,7 +1,7 @@
 """The verdict on one path with all its reasons, and on all the paths from one host."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -88,3 +88,8 @@ def destinations(plan: Plan, source: str) -> list[Destinations]:
         causes[cause] += (host for host in hosts if host != source)
     found = [Destinations(cause, tuple(sorted(hosts))) for cause, hosts in causes.items() if hosts]
     return sorted(found, key=lambda d: (-WORST_FIRST.index(d.migration.verdict), -len(d.hosts)))
+
+
+def best_verdict(found: Sequence[Destinations]) -> Verdict:
+    """Of what `destinations` found. A host that is alone in its fleet is blocked."""
+    return found[0].migration.verdict if found else Verdict.blocked

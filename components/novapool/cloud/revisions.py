@@ -32,11 +32,11 @@ def load_earlier(old: str, new: Fleet, new_path: Path) -> Fleet:
         try:
             fleet = load_fleet(Path(files, relative))
         except FleetError as error:
-            raise FleetError(_at_ref(each, files, ref) for each in error.problems) from None
+            raise FleetError(_at_ref(problem, files, ref) for problem in error.problems) from None
     documents = {
-        name: dataclasses.replace(each, file=each.file.replace(files, f"{ref}:"))
-        for name, each in vars(fleet.sources).items()
-        if each
+        name: dataclasses.replace(document, file=document.file.replace(files, f"{ref}:"))
+        for name, document in vars(fleet.sources).items()
+        if document
     }
     return dataclasses.replace(fleet, sources=dataclasses.replace(fleet.sources, **documents))
 

@@ -1,0 +1,322 @@
+"""A plan in words and as JSON: for `check`, `explain`, `why`, `report` and `control-plane`."""
+
+import dataclasses
+import json
+import os
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from novapool.base.words import count, name_some, printable
+from novapool.cpu import HostCpu, Verdict
+from novapool.fleet import Location, Problem
+from novapool.fleet.features.feature import Need
+from novapool.fleet.features.option import Lines
+from novapool.fleet.schema import DEFAULT_POOL
+from novapool.plan import Finding, Plan, Severity
+from novapool.plan.control_plane import Needs
+from novapool.plan.explain import Basis, Explanation, Setting
+from novapool.plan.findings import tally
+from novapool.plan.migration import Migration, Reason
+from novapool.plan.migration.matrix import Cell, Matrix
+from novapool.plan.migration.verdicts import Destinations, best_verdict
+from novapool.report.text import findings_text, table
+
+_ANNOTATION_DATA = str.maketrans({"%": "%25", "\n": "%0A"})
+_ANNOTATION_PROPERTY = _ANNOTATION_DATA | str.maketrans({":": "%3A", ",": "%2C"})
+_COLOURS = {"clear": "green", "unknown": "yellow", "blocked": "red"}
+_MOST_CAUSES = 20
+_MARKS = {
+    "clear": ("ok", "green"),
+    "mixed": ("", "cyan"),
+    "unknown": ("?", "yellow"),
+    "blocked": ("x", "red"),
+    "apart": ("-", None),
+    "alone": (".", None),
+}
+_LEGEND = """\
+Rows are sources and columns destinations. Only pairs of hosts in one zone count.
+ok no known blocker   N% that share is clear   ? unknown   x blocked
+-  no shared zone     .  a single host"""
+
+
+def check_json(plan: Plan, findings: Sequence[Finding]) -> dict[str, Any]:
+    return {
+        "findings": [finding.to_json() for finding in findings],
+        "hosts": {
+            host.name: {
+                "pool": host.pool,
+                "group": host.group,
+                "zone": host.zone,
+                "aggregates": host.aggregates,
+                "runs_compute": host.runs_compute,
+            }
+            for host in plan.hosts.values()
+        },
+    }
+
+
+def check_text(plan: Plan, findings: Sequence[Finding], *, github: bool) -> Iterator[str]:
+    """With `github`, the findings are workflow commands, which show on a pull request's lines."""
+    rows = [
+        (
+            pool.name,
+            len(pool.hosts),
+            pool.guest,
+            pool.settings.images.kind,
+            pool.settings.live_migration_interface or "-",
+            name_some(sorted({plan.hosts[name].group or "" for name in pool.hosts} - {""}), 3)
+            or "-",
+        )
+        for pool in plan.pools.values()
+    ]
+    yield from table(("POOL", "HOSTS", "VCPU", "IMAGES", "MIGRATION", "CPU GROUPS"), rows)
+    if plan.fleet.spec.pools and (left := plan.pools[DEFAULT_POOL].hosts):
+        yield printable(f"In `default`, as they match no pool: {name_some(left, 20)}")
+    if plan.zones:
+        yield ""
+        yield from table(("ZONE", "HOSTS"), ((z, len(hosts)) for z, hosts in plan.zones.items()))
+    yield ""
+    yield from map(_finding_annotation, findings) if github else findings_text(findings)
+    yield f"{count(len(plan.hosts), 'host')}: {tally(findings)}"
+
+
+def input_annotations(problems: Iterable[Problem]) -> Iterator[str]:
+    for problem in problems:
+        yield _annotation("error", "invalid input", problem.location, str(problem))
+
+
+def _finding_annotation(finding: Finding) -> str:
+    level = "notice" if finding.severity is Severity.INFO else finding.severity.value
+    text = dataclasses.replace(finding, location=None).describe(severity=False)
+    return _annotation(level, finding.rule, finding.location, text)
+
+
+def _annotation(level: str, title: str, at: Location | None, text: str) -> str:
+    properties = {
+        "file": at and _in_repository(at.file),
+        "line": at and at.line,
+        "title": f"novapool: {title}",
+    }
+    given = ",".join(
+        f"{key}={printable(str(value)).translate(_ANNOTATION_PROPERTY)}"
+        for key, value in properties.items()
+        if value
+    )
+    return f"::{level} {given}::{printable(text).translate(_ANNOTATION_DATA)}"
+
+
+def _in_repository(file: str) -> str:
+    path = Path(printable(file)).resolve()
+    root = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def explanation_json(found: Explanation) -> dict[str, Any]:
+    host = found.host
+    reasons = {"pool": found.pool, "group": found.group, "zone": found.zone}
+    return {
+        "host": host.name,
+        **_place(found.location),
+        "node": host.node,
+        "service": host.service,
+        "labels": host.facts.labels,
+        "pool": host.pool,
+        "group": host.group,
+        "zone": host.zone,
+        "reasons": {k: {"text": why.text, **_place(why.location)} for k, why in reasons.items()},
+        "aggregates": host.aggregates,
+        "runs_compute": host.runs_compute,
+        "maintenance": host.facts.maintenance,
+        "cpu": host.cpu and _cpu_json(host.cpu),
+        "versions": host.facts.versions.model_dump(),
+        "settings": {setting.key: _setting_json(setting) for setting in found.settings},
+        "dropped": [
+            {"key": dropped.setting.key, **_setting_json(dropped.setting), "cause": dropped.cause}
+            for dropped in found.dropped
+        ],
+        "findings": [finding.to_json() for finding in found.findings],
+    }
+
+
+def _place(location: Location | None) -> dict[str, Any]:
+    return {"file": location and location.file, "line": location and location.line}
+
+
+def _setting_json(setting: Setting) -> dict[str, Any]:
+    return {"value": setting.value, "origin": setting.origin, **_place(setting.location)}
+
+
+def _cpu_json(cpu: HostCpu) -> dict[str, Any]:
+    return {
+        "arch": cpu.arch,
+        "vendor": cpu.vendor,
+        "signature": cpu.signature and cpu.signature._asdict(),
+        "host_model": cpu.host_model and cpu.host_model.model,
+        "formats": cpu.formats,
+        "features": sorted(cpu.features),
+    }
+
+
+def explanation_text(found: Explanation) -> Iterator[str]:
+    host = found.host
+    versions = host.facts.versions.model_dump(exclude_none=True)
+    lines = {
+        "host": f"{host.name} ({found.location})",
+        "node": host.node,
+        "service": host.service + (", in maintenance" if host.facts.maintenance else ""),
+        "labels": ", ".join(f"{key}={value}" for key, value in host.facts.labels.items()),
+        "pool": _because(host.pool, found.pool),
+        "group": _because(host.group, found.group),
+        "zone": _because(host.zone, found.zone),
+        "aggregates": ", ".join(host.aggregates),
+        "cpu": _cpu_summary(host.cpu) if host.cpu else "no facts",
+        "versions": ", ".join(f"{key} {value}" for key, value in versions.items()),
+    }
+    for name, text in lines.items():
+        yield f"{name:<12}{printable(text or '-')}"
+    yield ""
+    yield from table(("SETTING", "FROM", "VALUE"), map(_setting_row, found.settings))
+    if found.dropped:
+        rows = ((*_setting_row(dropped.setting), dropped.cause) for dropped in found.dropped)
+        yield ""
+        yield from table(("DROPPED", "FROM", "VALUE", "CAUSE"), rows)
+    yield ""
+    yield from findings_text(found.findings)
+    yield f"{host.name}: {tally(found.findings)}"
+
+
+def _because(name: str | None, basis: Basis) -> str:
+    return f"{name or 'none'}: {basis.text}" + (f" ({basis.location})" if basis.location else "")
+
+
+def _cpu_summary(cpu: HostCpu) -> str:
+    parts = [" ".join(filter(None, (cpu.vendor, cpu.arch)))]
+    if cpu.signature:
+        parts.append("family {} model {} stepping {}".format(*cpu.signature))
+    if cpu.host_model:
+        parts.append(f"host-model {cpu.host_model.model}")
+    parts.append(f"{count(len(cpu.features), 'flag')} from {' and '.join(cpu.formats)}")
+    return ", ".join(parts)
+
+
+def _setting_row(setting: Setting) -> tuple[str, str, str]:
+    origin = f"{setting.origin} {setting.location}" if setting.location else "built in"
+    return setting.key, origin, _value_text(setting.value)
+
+
+def _value_text(value: Any) -> str:
+    if value is None or value == []:
+        return "-"
+    if isinstance(value, list):
+        return ", ".join(map(_value_text, value))
+    if isinstance(value, dict):
+        stated = (
+            f"{key}: {_value_text(item)}" for key, item in value.items() if item not in (None, [])
+        )
+        return f"{{{'; '.join(stated)}}}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def path_json(source: str, destination: str, migration: Migration) -> dict[str, Any]:
+    return {"source": source, "destination": destination, **_migration_json(migration)}
+
+
+def path_text(source: str, destination: str, migration: Migration) -> Iterator[str]:
+    meaning = " (no known blocker)" if migration.verdict is Verdict.clear else ""
+    yield f"{source} -> {destination}: {_coloured(migration.verdict)}{meaning}"
+    yield from _reasons_text(migration)
+
+
+def destinations_json(source: str, found: Sequence[Destinations]) -> dict[str, Any]:
+    causes = [{"hosts": hosts, **_migration_json(migration)} for migration, hosts in found]
+    return {"source": source, "verdict": best_verdict(found), "destinations": causes}
+
+
+def destinations_text(source: str, found: Sequence[Destinations]) -> Iterator[str]:
+    counts = Counter[str](migration.verdict for migration, hosts in found for _ in hosts)
+    shares = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _COLOURS)
+    yield f"{source} -> {count(counts.total(), 'other host')}: {shares}"
+    for migration, hosts in found[:_MOST_CAUSES]:
+        yield f"\n{_coloured(migration.verdict)}: {name_some(hosts, 8)}"
+        yield from _reasons_text(migration)
+    if len(found) > _MOST_CAUSES:
+        yield f"\n--json also lists {count(len(found) - _MOST_CAUSES, 'more cause')}."
+
+
+def _migration_json(migration: Migration) -> dict[str, Any]:
+    return {
+        "verdict": migration.verdict.value,
+        "blockers": [_reason_json(reason) for reason in migration.blockers],
+        "unknowns": [_reason_json(reason) for reason in migration.unknowns],
+        "notes": [_reason_json(reason) for reason in migration.notes],
+    }
+
+
+def _reason_json(reason: Reason) -> dict[str, Any]:
+    settle = {"command": reason.command} if reason.verdict == "unknown" else {}
+    return {"kind": reason.kind, "message": reason.message, "missing": reason.missing, **settle}
+
+
+def _reasons_text(migration: Migration) -> Iterator[str]:
+    kinds = {"blocker": migration.blockers, "unknown": migration.unknowns, "note": migration.notes}
+    for label, reasons in kinds.items():
+        for reason in reasons:
+            text = printable(f"  {label} [{reason.kind}] {reason.message}")
+            yield textwrap.fill(text, 100, subsequent_indent="    ", break_on_hyphens=False)
+
+
+def _coloured(verdict: str) -> str:
+    return typer.style(verdict, fg=_COLOURS[verdict], bold=True)
+
+
+def matrix_text(
+    plan: Plan, findings: Sequence[Finding], matrix: Matrix, page: Path | None
+) -> Iterator[str]:
+    width = max(map(len, ["GROUP", *matrix.groups]))
+    numbers = "".join(f"{number:>4}" for number in range(1, len(matrix.groups) + 1))
+    yield typer.style(f"   {'GROUP':{width}}  HOSTS{numbers}", bold=True)
+    for number, (source, hosts) in enumerate(matrix.groups.items(), 1):
+        marks = "".join(_mark(matrix.cells[source, other]) for other in matrix.groups)
+        yield f"{number:2} {source:{width}} {len(hosts):6}{marks}"
+    if matrix.left_out:
+        yield f"Not shown: {count(matrix.left_out, 'smaller group')}."
+    yield f"\n{_LEGEND}\n\n{count(len(plan.hosts), 'host')}: {tally(findings)}"
+    yield f"Wrote {page}" if page else "-o FILE writes a page with each cell's reasons."
+
+
+def _mark(cell: Cell) -> str:
+    text, colour = _MARKS[cell.state]
+    return typer.style(f"{text or f'{cell.percent_clear}%':>4}", fg=colour)
+
+
+def control_plane_text(needs: Needs, service: str | None) -> Iterator[str]:
+    blocks = ("\n".join([f"### nova-{name}", *_nova_conf(needs[name])]) for name in needs)
+    yield printable("\n\n".join(blocks) or f"# nova-{service} needs nothing")
+
+
+def _nova_conf(needs: Sequence[Need]) -> Iterator[str]:
+    """A list that holds other items too cannot be pasted, and so is a comment."""
+    from novapool.render.ini import to_ini  # The other reports need no renderer.
+
+    current = None
+    for need in sorted(needs, key=lambda need: need.option or ""):
+        if not need.option:
+            yield from _comment(need.why)
+            continue
+        section, option = need.option.split(".")
+        if section != current:
+            yield f"[{(current := section)}]"
+        yield from _comment(f"Why: {need.why}.")
+        if need.form == "items":
+            yield f"# Add to {option}: {','.join(need.values)}"
+        else:
+            yield from to_ini({section: {option: Lines(need.values)}}).split("\n")[1:-1]
+
+
+def _comment(text: str) -> list[str]:
+    return [f"# {line}" for line in textwrap.wrap(text, 98, break_long_words=False)]
