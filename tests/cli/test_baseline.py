@@ -2,14 +2,9 @@ import json
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from novapool.cli.main import app
+from tests.cli.run import novapool
 from tests.cpu.examples import ARM, FOLDER
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)))
 
 
 def files(*names):
@@ -34,7 +29,7 @@ def write_fleet(folder, **defaults):
 
 
 def test_json():
-    result = run("baseline", *files("broadwell", "icelake"), "--json")
+    result = novapool("baseline", *files("broadwell", "icelake"), "--json")
     advice = json.loads(result.stdout)
     assert result.exit_code == 0
     assert advice["hosts"] == ["broadwell", "icelake"]
@@ -45,43 +40,45 @@ def test_json():
 
 
 def test_the_yaml_can_be_pasted(tmp_path):
-    advice = json.loads(run("baseline", "--fleet", write_fleet(tmp_path), "--json").stdout)
+    advice = json.loads(novapool("baseline", "--fleet", write_fleet(tmp_path), "--json").stdout)
     fleet = write_fleet(tmp_path, **yaml.safe_load(advice["yaml"]))
-    assert run("check", fleet).exit_code == 0
+    assert novapool("check", fleet).exit_code == 0
 
 
 def test_one_pool_of_a_fleet(tmp_path):
-    result = run("baseline", "--fleet", write_fleet(tmp_path), "--pool", "new", "--json")
+    result = novapool("baseline", "--fleet", write_fleet(tmp_path), "--pool", "new", "--json")
     advice = json.loads(result.stdout)
     assert (advice["hosts"], advice["no_facts"]) == (["icelake", "skylake"], ["unread"])
     assert advice["level"] == 4
 
 
 def test_a_fleet_file_in_place_of_a_description_is_pointed_out(tmp_path):
-    result = run("baseline", write_fleet(tmp_path))
+    result = novapool("baseline", write_fleet(tmp_path))
     assert (result.exit_code, "give it as `--fleet" in result.stderr) == (2, True)
 
 
 def test_every_flag_is_named_on_request():
     both = files("broadwell", "icelake")
-    assert "avx512vnni" not in run("baseline", *both).stdout.partition("Hosts that")[0]
-    assert "avx512vnni" in run("baseline", *both, "--all-flags").stdout.partition("Hosts that")[0]
+    assert "avx512vnni" not in novapool("baseline", *both).stdout.partition("Hosts that")[0]
+    assert (
+        "avx512vnni" in novapool("baseline", *both, "--all-flags").stdout.partition("Hosts that")[0]
+    )
 
 
 def test_for_a_person():
-    said = run("baseline", *files("broadwell", "skylake", "rome")).stdout
+    said = novapool("baseline", *files("broadwell", "skylake", "rome")).stdout
     for part in ("several vendors", "vcpu_type: EPYC-Rome", "Without 1 host", "x86-64-v3"):
         assert part in said
 
 
 def test_no_recommendation_exits_1(tmp_path):
     (tmp_path / "arm.xml").write_text(ARM)
-    result = run("baseline", tmp_path / "arm.xml", "--json")
+    result = novapool("baseline", tmp_path / "arm.xml", "--json")
     assert (result.exit_code, json.loads(result.stdout)["recommended"]) == (1, None)
 
 
 def test_every_unreadable_file_is_named():
-    result = run("baseline", "one.xml", "two.xml")
+    result = novapool("baseline", "one.xml", "two.xml")
     assert result.exit_code == 2
     assert result.stderr.count("cannot read") == 2
 
@@ -95,6 +92,6 @@ def test_every_unreadable_file_is_named():
     ],
 )
 def test_bad_use_exits_2(options, cause, tmp_path):
-    result = run("baseline", "--fleet", write_fleet(tmp_path), *options)
+    result = novapool("baseline", "--fleet", write_fleet(tmp_path), *options)
     assert result.exit_code == 2
     assert cause in result.stderr

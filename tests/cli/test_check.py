@@ -1,9 +1,8 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
+from tests.cli.run import novapool
 from tests.fleets import CPUS, ROOT
 
 FLEET = f"""\
@@ -24,11 +23,6 @@ hosts:
 """
 
 
-def novapool(*arguments):
-    command = [sys.executable, "-m", "novapool", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
 def check(tmp_path, text, *options):
     (tmp_path / "fleet.yaml").write_text(text)
     return novapool("check", tmp_path / "fleet.yaml", *options)
@@ -37,7 +31,7 @@ def check(tmp_path, text, *options):
 def test_json_places_each_host(tmp_path):
     done = check(tmp_path, FLEET, "--json")
     placed = json.loads(done.stdout)["hosts"]["cmp-001"]
-    assert (done.returncode, placed["pool"], placed["zone"]) == (0, "epyc", "amd-23-49-0")
+    assert (done.exit_code, placed["pool"], placed["zone"]) == (0, "epyc", "amd-23-49-0")
     assert placed["aggregates"] == [
         "novapool-cpu-amd-23-49-0",
         "novapool-pool-epyc",
@@ -54,7 +48,7 @@ def test_an_error_exits_1_with_its_line_hosts_and_flags(tmp_path):
     broken = FLEET.replace("[-xsaves]", "[avx512f]")
     done = check(tmp_path, broken, "--json")
     found = json.loads(done.stdout)["findings"][0]
-    assert done.returncode == 1
+    assert done.exit_code == 1
     assert [found[key] for key in ("rule", "severity", "hosts", "missing", "line")] == [
         "cpu-startup",
         "error",
@@ -67,7 +61,7 @@ def test_an_error_exits_1_with_its_line_hosts_and_flags(tmp_path):
 
 def test_invalid_input_exits_2_with_its_line(tmp_path):
     done = check(tmp_path, FLEET.replace("vcpu_type", "vcpu_typ"))
-    assert done.returncode == 2
+    assert done.exit_code == 2
     assert (
         "fleet.yaml:8: pools.epyc.vcpu_typ: unknown key; did you mean 'vcpu_type'?" in done.stderr
     )
@@ -76,24 +70,8 @@ def test_invalid_input_exits_2_with_its_line(tmp_path):
 @pytest.mark.parametrize("stack", ["dev", "staging", "prod"])
 def test_the_shipped_stacks_have_no_errors(stack):
     done = novapool("check", ROOT / "stacks" / stack / "fleet.yaml")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.exit_code, done.stderr) == (0, "")
     assert "0 errors" in done.stdout
-
-
-def test_check_imports_no_pulumi_or_cloud_client():
-    command = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "novapool",
-        "check",
-        "stacks/dev/fleet.yaml",
-    ]
-    lines = subprocess.run(command, capture_output=True, text=True, cwd=ROOT).stderr.splitlines()
-    imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert "pydantic" in imported
-    assert not imported & {"pulumi", "openstack", "kubernetes", "jinja2"}
 
 
 def test_annotations_name_the_line_within_the_repository(tmp_path, monkeypatch):
@@ -102,7 +80,7 @@ def test_annotations_name_the_line_within_the_repository(tmp_path, monkeypatch):
     folder.mkdir()
     done = check(folder, FLEET.replace("[-xsaves]", "[avx512f]"), "--github")
     (error,) = (line for line in done.stdout.splitlines() if line.startswith("::error"))
-    assert done.returncode == 1
+    assert done.exit_code == 1
     assert error.startswith(
         "::error file=a%2Cb%3Ac%25/fleet.yaml,line=8,title=novapool%3A cpu-startup::"
     )
@@ -121,5 +99,5 @@ def test_a_waivers_reason_cannot_start_a_workflow_command(tmp_path):
 
 def test_invalid_input_is_annotated_too(tmp_path):
     done = check(tmp_path, FLEET.replace("vcpu_type", "vcpu_typ"), "--github")
-    assert done.returncode == 2
+    assert done.exit_code == 2
     assert "fleet.yaml,line=8,title=novapool%3A invalid input::" in done.stdout

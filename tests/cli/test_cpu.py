@@ -1,16 +1,15 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from novapool.cli.main import app
+from tests.cli.run import novapool
 from tests.cpu.examples import ARM, CPUINFO, FOLDER
 
 ICELAKE = [FOLDER / "icelake.capabilities.xml", FOLDER / "icelake.domcapabilities.xml"]
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, ["cpu", *map(str, arguments)])
+    return novapool("cpu", *arguments)
 
 
 def test_json():

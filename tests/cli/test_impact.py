@@ -1,9 +1,8 @@
+import contextlib
 import json
-import os
 import re
 import shutil
 import subprocess
-import sys
 
 import pytest
 from markdown_it import MarkdownIt
@@ -11,6 +10,7 @@ from markdown_it import MarkdownIt
 from novapool.impact.compare import compare
 from novapool.report.blocks import Item, Report, Section, to_markdown
 from novapool.report.impact import impact_report
+from tests.cli.run import novapool
 from tests.fleets import ROOT, TODAY, host, plan_of
 
 FLEET = "stacks/prod/fleet.yaml"
@@ -45,9 +45,8 @@ class Checkout:
         (self.folder / path).write_text(text.replace(old, new))
 
     def novapool(self, *arguments, **environment):
-        command = [sys.executable, "-m", "novapool", *arguments]
-        env = os.environ | environment
-        return subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
+        with contextlib.chdir(self.folder):
+            return novapool(*arguments, **environment)
 
 
 @pytest.fixture
@@ -67,7 +66,7 @@ def test_a_git_ref_brings_its_own_hosts_and_cpu_files(checkout):
     status = checkout.git("status", "--porcelain")
     done = checkout.novapool("impact", "main", FLEET, "--json")
     first = json.loads(done.stdout)["findings"][0]
-    assert (done.returncode, first["rule"], first["missing"]) == (1, "cpu-flag-lost", ["md-clear"])
+    assert (done.exit_code, first["rule"], first["missing"]) == (1, "cpu-flag-lost", ["md-clear"])
     assert checkout.git("status", "--porcelain") == status
 
 
@@ -80,7 +79,7 @@ def test_a_fleet_that_the_ref_lacks_is_all_new(checkout):
 @pytest.mark.parametrize("old", ["no-such-ref", "HEAD:stacks/none.yaml"])
 def test_an_unknown_old_side_exits_2(checkout, old):
     done = checkout.novapool("impact", old, FLEET)
-    assert (done.returncode, done.stdout) == (2, "")
+    assert (done.exit_code, done.stdout) == (2, "")
     assert done.stderr.startswith(f"error: {old}")
 
 
@@ -89,7 +88,7 @@ def test_preview_writes_its_comment_whatever_fails(checkout, tmp_path):
     empty = tmp_path / "no-programs"
     done = checkout.novapool("preview", "prod", "--no-policy", "-o", "comment.md", PATH=str(empty))
     comment = (checkout.folder / "comment.md").read_text()
-    assert done.returncode == 2
+    assert done.exit_code == 2
     assert comment.startswith("<!-- novapool:prod -->\n")
     assert "did you mean 'vcpu_type'?" in comment
     assert "`pulumi` is not on PATH" in comment
@@ -100,7 +99,7 @@ def test_the_manuals_comment_is_what_the_rack_gives(checkout):
     done = checkout.novapool("impact", "HEAD", FLEET, "--markdown")
     manual = (ROOT / "docs/example-comment.md").read_text()
     sections = done.stdout.split("\n### ")[1:]
-    assert (done.returncode, len(sections)) == (0, 3)
+    assert (done.exit_code, len(sections)) == (0, 3)
     assert [each for each in sections if each not in manual] == []
 
 

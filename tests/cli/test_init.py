@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from novapool.cli.main import app
 from novapool.cloud.project import ProjectStack
 from novapool.fleet import load_fleet
+from tests.cli.run import novapool
 from tests.fleet.files import write
 from tests.fleets import ROOT
 
@@ -19,8 +18,21 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def origin(monkeypatch):
+    """novapool seems installed from git, so that `init` packs no wheel. Clear it for the truth."""
+    origin = {"url": "https://git.example/a.git", "vcs_info": {"vcs": "git", "commit_id": "c0"}}
+    read = metadata.PathDistribution.read_text
+
+    def read_text(self, name):
+        return json.dumps(origin) if origin and name == "direct_url.json" else read(self, name)
+
+    monkeypatch.setattr(metadata.PathDistribution, "read_text", read_text)
+    return origin
+
+
 def run(*arguments, exit_code=0):
-    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    result = novapool(*arguments)
     assert result.exit_code == exit_code, result.output
     return result.output
 
@@ -104,20 +116,15 @@ def test_a_refusal_changes_nothing(present, arguments, said):
         ("file:///home/me/novapool", "./vendor/novapool-"),
     ],
 )
-def test_the_requirement_follows_the_installation(monkeypatch, url, required):
-    origin = json.dumps({"url": url, "vcs_info": {"vcs": "git", "commit_id": "c0"}})
-    read = metadata.PathDistribution.read_text
-    monkeypatch.setattr(
-        metadata.PathDistribution,
-        "read_text",
-        lambda self, name: origin if name == "direct_url.json" else read(self, name),
-    )
+def test_the_requirement_follows_the_installation(origin, url, required):
+    origin["url"] = url
     run("init")
     assert Path("requirements.txt").read_text().startswith(required)
     assert Path("vendor").exists() == required.startswith(".")
 
 
-def test_an_editable_install_is_packed_with_its_data():
+def test_an_editable_install_is_packed_with_its_data(origin):
+    origin.clear()
     run("init")
     (wheel,) = Path("vendor").iterdir()
     names = zipfile.ZipFile(wheel).namelist()

@@ -4,7 +4,8 @@ import pytest
 
 from bench.fleets import write_fleet
 from tests.cli.browser import chromium
-from tests.cli.test_why import PROD, novapool, written
+from tests.cli.run import novapool
+from tests.cli.test_why import PROD, written
 from tests.fleets import host
 
 MARKUP = "<img src=x onerror=alert(1)>`<b>`"

@@ -3,17 +3,12 @@ import random
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from novapool.cli.main import app
+from tests.cli.run import novapool
 from tests.cpu import recorded
 from tests.fleets import ROOT, fleet_data, host
 
 PROD = ROOT / "stacks/prod/fleet.yaml"
-
-
-def novapool(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def written(folder, hosts, defaults=None, **keys):

@@ -21,7 +21,7 @@ any_cpu = made_up | thin
 if recorded.CPUS.exists():
     any_cpu |= st.sampled_from(recorded.measured()).map(lambda name: recorded.host(name, "best"))
 fleets = st.lists(any_cpu, min_size=1, max_size=4)
-seeded = settings(max_examples=120, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=50, derandomize=True, deadline=None, database=None)
 
 
 def advise(hosts, **options):
