@@ -83,7 +83,7 @@ def test_no_recommendation_exits_1(tmp_path):
 def test_every_unreadable_file_is_named():
     result = run("baseline", "one.xml", "two.xml")
     assert result.exit_code == 2
-    assert result.stderr.count("cannot read") == 2
+    assert result.stderr.count("cannot be read") == 2
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_for_a_person(content, said, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["absent.xml"], "absent.xml: cannot read"),
+        (["absent.xml"], "absent.xml: cannot be read"),
         ([ICELAKE[0], FOLDER / "rome.domcapabilities.xml"], "not of one host"),
         ([*ICELAKE, "--libvirt", "new"], "not a libvirt version"),
         ([*ICELAKE, "--release", "yoga"], "unknown OpenStack release"),

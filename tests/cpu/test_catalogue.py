@@ -103,7 +103,7 @@ def test_a_fleets_own_map(tmp_path):
         ({"content": "<cpus/>"}, "no x86 model"),
         ({"content": MAP.replace("<model name='Old'/>", "<model name='X'/>")}, "inherits from X"),
         ({"content": MAP.replace("<feature name='mpx'/>", "")}, "does not define"),
-        ({"include": "absent.xml"}, "cannot read"),
+        ({"include": "absent.xml"}, "cannot be read"),
         ({"include": "../x86.xml"}, "not a file of this folder"),
     ],
 )

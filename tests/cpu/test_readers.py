@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from novapool.cpu import CpuInputError, Format, decode_text, parse_description, read_description
+from novapool.cpu import CpuInputError, Format, parse_description, read_description
 from novapool.cpu.files import MAX_BYTES
 from tests.cpu.examples import ARM, CPUINFO, FLAGS, from_text, text
 
@@ -183,15 +183,18 @@ def test_input_past_the_limits_is_refused_at_once(make, cause, tmp_path):
 
 def test_a_missing_file_or_a_folder(tmp_path):
     for path in (tmp_path, tmp_path / "absent"):
-        with pytest.raises(CpuInputError, match="cannot read"):
+        with pytest.raises(CpuInputError, match="cannot be read"):
             read_description(path)
 
 
-def test_undecodable_bytes():
-    with pytest.raises(ValueError, match="line 2 is not valid UTF-8"):
-        decode_text(b"a\ncaf\xe9\n")
-    with pytest.raises(ValueError, match="binary"):
-        decode_text(b"\x7fELF\0\0\0\0")
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"a\ncaf\xe9\n", "line 2 is not valid UTF-8"), (b"\x7fELF\0\0\0\0", "not a CPU description")],
+)
+def test_bytes_that_are_no_text(content, cause, tmp_path):
+    (tmp_path / "cpu").write_bytes(content)
+    with pytest.raises(CpuInputError, match=cause):
+        read_description(tmp_path / "cpu")
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from novapool.fleet import text
+from novapool.fleet import document
 from novapool.fleet.document import MAX_DEPTH
 from tests.fleet.files import HEAD, load, problems
 from tests.fleets import CPUS
@@ -43,7 +43,7 @@ def test_nesting_is_allowed_up_to_the_limit(tmp_path):
 
 
 def test_a_file_past_the_size_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(document, "MAX_BYTES", 2**20)
     assert problems(tmp_path, START + "#" * 2**20) == [
         "fleet.yaml: is larger than the limit of 1 MiB"
     ]

@@ -1,6 +1,6 @@
 import re
 
-from novapool.fleet import document, text
+from novapool.fleet import document
 from novapool.fleet.reference import key_reference, keys_of
 from novapool.fleet.schema import FleetFile
 from novapool.fleet.validation import models_in
@@ -32,6 +32,6 @@ def test_the_examples_load(tmp_path):
 
 
 def test_the_limits_are_the_loaders():
-    assert f"| {text.MAX_BYTES >> 20} MiB |" in MANUAL
+    assert f"| {document.MAX_BYTES >> 20} MiB |" in MANUAL
     assert f"| {document.MAX_DEPTH} levels |" in MANUAL
     assert f"| {document.MAX_ALIASED_VALUES:,} " in MANUAL

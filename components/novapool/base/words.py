@@ -19,3 +19,8 @@ def printable(text: str) -> str:
     if text.replace("\n", "").isprintable():
         return text
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def comment_text(text: str) -> str:
+    """Printable ASCII, so that no key or file name can end a comment or act on a terminal."""
+    return "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in text)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from novapool.base.words import comment_text
 from novapool.cloud.cluster import Json
-from novapool.fleet.text import comment_text
 
 _NOT_READY = "the pod is not ready"
 _ON_ITS_WAY = ("PodInitializing", "ContainerCreating")

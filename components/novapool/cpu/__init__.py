@@ -24,7 +24,6 @@ from novapool.cpu.nearest import nearest_model, nearest_setting
 from novapool.cpu.profile import Profile, guest_profile
 from novapool.cpu.readers import parse_description, read_description
 from novapool.cpu.startup import NEWEST_NOVA, Models, Startup, check_startup, usable_models
-from novapool.cpu.text import decode_text
 from novapool.cpu.traits import Traits, model_for_traits, reported_traits, trait_flags
 from novapool.cpu.verdict import Verdict
 
@@ -49,7 +48,6 @@ __all__ = [
     "advise_baseline",
     "check_startup",
     "conflicting_flags",
-    "decode_text",
     "foreign_models",
     "guest_fits",
     "guest_profile",

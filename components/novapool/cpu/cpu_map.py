@@ -6,8 +6,7 @@ from typing import TypedDict
 from xml.etree.ElementTree import Element
 
 from novapool.cpu.errors import CpuInputError
-from novapool.cpu.files import MAX_NAMES, parse_xml, read_bytes
-from novapool.cpu.text import decode_text
+from novapool.cpu.files import MAX_NAMES, parse_xml, read_text
 
 
 class ModelRow(TypedDict):
@@ -120,8 +119,6 @@ def _definitions(folder: Path) -> Iterator[tuple[Path, Element]]:
 
 def _parse(path: Path) -> Element:
     try:
-        return parse_xml(decode_text(read_bytes(path)))
-    except ValueError as error:
-        raise CpuInputError(str(error), path) from None
+        return parse_xml(read_text(path))
     except CpuInputError as error:
         raise CpuInputError(error.message, path, error.line) from None

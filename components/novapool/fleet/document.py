@@ -1,10 +1,11 @@
-"""YAML as plain data that remembers its lines.
+"""YAML and JSON as plain data that remembers its lines.
 
 Every scalar stays the text that was written (or None), so `8.10`, `0x830107a` and `true` reach the
 schema unchanged and the schema alone decides their types. The tree is built from the C parser's
 events, without recursion, so the limits hold before any work is spent on a hostile file.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,10 +22,11 @@ from yaml.events import (
     SequenceStartEvent,
 )
 
+from novapool.base import files
+from novapool.base.files import MAX_DEPTH, TOO_DEEP
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
-from novapool.fleet.text import json_as_yaml, read_text
 
-MAX_DEPTH = 64
+MAX_BYTES = 256 << 20
 MAX_ALIASED_VALUES = 5_000_000
 MAX_DUPLICATES = 200
 
@@ -33,7 +35,8 @@ KeyPath = Sequence[str | int]
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 # Long text counts as several values, or aliases of it would be a bomb of their own.
 _CHARACTERS_PER_VALUE = 64
-_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
+_STARTS_AS_JSON = re.compile(r'\s*+(//|(\[\s*+)?\{\s*+["/])')
+_NOT_SPACE = re.compile(r"\S")
 _NO_KEY: Any = object()
 _MERGE: Any = object()
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -79,6 +82,14 @@ class Document:
         return Document(self.file, rest, self.anchored.difference(keys))
 
 
+def read_text(path: Path) -> str:
+    """Text that was copied from a web page has no-break spaces, which YAML takes for letters."""
+    try:
+        return files.read_text(path, MAX_BYTES).replace("\xa0", " ")
+    except files.UnreadableError as error:
+        raise FleetError.at(str(path), None, str(error)) from None
+
+
 def read_document(path: Path, duplicates: list[Problem] | None = None) -> Document:
     """Read a file that holds one YAML (or JSON) document."""
     documents = parse_documents(read_text(path), str(path), duplicates)
@@ -99,25 +110,40 @@ def parse_documents(
 
     Duplicate keys are raised, or added to `duplicates` for a caller that looks for more problems.
     """
+    builder = _Builder(file)
     try:
-        documents, problems = _parse(text, file)
+        documents = [document for document in builder.build(text) if document.data is not None]
     except yaml.YAMLError as error:
-        if (respelt := json_as_yaml(text)) is None:
-            raise _syntax_error(error, text, file) from None
-        try:
-            documents, problems = _parse(respelt, file)
-        except yaml.YAMLError as second:
-            raise _syntax_error(second, respelt, file) from None
+        if _STARTS_AS_JSON.match(text):
+            return list(_json_documents(text, file))
+        raise _syntax_error(error, text, file) from None
     if duplicates is not None:
-        duplicates += problems
-    elif problems:
-        raise FleetError(problems)
+        duplicates += builder.problems
+    elif builder.problems:
+        raise FleetError(builder.problems)
     return documents
 
 
-def _parse(text: str, file: str) -> tuple[list[Document], list[Problem]]:
-    builder = _Builder(file)
-    return [each for each in builder.build(text) if each.data is not None], builder.problems
+def _json_documents(text: str, file: str) -> Iterator[Document]:
+    """JSON that is not also YAML, such as the values that `jq` prints one after another.
+
+    `json` keeps no lines, so messages about these documents name only the file and the key.
+    """
+    end = 0
+    while start := _NOT_SPACE.search(text, end):
+        try:
+            value, end = files.parse_json(text, start.start(), number=str)
+        except files.UnreadableError as error:
+            raise FleetError.at(file, error.line, str(error)) from None
+        yield Document(file, _booleans_as_text(value))
+
+
+def _booleans_as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _booleans_as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_booleans_as_text(item) for item in value]
+    return str(value).lower() if isinstance(value, bool) else value
 
 
 def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> FleetError:
@@ -125,7 +151,7 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> FleetError:
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         number = error.problem_mark.line
         if "nesting depth" in (error.problem or ""):  # The parser looks ahead, and has a limit too.
-            return FleetError.at(file, number + 1, _TOO_DEEP)
+            return FleetError.at(file, number + 1, TOO_DEEP)
         line = "".join(text.split("\n")[number : number + 1])
         hint = _hint(line, error)
         return FleetError.at(file, number + 1, f"not valid YAML: {error.problem}{hint}")
@@ -139,6 +165,8 @@ def _hint(line: str, error: yaml.MarkedYAMLError) -> str:
         return "; indent with spaces, not tabs"
     if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         return "; this is the marker of a merge conflict"
+    if line.lstrip().startswith("```"):
+        return "; remove the lines of the Markdown fence"
     if (error.problem or "").startswith("mapping values"):
         return "; check the indentation, and that the line above has its colon and a space"
     if error.context and error.context_mark:
@@ -179,7 +207,7 @@ class _Builder:
                     self._check_tag(event)
             elif kind is MappingStartEvent or kind is SequenceStartEvent:
                 if len(stack) >= MAX_DEPTH:
-                    raise self._error(event, _TOO_DEEP)
+                    raise self._error(event, TOO_DEEP)
                 if event.tag:
                     self._check_tag(event)
                 stack.append((node, key, merges, event, values))
@@ -212,7 +240,7 @@ class _Builder:
                     )
             else:
                 if kind is DocumentEndEvent:
-                    keys = frozenset(each for each in anchored if type(each) is str)
+                    keys = frozenset(name for name in anchored if type(name) is str)
                     yield Document(self.file, value, keys)
                     anchored.clear()
                 continue

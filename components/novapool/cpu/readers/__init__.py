@@ -7,9 +7,8 @@ from pathlib import Path
 
 from novapool.cpu.description import Description
 from novapool.cpu.errors import CpuInputError
-from novapool.cpu.files import line_at, parse_json, read_bytes
+from novapool.cpu.files import line_at, parse_json, read_text
 from novapool.cpu.readers import kernel, libvirt_xml, nfd, nova
-from novapool.cpu.text import decode_text
 
 _FORMATS = (
     "the output of `virsh domcapabilities` (best), `virsh capabilities`, `cat /proc/cpuinfo` or "
@@ -26,14 +25,12 @@ _by_digest: dict[bytes, Description] = {}
 
 def read_description(path: Path) -> Description:
     """Read a file in any supported format. Raises CpuInputError."""
-    data = read_bytes(path)
-    digest = hashlib.sha256(data).digest()
+    text = read_text(path)
+    digest = hashlib.sha256(text.encode()).digest()
     if known := _by_digest.get(digest):
         return known
     try:
-        description = parse_description(decode_text(data))
-    except ValueError as error:
-        raise CpuInputError(str(error), path) from None
+        description = parse_description(text)
     except CpuInputError as error:
         raise CpuInputError(error.message, path, error.line) from None
     if len(_by_digest) >= _REMEMBERED:

@@ -8,12 +8,11 @@ from typing import Any
 
 import yaml
 
-from novapool.base.words import name_some
+from novapool.base.words import comment_text, name_some
 from novapool.cloud.cluster import Cluster, LiveNode
 from novapool.cloud.libvirt_pods import LibvirtShell, Limits, Progress
 from novapool.cloud.nova import Nova
 from novapool.fleet import FleetError, fleet_from_data
-from novapool.fleet.text import comment_text
 from novapool.importers.adoption.survey import Adoption, survey
 from novapool.importers.discovery.scan import NovaHosts, scan
 from novapool.importers.discovery.store import Store

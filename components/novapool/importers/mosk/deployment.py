@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from novapool.fleet.document import Document, parse_documents
+from novapool.fleet.document import Document, parse_documents, read_text
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
-from novapool.fleet.text import read_text
 from novapool.importers.mosk.notes import Kind, Note
 from novapool.importers.mosk.objects import kind_of, objects_in
 from novapool.importers.mosk.spec import Spec

@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
+from novapool.base.words import comment_text
 from novapool.fleet.hosts import Host
 from novapool.fleet.nfd import NfdCpu
-from novapool.fleet.text import comment_text
 from novapool.importers.mosk.convert import Conversion
 from novapool.importers.mosk.notes import Kind, Note
 
