@@ -3,8 +3,8 @@
 import pytest
 
 from novapool.fleet.features import FEATURES
+from novapool.fleet.features.devices import MdevType
 from novapool.fleet.features.feature import declared
-from novapool.fleet.features.vgpu import MdevType
 from novapool.fleet.nova_options.registry import registry
 from novapool.fleet.releases import RELEASES
 

@@ -1,8 +1,7 @@
 import pytest
 
-from novapool.fleet.layers import effective_settings, stated_paths
 from novapool.fleet.schema import Pool
-from novapool.fleet.settings import Settings
+from novapool.fleet.settings import Settings, effective_settings, stated_paths
 from novapool.fleet.storage import CephImages, Encryption, Lvm
 
 CEPH = {"fsid": "6f1c0c3e-8f0a-4b57-9d55-0d6c1f2a7b11", "monitors": ["192.0.2.10"]}

@@ -1,10 +1,10 @@
 import re
 
 from novapool.fleet import document
-from novapool.fleet.reference import key_reference, keys_of
 from novapool.fleet.schema import FleetFile
 from novapool.fleet.validation import models_in
 from novapool.plan import build_plan
+from scripts.generate_schema import key_reference, keys_of
 from tests.fleet.files import load, write
 from tests.fleets import CPUS, ROOT
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from novapool.fleet import load_fleet
-from novapool.fleet.reference import keys_of
 from novapool.fleet.schema import FleetFile
 from novapool.fleet.settings import Settings
+from scripts.generate_schema import keys_of
 
 FOLDERS = sorted((Path(__file__).parent / "stored").iterdir())
 

@@ -9,8 +9,7 @@ import pytest
 import yaml
 
 from novapool.fleet import fleet_from_data
-from novapool.fleet.features.feature import Context, stated
-from novapool.fleet.features.option import HostAddress, Lines
+from novapool.fleet.features.feature import Context, HostAddress, Lines, stated
 from novapool.node import layout
 from novapool.node.pod import Pod
 from novapool.plan import build_plan, check

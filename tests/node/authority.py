@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from novapool.node import layout
-from novapool.resources.guest_ca import new_authority
+from novapool.resources.pods import new_authority
 
 ADDRESS = "127.0.0.1"
 PEM = serialization.Encoding.PEM

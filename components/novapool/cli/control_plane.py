@@ -40,7 +40,7 @@ def control_plane(
 
 def _lines(needs: Sequence["Need"]) -> Iterator[str]:
     """nova.conf. A list that holds other items too cannot be pasted, and so is a comment."""
-    from novapool.fleet.features.option import Lines
+    from novapool.fleet.features.feature import Lines
     from novapool.render.ini import to_ini
 
     current = None

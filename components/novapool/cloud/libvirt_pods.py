@@ -10,7 +10,7 @@ from novapool.cloud.connections import CloudError
 from novapool.cloud.pod_exec import Container, execute
 from novapool.cpu import CpuInputError
 from novapool.fleet import Fleet
-from novapool.fleet.discovery import LibvirtPods
+from novapool.fleet.schema import LibvirtPods
 from novapool.render import labels
 
 T = TypeVar("T")

@@ -87,11 +87,11 @@ class Keystone(Model):
     )
 
 
-class Service(Model):
+class ServiceEndpoint(Model):
     endpoint: Url | None = Field(None, description="Use this URL instead of the catalogue's.")
 
 
-class ServiceWithUser(Service):
+class ServiceWithUser(ServiceEndpoint):
     user: Text | None = Field(None, description="A user of its own; by default Keystone's.")
     password_secret: SecretName | None = Field(
         None, description="The secret that holds that user's password; by default Keystone's."
@@ -107,8 +107,8 @@ class ControlPlane(Model):
     placement: Annotated[ServiceWithUser, OrEmpty] = Field(default_factory=ServiceWithUser)
     neutron: Annotated[ServiceWithUser, OrEmpty] = Field(default_factory=ServiceWithUser)
     cinder: Annotated[ServiceWithUser, OrEmpty] = Field(default_factory=ServiceWithUser)
-    glance: Annotated[Service, OrEmpty] = Field(default_factory=Service)
-    barbican: Annotated[Service, OrEmpty] = Field(default_factory=Service)
+    glance: Annotated[ServiceEndpoint, OrEmpty] = Field(default_factory=ServiceEndpoint)
+    barbican: Annotated[ServiceEndpoint, OrEmpty] = Field(default_factory=ServiceEndpoint)
     ca_config_map: ObjectName | None = Field(
         None, description="An existing ConfigMap whose `ca.crt` signs the control plane's TLS."
     )
@@ -122,7 +122,7 @@ class ControlPlane(Model):
         apis = (self.placement, self.neutron, self.cinder, self.glance, self.barbican)
         urls = (self.keystone.auth_url if self.keystone else None, *(a.endpoint for a in apis))
         places = (*(bus.hosts if bus else ()), *filter(None, urls))
-        return any(re.search(r"\.svc([.:/]|$)", each) for each in places)
+        return any(re.search(r"\.svc([.:/]|$)", place) for place in places)
 
     def key_of_bus(self, cell: str | None) -> str:
         return f"control_plane.cells.{cell}" if cell in self.cells else "control_plane.message_bus"

@@ -7,8 +7,7 @@ run when the fleet file names none.
 from typing import NamedTuple
 
 from novapool.fleet.fleet import Fleet
-from novapool.fleet.layers import effective_settings
-from novapool.fleet.settings import Settings
+from novapool.fleet.settings import Settings, effective_settings
 
 KOLLA = "quay.io/openstack.kolla/"
 
@@ -52,9 +51,9 @@ def libvirt_image(fleet: Fleet) -> str:
 def all_images(fleet: Fleet) -> set[str]:
     """Those of libvirt and of every pool."""
     spec = fleet.spec
-    pools = [effective_settings(spec.defaults, each) for each in (None, *spec.pools.values())]
+    pools = [effective_settings(spec.defaults, pool) for pool in (None, *spec.pools.values())]
     choices = (nova_compute_image, nova_ssh_image)
-    return {libvirt_image(fleet), *(image(fleet, each) for each in pools for image in choices)}
+    return {libvirt_image(fleet), *(image(fleet, pool) for pool in pools for image in choices)}
 
 
 def _kolla(fleet: Fleet, name: str) -> str:

@@ -1,16 +1,24 @@
 """Loads a fleet file, its hosts and their CPU descriptions."""
 
 import dataclasses
-from collections.abc import Mapping
+import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from novapool.cpu import Catalogues, CpuInputError
-from novapool.fleet.cpus import cpu_problem, read_cpus
-from novapool.fleet.document import Document, read_document
-from novapool.fleet.errors import FleetError, Problem
+from novapool.cpu import (
+    Catalogues,
+    CpuInputError,
+    Description,
+    HostCpu,
+    identify,
+    parse_description,
+    read_description,
+)
+from novapool.fleet.document import Document, KeyPath, read_document
+from novapool.fleet.errors import FleetError, Location, Problem
 from novapool.fleet.fleet import Fleet, Sources
-from novapool.fleet.hosts_file import hosts_in
+from novapool.fleet.hosts import Host, NfdCpu
 from novapool.fleet.releases import find_release
 from novapool.fleet.schema import FleetFile
 from novapool.fleet.validation import validate
@@ -88,3 +96,68 @@ def refuse_other_files(document: Document) -> None:
         # A file that was cut short must not read as "remove every host".
         message = "hosts: is empty; for no hosts, write `{}`"
         raise FleetError([Problem(document.locate(["hosts"]), message)])
+
+
+def hosts_in(document: Document) -> Document:
+    """The hosts alone: without the `x-` keys that hold anchors, or a `hosts:` line above them."""
+    data = document.data
+    if data is None:
+        # A truncated file must not read as "remove every host".
+        raise FleetError.at(document.file, None, "is empty; for no hosts, write `{}`")
+    if not isinstance(data, dict):
+        return document
+    if is_kubernetes_object(data):
+        message = "is a Kubernetes object, not a map of hosts; `novapool import-mosk` reads Nodes"
+        raise FleetError.at(document.file, 1, message)
+    # A host may be called x-01, so the prefix alone does not make a key a template.
+    document = document.without({key for key in document.anchored if key.startswith("x-")})
+    if list(document.data) == ["hosts"]:
+        return hosts_in(Document(document.file, document.data["hosts"]))
+    return document
+
+
+def is_kubernetes_object(data: object) -> bool:
+    return isinstance(data, dict) and isinstance(data.get("kind"), str)
+
+
+def read_cpus(
+    hosts: Mapping[str, Host],
+    folder: Path,
+    catalogues: Catalogues,
+    locate: Callable[[KeyPath], Location],
+    problems: list[Problem],
+) -> dict[str, HostCpu]:
+    """Reads each file once and identifies each distinct CPU once. Faults go to `problems`."""
+    kinds: dict[tuple[tuple[str, ...], NfdCpu | None, str | None], list[str]] = {}
+    for name, host in hosts.items():
+        if host.cpu or host.nfd:
+            kinds.setdefault((host.cpu, host.nfd, host.versions.libvirt), []).append(name)
+
+    files: dict[str, Description | None] = {}
+    identified: dict[tuple[tuple[Description, ...], str | None], HostCpu] = {}
+    distinct: dict[HostCpu, HostCpu] = {}
+    cpus: dict[str, HostCpu] = {}
+    for (paths, nfd, libvirt), names in kinds.items():
+        try:
+            for path in paths:
+                if path not in files:
+                    files[path] = None
+                    files[path] = read_description(folder / path)
+            descriptions = tuple(found for path in paths if (found := files[path]) is not None)
+            if len(descriptions) < len(paths):
+                continue
+            if nfd:
+                descriptions += (parse_description(json.dumps(nfd.labels())),)
+            if (descriptions, libvirt) not in identified:
+                cpu = identify(descriptions, libvirt, catalogues)
+                identified[descriptions, libvirt] = distinct.setdefault(cpu, cpu)
+            cpus.update(dict.fromkeys(names, identified[descriptions, libvirt]))
+        except CpuInputError as error:
+            key = ["hosts", names[0], "cpu" if paths else "nfd"]
+            problems.append(cpu_problem(error, locate(key), ".".join(key)))
+    return cpus
+
+
+def cpu_problem(error: CpuInputError, named_at: Location, key: str) -> Problem:
+    source = f"{Location(str(error.path), error.line)}: " if error.path else ""
+    return Problem(named_at, f"{key}: {source}{error.message}")

@@ -105,9 +105,9 @@ def _plain(path: str) -> str:
 def _free(text: str) -> str:
     path = PurePosixPath(text)
     own = ["/" + path.parts[1]] if text.startswith("/novapool") else RESERVED_PATHS
-    for each in map(PurePosixPath, own):
-        if path.is_relative_to(each) or each.is_relative_to(path):
-            raise ValueError(f"overlaps {each}, which is the pods' own; choose another path")
+    for taken in map(PurePosixPath, own):
+        if path.is_relative_to(taken) or taken.is_relative_to(path):
+            raise ValueError(f"overlaps {taken}, which is the pods' own; choose another path")
     return text
 
 
@@ -168,4 +168,4 @@ class PodSettings(Model):
 
     def mounts_at(self, path: str) -> bool:
         """Whether a further mount supplies this path."""
-        return any(PurePosixPath(path).is_relative_to(each.path) for each in self.mounts)
+        return any(PurePosixPath(path).is_relative_to(mount.path) for mount in self.mounts)

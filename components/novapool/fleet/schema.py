@@ -1,14 +1,11 @@
-"""The fleet file."""
+"""A fleet's top-level keys."""
 
 import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from novapool.fleet.acknowledgements import Acknowledgement, Reason
-from novapool.fleet.aggregates import AggregateName, NamedAggregate
 from novapool.fleet.control_plane import ControlPlane
-from novapool.fleet.discovery import Discovery
 from novapool.fleet.hosts import Hosts
 from novapool.fleet.model import (
     HostName,
@@ -24,8 +21,73 @@ from novapool.fleet.model import (
     matching,
 )
 from novapool.fleet.releases import find_release
-from novapool.fleet.runtime import Kubernetes, Libvirt, Ssh, Timeouts
+from novapool.fleet.runtime import Kubernetes, LibvirtSettings, Ssh, Timeouts
 from novapool.fleet.settings import Settings
+
+ChangeKind = Literal[
+    "backend", "zone", "rename", "remove-host", "remove-pool", "replace", "hand-back"
+]
+Reason = Annotated[str, matching(r"\s*\S[\s\S]*", "a reason")]
+
+
+class Acknowledgement(Model):
+    """A person's consent to one change that `up` would refuse on a host with guests."""
+
+    change: ChangeKind = Field(description="The kind of change, as the refusal names it.")
+    hosts: Annotated[tuple[HostName, ...], OneOrMore] = Field(
+        min_length=1, description="The hosts on which it may happen."
+    )
+    old: Annotated[str, Unquoted] = Field("", description="The deployed value, if there is one.")
+    new: Annotated[str, Unquoted] = Field("", description="The new value, if there is one.")
+    reason: Reason = Field(description="Why this is acceptable.")
+
+
+AggregateName = Annotated[Text, StringConstraints(max_length=255)]
+
+
+def _without_zone(metadata: dict[str, str]) -> dict[str, str]:
+    if "availability_zone" in metadata:
+        raise ValueError("give the availability zone as `zone`")
+    if reserved := sorted(key for key in metadata if key.startswith("novapool_")):
+        raise ValueError(f"{reserved[0]} marks the aggregates that novapool names")
+    return metadata
+
+
+class NamedAggregate(Model):
+    """An aggregate under a name of your own, such as one that a running cloud already has."""
+
+    zone: Annotated[Text, Unquoted] | None = Field(
+        None, description="The availability zone that it gives its hosts."
+    )
+    metadata: Annotated[Labels, AfterValidator(_without_zone)] = Field(
+        default_factory=dict, description="All of its metadata."
+    )
+    hosts: Annotated[tuple[HostName, ...], OneOrMore] = Field((), description="Hosts by name.")
+    match: Labels = Field(default_factory=dict, description="Also hosts with all of these labels.")
+
+
+class LibvirtPods(Model):
+    namespace: Annotated[str, dns_label(63)] = Field(description="Their namespace.")
+    selector: Labels = Field(min_length=1, description="Pods with all of these labels.")
+    container: Annotated[str, dns_label(63)] = Field(
+        "libvirt", description="The container that has `virsh`."
+    )
+
+
+class Discovery(Model):
+    """Where `novapool discover` looks for hosts, and what it keeps of them."""
+
+    selector: Labels = Field(
+        default_factory=dict,
+        description="Nodes with all of these labels become hosts. Without any, none is added.",
+    )
+    labels: Annotated[tuple[Text, ...], OneOrMore] = Field(
+        (), description="Keys of labels that follow the Nodes, also in removal. `*` is any text."
+    )
+    libvirt_pods: LibvirtPods | None = Field(
+        None, description="Another deployment's libvirt pods, read on Nodes that have none of ours."
+    )
+
 
 DEFAULT_NAME = "novapool"
 DEFAULT_POOL = "default"
@@ -150,7 +212,7 @@ class FleetFile(Model):
     )
     control_plane: Annotated[ControlPlane, OrEmpty] = Field(default_factory=ControlPlane)
     kubernetes: Annotated[Kubernetes, OrEmpty] = Field(default_factory=Kubernetes)
-    libvirt: Annotated[Libvirt, OrEmpty] = Field(default_factory=Libvirt)
+    libvirt: Annotated[LibvirtSettings, OrEmpty] = Field(default_factory=LibvirtSettings)
     ssh: Annotated[Ssh, OrEmpty] = Field(default_factory=Ssh)
     timeouts: Annotated[Timeouts, OrEmpty] = Field(default_factory=Timeouts)
     acknowledge: Annotated[tuple[Acknowledgement, ...], OneOrMore] = Field(

@@ -1,6 +1,7 @@
-"""What can be set in `defaults` and overridden per pool."""
+"""What can be set in `defaults` and overridden per pool, and how the two combine."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field
 
@@ -55,7 +56,7 @@ class EarlierSettings(Model):
     )
 
 
-class Rollout(Model):
+class RolloutSettings(Model):
     strategy: Literal["RollingUpdate", "OnDelete"] = Field(
         "RollingUpdate", description="How nova-compute pods take a change."
     )
@@ -110,7 +111,7 @@ class Basics(Model):
     nova_compute_image: Image | None = Field(
         None, description="This pool's image, instead of `kubernetes.images.nova_compute`."
     )
-    rollout: Annotated[Rollout, OrEmpty] = Field(default_factory=Rollout)
+    rollout: Annotated[RolloutSettings, OrEmpty] = Field(default_factory=RolloutSettings)
     pod: Annotated[PodSettings, OrEmpty] = Field(default_factory=PodSettings)
     nova_conf: NovaConf = Field(
         default_factory=dict,
@@ -126,3 +127,54 @@ class Basics(Model):
 # pydantic lists the fields of the last base first.
 class Settings(Features, Basics):
     """One layer of settings. `model_fields_set` tells what the layer itself states."""
+
+
+M = TypeVar("M", bound=Model)
+
+BACKEND_SECTIONS = {"ceph": ("ceph",), "lvm": ("lvm", "encryption")}
+
+
+def effective_settings(defaults: Settings, override: Settings | None = None) -> Settings:
+    """The settings that a pool runs with: its own, laid over the defaults.
+
+    Mappings merge key by key; scalars and lists are replaced whole. What the resulting backend
+    cannot use is then dropped, so an inherited volume group or encryption cannot outlive `lvm`.
+    """
+    merged = defaults if override is None else _overlay(defaults, override)
+    images = merged.images
+    kept = {name: getattr(images, name) for name in BACKEND_SECTIONS.get(images.kind, ())}
+    images = type(images).model_construct(backend=images.backend, **kept)
+    return merged.model_copy(update={"images": images})
+
+
+def stated_paths(layer: Model) -> Iterator[tuple[str, ...]]:
+    """The key path of each value that the layer itself states."""
+    for name in type(layer).model_fields:
+        if name in layer.model_fields_set:
+            value = getattr(layer, name)
+            if isinstance(value, Model):
+                yield from ((name, *rest) for rest in stated_paths(value))
+            else:
+                yield from ((name, *rest) for rest in _key_paths(value))
+
+
+def _key_paths(value: Any) -> Iterator[tuple[str, ...]]:
+    if isinstance(value, dict):
+        yield from ((key, *rest) for key, inner in value.items() for rest in _key_paths(inner))
+    else:
+        yield ()
+
+
+def _overlay(base: M, top: M) -> M:
+    update: dict[str, Any] = {}
+    for name in top.model_fields_set & type(base).model_fields.keys():
+        update[name] = _merged(getattr(base, name), getattr(top, name))
+    return base.model_copy(update=update)
+
+
+def _merged(below: Any, above: Any) -> Any:
+    if isinstance(below, Model) and isinstance(above, Model):
+        return _overlay(below, above)
+    if isinstance(below, dict) and isinstance(above, dict):
+        return below | {key: _merged(below.get(key), value) for key, value in above.items()}
+    return above

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from novapool.fleet.acknowledgements import ChangeKind
+from novapool.fleet.schema import ChangeKind
 from novapool.impact.deployed import Deployed, DeployedDaemonSet
 from novapool.impact.membership import ZoneChange
 from novapool.plan import Finding, Plan, Severity

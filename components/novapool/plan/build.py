@@ -6,9 +6,8 @@ from typing import Any, TypeVar
 
 from novapool.cpu import Catalogues, GuestCpu
 from novapool.fleet import Fleet
-from novapool.fleet.layers import effective_settings
 from novapool.fleet.schema import DEFAULT_POOL
-from novapool.fleet.settings import EarlierSettings, Settings
+from novapool.fleet.settings import EarlierSettings, Settings, effective_settings
 from novapool.plan import names
 from novapool.plan.aggregates import plan_aggregates, plan_flavors, plan_named
 from novapool.plan.model import HostPlan, Plan, PoolPlan

@@ -6,10 +6,9 @@ from typing import Any, Literal
 
 from novapool.fleet import Location
 from novapool.fleet.features import FEATURES
-from novapool.fleet.layers import BACKEND_SECTIONS, stated_paths
 from novapool.fleet.model import Model
 from novapool.fleet.schema import DEFAULT_POOL
-from novapool.fleet.settings import Settings
+from novapool.fleet.settings import BACKEND_SECTIONS, Settings, stated_paths
 from novapool.plan.findings import Finding
 from novapool.plan.model import HostPlan, Plan
 

@@ -7,8 +7,7 @@ from typing import Literal
 from novapool.cpu import GuestCpu, HostCpu
 from novapool.fleet import Fleet, Location
 from novapool.fleet.hosts import Host
-from novapool.fleet.layers import stated_paths
-from novapool.fleet.settings import Settings
+from novapool.fleet.settings import Settings, stated_paths
 
 AggregateKind = Literal["zone", "cpu", "pool", "other"]
 

@@ -14,7 +14,7 @@ from novapool.fleet.ceph_conf import CephConf
 from novapool.fleet.control_plane import ALL_QUORUM_SINCE
 from novapool.fleet.nova_conf import Place
 from novapool.fleet.releases import Release
-from novapool.fleet.runtime import Libvirt
+from novapool.fleet.runtime import LibvirtSettings
 
 K = TypeVar("K")
 
@@ -85,7 +85,7 @@ def libvirt_options(key: str, options: Mapping[str, Any]) -> Carried[str]:
     while True:
         rest = {name: value for name, value in options.items() if name not in left}
         try:
-            valid = Libvirt.model_validate({key: rest}).model_dump(mode="json")[key]
+            valid = LibvirtSettings.model_validate({key: rest}).model_dump(mode="json")[key]
         except ValidationError as error:
             left |= {str(each["loc"][1]): _reason(each) for each in error.errors()}
             continue

@@ -7,8 +7,7 @@ import re
 from typing import Any, Protocol
 
 from novapool.fleet.features import FEATURES
-from novapool.fleet.features.feature import declared
-from novapool.fleet.features.option import Option, as_list
+from novapool.fleet.features.feature import SettingOption, as_list, declared
 from novapool.fleet.nova_conf import NAME, Place, read_value
 from novapool.fleet.nova_options.owners import owner_of
 from novapool.fleet.nova_options.registry import registry
@@ -36,7 +35,7 @@ _MOUNT_PASSWORD = re.compile(r"\bpass=[^\s,]")
 
 
 class Source(Protocol):
-    def find(self, option: Option) -> Any:
+    def find(self, option: SettingOption) -> Any:
         """The value for one setting, or None."""
 
     def refuse(self, message: str) -> None:

@@ -1,7 +1,7 @@
 """The fleet's own CAs: the one with which cert-manager signs nodes' keys, and that for guests."""
 
 from novapool.fleet import Fleet
-from novapool.fleet.certificates import Issuer
+from novapool.fleet.runtime import Issuer
 from novapool.render.labels import FLEET_LABEL, guest_ca_name
 from novapool.render.objects import Manifest, manifest
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from novapool.fleet.features.option import HostAddress, Lines
+from novapool.fleet.features.feature import HostAddress, Lines
 
 Value = str | int | float | bool | tuple[str, ...] | Lines | HostAddress | None
 """None and the empty list leave the option unset."""

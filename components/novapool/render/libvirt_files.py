@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from novapool.fleet import Fleet
 from novapool.fleet.ceph_conf import ceph_conf_text
 from novapool.fleet.libvirt_conf import LIBVIRTD_CONF, QEMU_CONF
-from novapool.fleet.runtime import Libvirt
+from novapool.fleet.runtime import LibvirtSettings
 from novapool.node import layout
 from novapool.render.labels import guest_ca_name
 
@@ -50,7 +50,7 @@ def libvirt_files(fleet: Fleet) -> dict[str, str]:
     }
 
 
-def _libvirtd_conf(settings: Libvirt) -> str:
+def _libvirtd_conf(settings: LibvirtSettings) -> str:
     tls = settings.transport == "tls"
     secured = {
         "ca_file": f"{layout.PKI}/ca-cert.pem",
@@ -75,7 +75,7 @@ def _libvirtd_conf(settings: Libvirt) -> str:
     )
 
 
-def _qemu_conf(settings: Libvirt) -> str:
+def _qemu_conf(settings: LibvirtSettings) -> str:
     vnc = {"vnc_tls": 1, "vnc_tls_x509_verify": 1, "vnc_tls_x509_cert_dir": layout.VNC_PKI}
     return _conf(
         {

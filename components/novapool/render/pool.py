@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from novapool.fleet import Fleet
 from novapool.fleet.images import nova_compute_image
 from novapool.fleet.pod import PodSettings
-from novapool.fleet.settings import Rollout, Settings
+from novapool.fleet.settings import RolloutSettings, Settings
 from novapool.node import layout
 from novapool.plan import Plan
 from novapool.render import labels
@@ -122,7 +122,7 @@ def _one_per_node() -> Manifest:
     return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
 
 
-def _update_strategy(rollout: Rollout) -> Manifest:
+def _update_strategy(rollout: RolloutSettings) -> Manifest:
     if rollout.strategy == "OnDelete":
         return {"type": "OnDelete"}
     limit = rollout.max_unavailable

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from novapool.fleet import Fleet
-from novapool.fleet.features.option import Lines
+from novapool.fleet.features.feature import Lines
 from novapool.fleet.nova_conf import raw_options
 from novapool.plan import PoolPlan
 from novapool.render.ini import Value

@@ -1,23 +1,31 @@
-"""The component for a whole fleet."""
+"""The component for a whole fleet, with its arguments and its providers."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pulumi
+import pulumi_kubernetes as k8s
+import pulumi_openstack as openstack
+from pulumi.runtime.config import is_config_secret
 
-from novapool.cloud.connections import KubernetesConnection, OpenStackConnection
+from novapool.cloud.connections import KubernetesConnection, OpenStackConnection, connections_from
 from novapool.fleet import Fleet
 from novapool.plan import Plan
 from novapool.plan.control_plane import control_plane_needs, to_json
 from novapool.resources.aggregates import HostAggregates, HostAggregatesArgs
 from novapool.resources.deployment import Deployment, Secrets
-from novapool.resources.libvirt import Libvirt, LibvirtArgs
-from novapool.resources.nodes import ComputeNodes, ComputeNodesArgs
-from novapool.resources.pool import ComputePool, ComputePoolArgs
-from novapool.resources.providers import kubernetes_provider, openstack_provider
-from novapool.resources.reporting import conclude
+from novapool.resources.pods import (
+    ComputeNodes,
+    ComputeNodesArgs,
+    ComputePool,
+    ComputePoolArgs,
+    Libvirt,
+    LibvirtArgs,
+)
+from novapool.resources.reporting import conclude, stop
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +83,7 @@ class ComputeFleet(pulumi.ComponentResource):
 
         self.pools = {}
         workloads = self._pods(deployment, args.protect, child) if deployment.has_pods else []
-        after = [each.daemon_set for each in workloads]
+        after = [workload.daemon_set for workload in workloads]
         self.aggregates = HostAggregates(
             prefix, HostAggregatesArgs(deployment=deployment, after=after, conclude=False), child
         )
@@ -87,7 +95,9 @@ class ComputeFleet(pulumi.ComponentResource):
             {}
         )
         # Together, so that one stalled pool neither hides another nor cuts the aggregates short.
-        self.concluded = conclude(*(each.outcome for each in workloads), self.aggregates.outcome)
+        self.concluded = conclude(
+            *(workload.outcome for workload in workloads), self.aggregates.outcome
+        )
 
         self.outputs = {
             "namespace": self.nodes.namespace if deployment.has_pods else None,
@@ -120,3 +130,105 @@ class ComputeFleet(pulumi.ComponentResource):
             for name, pool in self.plan.pools.items()
         }
         return [self.libvirt, *self.pools.values()]
+
+
+def args_from_config(config: pulumi.Config) -> ComputeFleetArgs:
+    """Takes `fleet`, `protect` and the secrets from `config`, and the connections from the
+    providers' own settings (`kubernetes:kubeconfig`, `openstack:cloud` and so on)."""
+    fleet = config.get("fleet")
+    if not fleet:
+        stop(["the stack names no fleet file: run `pulumi config set fleet PATH`"])
+    try:
+        kubernetes, openstack = connections_from(provider_setting)
+    except ValueError as error:
+        stop([error])
+    return ComputeFleetArgs(
+        fleet=fleet,
+        secrets=_ConfigSecrets(config),
+        kubernetes=kubernetes,
+        openstack=openstack,
+        protect=config.get_bool("protect") is not False,
+    )
+
+
+class _ConfigSecrets(Mapping[str, str]):
+    """Looks up the secrets that the fleet asks for; a stack's keys cannot be listed.
+
+    The values are plain, so that an unusable one stops the program before it registers anything.
+    The components mark them secret wherever they pass them on.
+    """
+
+    def __init__(self, config: pulumi.Config) -> None:
+        self._config = config
+
+    def __getitem__(self, name: str) -> str:
+        value = _secret(self._config, name)
+        if value is None:
+            raise KeyError(name)
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(())
+
+    def __len__(self) -> int:
+        return 0
+
+
+def _secret(config: pulumi.Config, name: str) -> str | None:
+    value, key = config.get(name), config.full_key(name)
+    if value is not None and not is_config_secret(key):
+        stop([f"{key} is stored in plain text: set it again with `pulumi config set --secret`"])
+    return value
+
+
+def provider_setting(key: str) -> str | None:
+    provider, _, name = key.partition(":")
+    config = pulumi.Config(provider)
+    confidential = name in ("password", "applicationCredentialSecret")
+    return _secret(config, name) if confidential else config.get(name)
+
+
+_CONFIDENTIAL = ("password", "application_credential_secret")
+
+
+def kubernetes_provider(
+    name: str, connection: KubernetesConnection, opts: pulumi.ResourceOptions | None = None
+) -> k8s.Provider:
+    # A plain None would save this machine's KUBECONFIG path in the state, for others' refreshes.
+    ambient: pulumi.Output[Any] = pulumi.Output.from_input(None)
+    return k8s.Provider(
+        name,
+        kubeconfig=pulumi.Output.secret(connection.kubeconfig)
+        if connection.kubeconfig
+        else ambient,
+        context=connection.context,
+        # Without a constant identity, a new API address would replace every DaemonSet.
+        cluster_identifier=name,
+        enable_config_map_mutable=True,
+        enable_secret_mutable=True,
+        enable_server_side_apply=True,
+        # A refresh reads every Node; the client's default of 50 a second would dominate it.
+        kube_client_settings=k8s.KubeClientSettingsArgs(qps=1000, burst=2000),
+        opts=opts,
+    )
+
+
+def openstack_provider(
+    name: str, connection: OpenStackConnection, opts: pulumi.ResourceOptions | None = None
+) -> openstack.Provider:
+    login: dict[str, Any] = dataclasses.asdict(connection.login) if connection.login else {}
+    for key in _CONFIDENTIAL:
+        if login.get(key):
+            login[key] = pulumi.Output.secret(login[key])
+    return openstack.Provider(
+        name,
+        # An empty name keeps OS_CLOUD from overriding explicit credentials.
+        cloud="" if connection.login else connection.cloud,
+        region=connection.region,
+        endpoint_type=connection.endpoint_type,
+        cacert_file=connection.cacert_file,
+        **login,
+        opts=pulumi.ResourceOptions.merge(
+            opts, pulumi.ResourceOptions(additional_secret_outputs=["applicationCredentialSecret"])
+        ),
+    )

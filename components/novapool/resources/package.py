@@ -16,8 +16,7 @@ from pydantic.alias_generators import to_camel
 
 from novapool.cloud.connections import connections_from
 from novapool.fleet.validation import suggestion
-from novapool.resources.config import provider_setting
-from novapool.resources.fleet import ComputeFleet, ComputeFleetArgs
+from novapool.resources.fleet import ComputeFleet, ComputeFleetArgs, provider_setting
 from novapool.resources.package_schema import FLEET, INPUTS, SETTINGS, package_schema
 from novapool.resources.reporting import stop
 
@@ -48,7 +47,7 @@ class _Components(Provider):
             return await fleet.urn.future()
 
         urn: Any = concluded_urn()
-        return ConstructResult(urn, {to_camel(key): each for key, each in fleet.outputs.items()})
+        return ConstructResult(urn, {to_camel(key): item for key, item in fleet.outputs.items()})
 
 
 @contextmanager
@@ -100,7 +99,7 @@ def _values(value: Any) -> Any:
         inner = _sync_await(value.future(with_unknowns=True))
         return _values(inner) if known or isinstance(inner, Mapping) else UNKNOWN
     if isinstance(value, Mapping):
-        return {key: _values(each) for key, each in value.items()}
+        return {key: _values(item) for key, item in value.items()}
     return value
 
 
@@ -117,11 +116,11 @@ def _faults(given: Mapping[str, Any]) -> Iterator[str]:
         elif not isinstance(value, dict):
             yield from _mistyped(key, value, dict)
         else:
-            for name, each in value.items():
+            for name, item in value.items():
                 if key in SETTINGS and name not in SETTINGS[key]:
                     yield f"`{key}.{name}` is no input{suggestion(name, list(SETTINGS[key]))}"
-                elif each is not None and not (key == "secrets" and isinstance(each, Unknown)):
-                    yield from _mistyped(f"{key}.{name}", each, str)
+                elif item is not None and not (key == "secrets" and isinstance(item, Unknown)):
+                    yield from _mistyped(f"{key}.{name}", item, str)
 
 
 def _mistyped(key: str, value: Any, kind: type) -> Iterator[str]:

@@ -16,7 +16,7 @@ SETTINGS = {
     "kubernetes": ("kubeconfig", "context"),
     "openstack": (
         *("cloud", "region", "endpointType", "cacertFile"),
-        *(to_camel(each.name) for each in fields(OpenStackLogin)),
+        *(to_camel(field.name) for field in fields(OpenStackLogin)),
     ),
 }
 """The keys of each connection, named as its provider names them."""
@@ -95,5 +95,5 @@ def package_schema(version: str) -> dict[str, Any]:
         "description": "OpenStack compute pools on Kubernetes that know their CPUs",
         "types": types,
         "resources": {FLEET: fleet},
-        "language": {each: {"respectSchemaVersion": True} for each in languages},
+        "language": {language: {"respectSchemaVersion": True} for language in languages},
     }

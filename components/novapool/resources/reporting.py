@@ -30,7 +30,7 @@ def conclude(*outcomes: Outcome) -> pulumi.Output[None]:
 
     def judge(results: list[list[Finding]]) -> None:
         findings = [finding for result in results for finding in result]
-        log_findings(each for each in findings if each.severity is not Severity.ERROR)
+        log_findings(finding for finding in findings if finding.severity is not Severity.ERROR)
         if errors := errors_in(findings):
             stop(errors)
 

@@ -1,4 +1,4 @@
-"""The optional features of a compute host. Each is one module, and one line in `Features`."""
+"""The optional features of a compute host. Each is one class, and one line in `Features`."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -7,29 +7,20 @@ from typing import Any, cast
 
 from pydantic import Field
 
-from novapool.fleet.features.allocation_ratios import AllocationRatios
-from novapool.fleet.features.config_drive import ConfigDrive
+from novapool.fleet.features.capacity import AllocationRatios, CpuPinning, Numa, Provider, Reserved
 from novapool.fleet.features.consoles import SerialConsole, Spice, Vnc
-from novapool.fleet.features.cpu_pinning import CpuPinning
-from novapool.fleet.features.emulation import Emulation
+from novapool.fleet.features.devices import Pci, Vgpu
 from novapool.fleet.features.feature import Feature, declared
-from novapool.fleet.features.file_backed_memory import FileBackedMemory
-from novapool.fleet.features.firmware import Firmware
-from novapool.fleet.features.host_boot import HostBoot
-from novapool.fleet.features.huge_pages import HugePages
-from novapool.fleet.features.image_cache import ImageCache
-from novapool.fleet.features.live_migration import LiveMigration
-from novapool.fleet.features.notifications import Notifications
-from novapool.fleet.features.numa import Numa
-from novapool.fleet.features.pci import Pci
-from novapool.fleet.features.provider import Provider
-from novapool.fleet.features.reserved import Reserved
-from novapool.fleet.features.sev import Sev
-from novapool.fleet.features.vendordata import Vendordata
-from novapool.fleet.features.vgpu import Vgpu
-from novapool.fleet.features.virtio import Virtio
-from novapool.fleet.features.vpmem import Vpmem
-from novapool.fleet.features.vtpm import Vtpm
+from novapool.fleet.features.guests import (
+    ConfigDrive,
+    Emulation,
+    Firmware,
+    Vendordata,
+    Virtio,
+    Vtpm,
+)
+from novapool.fleet.features.memory import FileBackedMemory, HugePages, Sev, Vpmem
+from novapool.fleet.features.service import HostBoot, ImageCache, LiveMigration, Notifications
 from novapool.fleet.model import Model, OrEmpty
 
 

@@ -9,12 +9,15 @@ from novapool.fleet.features.feature import (
     Conflict,
     Context,
     Feature,
+    HostAddress,
+    Mosk,
     Need,
     Obstacle,
     Service,
-    futile,
+    Values,
+    ineffective,
+    setting,
 )
-from novapool.fleet.features.option import HostAddress, Mosk, Values, setting
 from novapool.fleet.model import AFTER_SCHEME, Url, matching
 
 _ENABLED = "Let the proxy reach it, on `console_interface`."
@@ -55,10 +58,10 @@ class Console(Feature):
     def conflicts(self, pool: Context) -> Iterator[Conflict]:
         if self.enabled and not self.proxy_url:
             message = f"users would be sent to 127.0.0.1 for {self.title} consoles"
-            yield futile("enabled", message, "Give the `proxy_url`.")
+            yield ineffective("enabled", message, "Give the `proxy_url`.")
         if self.proxy_url and self.enabled is None:
             message = f"the proxy cannot reach {self.title} consoles"
-            yield futile("proxy_url", message, "Set `enabled: true`.")
+            yield ineffective("proxy_url", message, "Set `enabled: true`.")
 
     def obstacles(self, destination: Self, nova: int) -> Iterator[Obstacle]:
         if self.enabled and not destination.enabled:
@@ -67,7 +70,7 @@ class Console(Feature):
     def changes(self, old: Self) -> Iterator[Conflict]:
         if bool(self.enabled) != bool(old.enabled):
             state = "get" if self.enabled else "stop listening for"
-            yield futile(
+            yield ineffective(
                 "enabled",
                 f"running guests {state} a {self.title} connection only after a hard reboot",
                 "Hard-reboot them when convenient.",

@@ -1,11 +1,119 @@
-"""What a feature can say. The plan, the manifests and `impact` ask every feature the same."""
+"""How a feature is declared, and what the plan, the manifests and `impact` ask every feature."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self, cast
 
-from novapool.fleet.features.option import Option, Value, Values, option_of
+from pydantic import Field
+from pydantic.fields import FieldInfo
+
 from novapool.fleet.model import Model
+from novapool.fleet.releases import RELEASES
+
+
+@dataclass(frozen=True)
+class Lines:
+    """The values of an option that nova.conf repeats, one on each line."""
+
+    values: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PodFile:
+    """A file that goes into the pod. The option's value is its path."""
+
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
+class HostAddress:
+    """The host's address for consoles, which only its pod knows."""
+
+
+Value = str | int | float | bool | tuple[str, ...] | Lines | PodFile | HostAddress | None
+Values = Mapping[str, Value]
+"""By `section.option`. None and the empty list leave an option unset."""
+
+
+class Mosk(Protocol):
+    """What MOSK, or a running nova.conf, says for some hosts. Scalars are text; unset is None."""
+
+    def option(self, *names: str) -> Any:
+        """The raw value under the first of these `section.option` names that has one."""
+
+    def feature(self, path: str) -> Any:
+        """The value at a dotted path below `features`."""
+
+    def leave_out(self, message: str) -> None:
+        """Report a part of the last value that is not carried over."""
+
+
+class SettingOption(NamedTuple):
+    name: str | None
+    since: int | None
+    until: int | None
+    write: Callable[[Any], Value] | None
+    read: Callable[[Mosk], Any] | None
+
+    def value_in(self, mosk: Mosk) -> Any:
+        return self.read(mosk) if self.read else self.name and mosk.option(self.name)
+
+    def lacking(self, nova: int) -> str | None:
+        """Why this major version of Nova cannot take the setting."""
+        if self.since and nova < self.since:
+            return f"came with {release_name(self.since)}"
+        if self.until and nova > self.until:
+            return f"is gone after {release_name(self.until)}"
+        return None
+
+
+def setting(
+    option: str | None,
+    description: str,
+    *,
+    default: Any = None,
+    since: int | None = None,
+    until: int | None = None,
+    write: Callable[[Any], Value] | None = None,
+    read: Callable[[Mosk], Any] | None = None,
+    **bounds: Any,
+) -> Any:
+    """A field that sets `section.option`, in Nova's major versions from `since` to `until`.
+
+    `write` turns its value into the option's, and `read` finds it in another deployment. Without
+    them the value is the option's own, both ways.
+    """
+    notes = [description]
+    if option:
+        notes.append("Sets `[{}] {}`.".format(*option.split(".")))
+    if since:
+        notes.append(f"From {release_name(since)}.")
+    if until:
+        notes.append(f"Up to {release_name(until)}.")
+    field = Field(default, description=" ".join(notes), **bounds)
+    field.metadata.append(SettingOption(option, since, until, write, read))
+    return field
+
+
+def option_of(field: FieldInfo) -> SettingOption | None:
+    return next((mark for mark in field.metadata if isinstance(mark, SettingOption)), None)
+
+
+def release_name(nova: int) -> str:
+    return next(release.name for release in RELEASES if release.nova == nova)
+
+
+def as_list(raw: Any) -> list[Any]:
+    """A raw value of an option that nova.conf repeats."""
+    return [] if raw is None else raw if isinstance(raw, list) else [raw]
+
+
+def as_items(raw: Any) -> list[str]:
+    """A raw value of an option that is a comma-separated list."""
+    return [item.strip() for line in as_list(raw) for item in line.split(",") if item.strip()]
+
 
 if TYPE_CHECKING:
     from novapool.fleet.settings import Settings
@@ -65,7 +173,7 @@ def refused(key: str, message: str, remedy: str) -> Conflict:
     return Conflict(key, message, remedy, True)
 
 
-def futile(key: str, message: str, remedy: str) -> Conflict:
+def ineffective(key: str, message: str, remedy: str) -> Conflict:
     """Nova starts, but does not do what the setting suggests."""
     return Conflict(key, message, remedy, False)
 
@@ -140,13 +248,13 @@ def _unset(feature: type[Feature]) -> Feature:
 
 
 @cache
-def declared(model: type[Model]) -> dict[str, Option]:
+def declared(model: type[Model]) -> dict[str, SettingOption]:
     """The fields that were made by `setting`."""
     options = {key: option_of(field) for key, field in model.model_fields.items()}
     return {key: option for key, option in options.items() if option}
 
 
-def stated(model: Model) -> Iterator[tuple[tuple[str | int, ...], Option]]:
+def stated(model: Model) -> Iterator[tuple[tuple[str | int, ...], SettingOption]]:
     """The path and option of each setting that has a value, those in lists included."""
     for key, option in declared(type(model)).items():
         if (value := getattr(model, key)) not in (None, ()):

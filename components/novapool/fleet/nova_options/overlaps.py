@@ -5,10 +5,9 @@ Without that setting, `nova_conf` may state them.
 
 from collections.abc import Iterator
 
-from novapool.fleet.layers import effective_settings
 from novapool.fleet.nova_conf import Place, RawValue, raw_options
 from novapool.fleet.schema import FleetFile
-from novapool.fleet.settings import Settings
+from novapool.fleet.settings import Settings, effective_settings
 
 _TRUE = ("true", "1", "on", "yes")
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from novapool.fleet.features.option import Option
+from novapool.fleet.features.feature import SettingOption
 from novapool.fleet.nova_conf import Place, spelt
 from novapool.fleet.nova_options.registry import normal, registry
 from novapool.fleet.releases import Release
@@ -60,7 +60,7 @@ class _Options:
             if value is None
         }
 
-    def find(self, option: Option) -> Any:
+    def find(self, option: SettingOption) -> Any:
         self._found = []
         return option.value_in(self)
 

@@ -8,7 +8,7 @@ from novapool.base.words import name_some
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import CloudError
 from novapool.cloud.foreign_pods import ForeignPod
-from novapool.fleet.runtime import Libvirt
+from novapool.fleet.runtime import LibvirtSettings
 from novapool.importers.adoption.mounted import alike, text_of, workload_of
 from novapool.importers.adoption.surroundings import ceph_conf, dns_policy, left_out
 from novapool.readback.carried import CONSOLE_TLS, LIBVIRT_FILES, libvirt_options
@@ -42,7 +42,7 @@ def libvirt_settings(
 
 def _read(cluster: Cluster, pod: ForeignPod, notes: list[str]) -> dict[str, Any]:
     workload = workload_of(cluster, pod)
-    settings = dns_policy(workload, Libvirt, notes)
+    settings = dns_policy(workload, LibvirtSettings, notes)
     for key, name in LIBVIRT_FILES.items():
         try:
             # libvirt's numbers, strings, lists and comments are TOML's too.

@@ -6,8 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from novapool.cloud.cluster import LiveNode
-from novapool.fleet import nfd
-from novapool.fleet.hosts import Host
+from novapool.fleet.hosts import Host, nfd_from_labels
 from novapool.fleet.schema import FleetFile
 from novapool.importers.discovery.readings import FILE_NAME, NOVA_SUFFIX, Reading
 
@@ -40,7 +39,7 @@ def with_libvirt(host: Host, node: LiveNode, reading: Reading, folder: str) -> H
 
 def with_fallbacks(host: Host, node: LiveNode, reading: Reading | None, folder: str) -> Host:
     changes: dict[str, Any] = {}
-    if labelled := nfd.from_labels(node.labels):
+    if labelled := nfd_from_labels(node.labels):
         changes["nfd"] = labelled
     if reading:
         changes["cpu"] = _paths(reading, folder)

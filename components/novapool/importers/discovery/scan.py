@@ -14,7 +14,7 @@ from novapool.cloud.nova import Nova
 from novapool.fleet import Fleet
 from novapool.fleet.hosts import Host
 from novapool.fleet.images import Reference, all_images
-from novapool.fleet.layers import effective_settings
+from novapool.fleet.settings import effective_settings
 from novapool.importers.discovery import merge, naming, readings
 from novapool.importers.discovery.images import Digests
 from novapool.importers.discovery.readings import Reading

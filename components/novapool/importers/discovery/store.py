@@ -16,8 +16,7 @@ from novapool.fleet import Fleet, FleetError
 from novapool.fleet.document import read_document, read_text
 from novapool.fleet.fleet import Sources
 from novapool.fleet.hosts import Host
-from novapool.fleet.hosts_file import hosts_in
-from novapool.fleet.load import refuse_other_files
+from novapool.fleet.load import hosts_in, refuse_other_files
 from novapool.fleet.schema import FleetFile
 from novapool.fleet.validation import validate
 from novapool.importers.discovery.hosts_text import hosts_text

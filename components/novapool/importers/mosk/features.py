@@ -3,7 +3,7 @@
 from typing import Any
 
 from novapool.fleet.features import FEATURES
-from novapool.fleet.features.option import Option
+from novapool.fleet.features.feature import SettingOption
 from novapool.fleet.releases import Release
 from novapool.importers.mosk.notes import Kind
 from novapool.importers.mosk.options import raw_conf, unwrapped
@@ -39,7 +39,7 @@ class Level:
         self._levels: list[Keys] = []
         self._found: list[Keys] = []
 
-    def find(self, option: Option) -> Any:
+    def find(self, option: SettingOption) -> Any:
         self._levels, self._found = [self._level], []
         value, features = option.value_in(self), (*self._level, "features")
         if self._level and not any(path[: len(features)] == features for path in self._found):

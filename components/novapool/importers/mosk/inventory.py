@@ -4,12 +4,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from novapool.cpu import Catalogues
-from novapool.fleet.cpus import read_cpus
 from novapool.fleet.document import Document, KeyPath, read_documents
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
 from novapool.fleet.hosts import Host, Hosts
-from novapool.fleet.hosts_file import hosts_in, is_kubernetes_object
-from novapool.fleet.load import read_named_hosts
+from novapool.fleet.load import hosts_in, is_kubernetes_object, read_cpus, read_named_hosts
 from novapool.fleet.model import Model
 from novapool.fleet.validation import validate
 from novapool.importers.mosk.nodes import hosts_from_nodes

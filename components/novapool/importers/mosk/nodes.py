@@ -3,10 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from novapool.fleet import nfd
 from novapool.fleet.document import Document, KeyPath
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
-from novapool.fleet.hosts import Host
+from novapool.fleet.hosts import Host, is_cpu_label, nfd_from_labels
 from novapool.fleet.model import Labels, Model, ObjectName
 from novapool.fleet.validation import validate
 from novapool.importers.mosk.notes import Kind, Note, some
@@ -75,8 +74,8 @@ def _by_name(objects: Sequence[Document]) -> dict[str, tuple[Document, dict[str,
 
 
 def _host(node: Document, labels: dict[str, str], matched: Collection[str]) -> Host:
-    cpu = nfd.from_labels(labels)
-    kept = {k: v for k, v in labels.items() if k in matched or not (cpu and nfd.is_cpu_label(k))}
+    cpu = nfd_from_labels(labels)
+    kept = {k: v for k, v in labels.items() if k in matched or not (cpu and is_cpu_label(k))}
     kernel = ("status", "nodeInfo", "kernelVersion")
 
     def locate(path: KeyPath) -> Location:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from novapool.fleet.releases import Release
-from novapool.fleet.runtime import Libvirt
+from novapool.fleet.runtime import LibvirtSettings
 from novapool.fleet.settings import Settings
 from novapool.importers.mosk.notes import Kind
 from novapool.importers.mosk.options import raw_conf
@@ -77,7 +77,7 @@ def read_libvirt(spec: Spec) -> dict[str, Any]:
     if policy := spec.take(*at):
         # On the host's network the kubelet takes the one for the other.
         policy = "Default" if policy == "ClusterFirst" else policy
-        if refused := carried.put(settings, Libvirt, "pod.dns_policy", policy):
+        if refused := carried.put(settings, LibvirtSettings, "pod.dns_policy", policy):
             spec.note(Kind.LEFT_OUT, refused, at)
     return {"libvirt": settings} if settings else {}
 

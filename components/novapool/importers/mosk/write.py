@@ -6,8 +6,7 @@ from typing import Any
 import yaml
 
 from novapool.base.words import comment_text
-from novapool.fleet.hosts import Host
-from novapool.fleet.nfd import NfdCpu
+from novapool.fleet.hosts import Host, NfdCpu
 from novapool.importers.mosk.convert import Conversion
 from novapool.importers.mosk.notes import Kind, Note
 

@@ -1,7 +1,7 @@
 """The node's certificate. Only this pod knows the address that it must cover, so it asks for it."""
 
 from novapool.fleet import Fleet
-from novapool.fleet.certificates import CertManager
+from novapool.fleet.runtime import CertManager
 from novapool.node import layout
 from novapool.plan import PoolPlan
 from novapool.render.authority import own_issuer

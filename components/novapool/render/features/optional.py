@@ -3,8 +3,7 @@
 from collections import defaultdict
 
 from novapool.fleet import Fleet
-from novapool.fleet.features.feature import Context
-from novapool.fleet.features.option import File, HostAddress
+from novapool.fleet.features.feature import Context, HostAddress, PodFile
 from novapool.node import layout
 from novapool.plan import PoolPlan
 from novapool.render.ini import Value
@@ -20,7 +19,7 @@ def part(fleet: Fleet, pool: PoolPlan) -> Part:
         steps += feature.steps()
         for name, value in feature.options(context).items():
             section, option = name.split(".")
-            if isinstance(value, File):
+            if isinstance(value, PodFile):
                 files[value.name] = value.text
                 value = f"{layout.FROZEN}/{value.name}"
             if interface and isinstance(value, HostAddress):

@@ -1,4 +1,4 @@
-"""PCI devices for guests: passed through by a flavor's alias, or as SR-IOV and vDPA ports."""
+"""The host's devices that guests may get: PCI devices and virtual GPUs."""
 
 import json
 import re
@@ -13,16 +13,23 @@ from novapool.fleet.features.feature import (
     Conflict,
     Context,
     Feature,
+    Lines,
     Machine,
+    Mosk,
     Need,
     Obstacle,
     Specs,
+    Value,
+    Values,
+    as_items,
+    as_list,
     below,
-    futile,
+    ineffective,
     refused,
+    repeated,
     scheduler_filter,
+    setting,
 )
-from novapool.fleet.features.option import Lines, Mosk, as_list, setting
 from novapool.fleet.model import CommaSeparated, Model, OneOrMore, Text, Word, matching
 
 _HEX = "[0-9a-fA-F]"
@@ -58,7 +65,7 @@ class AddressPattern(Model):
     function: Regex | None = Field(None, description="Likewise, such as `[2-7]`.")
 
 
-class Device(Model):
+class PciDevice(Model):
     vendor_id: Id | None = Field(None, description="The vendor, as `lspci -n` prints it.")
     product_id: Id | None = Field(None, description="The product, likewise.")
     address: Address | None = Field(None, description="A device, or a physical function's VFs.")
@@ -80,7 +87,7 @@ class Device(Model):
         return self
 
 
-class Alias(Model):
+class PciAlias(Model):
     name: Word = Field(description="What a flavor's `pci_passthrough:alias` names.")
     vendor_id: Id | None = Field(None, description="The devices' vendor.")
     product_id: Id | None = Field(None, description="Their product.")
@@ -95,7 +102,7 @@ class Alias(Model):
     live_migratable: bool | None = setting(None, "Ask for devices that migrate.", since=31)
 
 
-def _write(entries: Iterable[Device | Alias]) -> Lines:
+def _write_specs(entries: Iterable[PciDevice | PciAlias]) -> Lines:
     def text(value: object) -> object:
         if isinstance(value, AddressPattern):
             return {part: pattern for part, pattern in value if pattern}
@@ -104,22 +111,22 @@ def _write(entries: Iterable[Device | Alias]) -> Lines:
         return json.dumps(value) if isinstance(value, bool) else str(value)
 
     specs = (
-        {k.removesuffix("_pattern"): text(v) for k, v in each if v not in (None, ())}
-        for each in entries
+        {k.removesuffix("_pattern"): text(v) for k, v in entry if v not in (None, ())}
+        for entry in entries
     )
     return Lines(tuple(map(json.dumps, specs)))
 
 
-def _read(raw: Any) -> list[Any]:
-    lines = (json.loads(each) if isinstance(each, str) else each for each in as_list(raw))
+def _read_specs(raw: Any) -> list[Any]:
+    lines = (json.loads(line) if isinstance(line, str) else line for line in as_list(raw))
     entries = (entry for line in lines for entry in as_list(line))
     # `*` is what leaving an id out means, and `pci` is the only capability type.
     idle = [("vendor_id", "*"), ("product_id", "*"), ("capability_type", "pci")]
     return [dict(item for item in entry.items() if item not in idle) for entry in entries]
 
 
-def _devices(mosk: Mosk) -> Any:
-    devices = _read(mosk.option("pci.device_spec", "pci.passthrough_whitelist"))
+def _read_devices(mosk: Mosk) -> Any:
+    devices = _read_specs(mosk.option("pci.device_spec", "pci.passthrough_whitelist"))
     for device in devices:
         if isinstance(device.get("address"), dict):
             device["address_pattern"] = device.pop("address")
@@ -132,19 +139,21 @@ def _devices(mosk: Mosk) -> Any:
 
 
 class Pci(Feature):
-    devices: Annotated[tuple[Device, ...], OneOrMore] = setting(
+    """PCI devices for guests: passed through by a flavor's alias, or as SR-IOV and vDPA ports."""
+
+    devices: Annotated[tuple[PciDevice, ...], OneOrMore] = setting(
         "pci.device_spec",
         "The devices that guests may get.",
         default=(),
-        write=_write,
-        read=_devices,
+        write=_write_specs,
+        read=_read_devices,
     )
-    aliases: Annotated[tuple[Alias, ...], OneOrMore] = setting(
+    aliases: Annotated[tuple[PciAlias, ...], OneOrMore] = setting(
         "pci.alias",
         "Names for flavors to ask by.",
         default=(),
-        write=_write,
-        read=lambda mosk: _read(mosk.option("pci.alias")) or None,
+        write=_write_specs,
+        read=lambda mosk: _read_specs(mosk.option("pci.alias")) or None,
     )
     report_in_placement: bool | None = setting(
         "pci.report_in_placement", "Track the devices in Placement. It cannot be turned off again."
@@ -154,11 +163,11 @@ class Pci(Feature):
     )
 
     @property
-    def _passed_through(self) -> list[Device]:
+    def _passed_through(self) -> list[PciDevice]:
         return [device for device in self.devices if not device.physical_network]
 
     @property
-    def _by_name(self) -> dict[str, list[Alias]]:
+    def _by_name(self) -> dict[str, list[PciAlias]]:
         found = defaultdict(list)
         for alias in self.aliases:
             found[alias.name].append(alias)
@@ -172,13 +181,13 @@ class Pci(Feature):
                 # Earlier releases start, and fail each request for a device.
                 yield Conflict("aliases", f"the alias {name} {message}", remedy, pool.nova >= 31)
         if self.schedule_in_placement and self._passed_through and not self.report_in_placement:
-            yield futile(
+            yield ineffective(
                 "schedule_in_placement",
                 "the scheduler looks for devices in Placement, and these hosts report none there",
                 "Set `report_in_placement: true`.",
             )
 
-    def _device_conflicts(self, device: Device) -> Iterator[Conflict]:
+    def _device_conflicts(self, device: PciDevice) -> Iterator[Conflict]:
         address = device.address or device.address_pattern
         if address and device.devname:
             yield refused("devices", "a device has both `address` and `devname`", "Keep one.")
@@ -190,9 +199,9 @@ class Pci(Feature):
             yield refused("devices", message, "Set `report_in_placement: true`.")
         if not (address or device.devname or device.vendor_id or device.product_id):
             message = "an entry selects nothing, so guests may get any device of the host"
-            yield futile("devices", message, "Give its ids, `address` or `devname`.")
+            yield ineffective("devices", message, "Give its ids, `address` or `devname`.")
 
-    def _alias_faults(self, aliases: list[Alias]) -> Iterator[tuple[str, str]]:
+    def _alias_faults(self, aliases: list[PciAlias]) -> Iterator[tuple[str, str]]:
         placed = self.schedule_in_placement
         if not all(
             (a.vendor_id and a.product_id) or (placed and a.resource_class) for a in aliases
@@ -254,7 +263,7 @@ class Pci(Feature):
                 "Keep it on.",
             )
         if set(old.devices) - set(self.devices):
-            yield futile(
+            yield ineffective(
                 "devices",
                 "PCI devices change or go; Nova keeps tracking those that guests hold, and under "
                 "`report_in_placement` may refuse to start",
@@ -266,7 +275,112 @@ class Pci(Feature):
             yield scheduler_filter("PciPassthroughFilter", "PCI devices")
         for name, aliases in self._by_name.items():
             why = f"flavors with the alias {name}"
-            yield Need(("api",), why, "pci.alias", _write(aliases).values, "lines", name)
+            yield Need(("api",), why, "pci.alias", _write_specs(aliases).values, "lines", name)
         if pool.nova >= 27 and (self.aliases or self._passed_through):
             value = json.dumps(bool(self.schedule_in_placement))
             yield Need(NOVA_SERVICES, "how PCI devices are scheduled", _IN_PLACEMENT, (value,))
+
+
+_MDEV_TYPES = "devices.enabled_mdev_types"
+_PER_TYPE = {
+    "addresses": "device_addresses",
+    "resource_class": "mdev_class",
+    "max_instances": "max_instances",
+}
+
+MdevAddress = Annotated[
+    str,
+    matching(
+        r"[0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-7]", "a PCI address such as 0000:84:00.0"
+    ),
+    AfterValidator(str.lower),
+]
+ResourceClass = Annotated[
+    str, matching(r"VGPU|CUSTOM_[A-Z0-9_]{1,248}", "VGPU, or CUSTOM_ and capitals, digits and `_`")
+]
+
+
+class MdevType(Model):
+    name: Annotated[str, matching(r"[A-Za-z0-9_-]{1,100}", "letters, digits and `_-`")] = Field(
+        description="As `mdevctl types` prints it, such as `nvidia-35`."
+    )
+    addresses: Annotated[tuple[MdevAddress, ...], CommaSeparated] = Field(
+        (), description="The devices that offer it; by default all that no other type names."
+    )
+    resource_class: ResourceClass | None = Field(None, description="Its class, if not `VGPU`.")
+    max_instances: int | None = setting(None, "The most that a host offers.", since=29, ge=1)
+
+
+def _read_types(mosk: Mosk) -> Any:
+    types = []
+    for name in as_items(mosk.option(_MDEV_TYPES, "devices.enabled_vgpu_types")):
+        own = {k: mosk.option(f"mdev_{name}.{o}", f"vgpu_{name}.{o}") for k, o in _PER_TYPE.items()}
+        types.append({"name": name} | {key: value for key, value in own.items() if value})
+    return types or None
+
+
+class Vgpu(Feature):
+    """Virtual GPUs, and other mediated devices."""
+
+    also_sets = tuple(f"mdev_*.{option}" for option in _PER_TYPE.values())
+
+    types: Annotated[tuple[MdevType, ...], OneOrMore] = setting(
+        _MDEV_TYPES,
+        "The types that the hosts offer.",
+        default=(),
+        write=lambda types: tuple(mdev.name for mdev in types),
+        read=_read_types,
+    )
+
+    def options(self, pool: Context) -> Values:
+        own: dict[str, Value] = {
+            f"mdev_{mdev.name}.{option}": getattr(mdev, key)
+            for mdev in self.types
+            for key, option in _PER_TYPE.items()
+        }
+        return {**super().options(pool), **own}
+
+    def conflicts(self, pool: Context) -> Iterator[Conflict]:
+        if twice := repeated(address for mdev in self.types for address in mdev.addresses):
+            yield refused("types", f"{twice} is listed twice", "Give each device one type.")
+        if twice := repeated(mdev.name for mdev in self.types):
+            yield ineffective(
+                "types", f"only the last entry for {twice} counts", "List each type once."
+            )
+        everywhere = [mdev for mdev in self.types if not mdev.addresses]
+        remedy = "Give each type its `addresses`."
+        if len(everywhere) > 1 or (everywhere and len(self.types) > 1 and pool.nova < 29):
+            yield ineffective("types", "Nova drops types where one has no addresses", remedy)
+        elif pool.nova < 29 and any(
+            mdev.resource_class not in (None, "VGPU") for mdev in everywhere
+        ):
+            yield ineffective("types", "Nova ignores the class of a type without addresses", remedy)
+
+    def flavor_faults(self, specs: Specs, pool: Context) -> Iterator[str]:
+        offered = any(mdev.resource_class in (None, "VGPU") for mdev in self.types)
+        if specs.get("resources:VGPU", "0") != "0" and not offered:
+            yield "it asks for a VGPU, and `vgpu.types` offers none"
+
+    def obstacles(self, destination: Self, nova: int) -> Iterator[Obstacle]:
+        lacking = {mdev.name for mdev in self.types} - {mdev.name for mdev in destination.types}
+        if self.types and nova < 29:
+            yield Obstacle("Before 2024.1 a guest with a vGPU cannot live-migrate.")
+        elif lacking:
+            names = " or ".join(sorted(lacking))
+            yield Obstacle(
+                f"The destination does not offer {names}, so guests with one cannot move."
+            )
+        elif self.types:
+            yield Obstacle(
+                "A guest with a vGPU needs libvirt 8.6, QEMU 8.1 and Linux 5.18 on both hosts, and "
+                "a long `live_migration.downtime_ms`."
+            )
+
+    def changes(self, old: Self) -> Iterator[Conflict]:
+        if changed := sorted(mdev.name for mdev in set(old.types) - set(self.types)):
+            yield ineffective(
+                "types",
+                f"the type {', '.join(changed)} changes or goes, and its existing mediated devices "
+                "stay as they are",
+                "Move their guests away, and remove the devices with `mdevctl` first.",
+            )
