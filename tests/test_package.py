@@ -1,12 +1,17 @@
 """What the multi-language package makes of a program's inputs."""
 
 import asyncio
+import json
+import re
 
 import pulumi
 import pytest
 from pulumi.output import UNKNOWN
 
 from novapool.resources.package import fleet_args
+from novapool.resources.package_schema import package_schema
+
+SPEC = {"openstackRelease": "2025.1", "hosts": {}}
 
 
 @pytest.fixture(autouse=True)
@@ -57,3 +62,57 @@ def test_bad_inputs_are_named_and_not_shown(inputs, said):
     with pytest.raises(pulumi.RunError, match=said) as caught:
         fleet_args({"fleet": "/fleet.yaml", **inputs})
     assert "CANARY" not in str(caught.value)
+
+
+def test_a_spec_is_read_as_its_file_would_be():
+    pool = {
+        "match": {"myLabel": "a"},
+        "vcpuType": [pulumi.Output.from_input("EPYC-Rome")],
+        "virtio": {"rxQueueSize": 512.0},
+        "earlier": [{"vcpuType": ["EPYC"]}],
+        "novaConf": {"DEFAULT": {"block_device_allocate_retries": 90.0}},
+        "cell": None,
+    }
+    plane = {"keystone": {"authUrl": pulumi.Output.from_input(UNKNOWN)}}
+    fleet = fleet_args({"spec": SPEC | {"pools": {"epyc": pool}, "controlPlane": plane}}).fleet
+    assert fleet.spec.pools["epyc"].model_dump(mode="json", exclude_unset=True) == {
+        "match": {"myLabel": "a"},
+        "vcpu_type": ["EPYC-Rome"],
+        "virtio": {"rx_queue_size": 512},
+        "earlier": [{"vcpu_type": ["EPYC"]}],
+        "nova_conf": {"DEFAULT": {"block_device_allocate_retries": "90"}},
+    }
+    assert list(fleet.outputs) == [("control_plane", "keystone", "auth_url")]
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"hostsFile": "/hosts.yaml"}, "either `hosts` or `hostsFile`"),
+        ({"hosts": None, "hostsFile": "hosts.yaml"}, "`spec.hostsFile` must be an absolute path"),
+        ({"hosts": {"a": {"cpu": ["a.xml"]}}}, "`spec.hosts.a.cpu` must be an absolute path"),
+        ({"pools": {"a": {"vcpuTyp": "x"}}}, "spec: pools.a.vcpuTyp: unknown key; did you mean"),
+        ({"pools": {"a": {"vcpuType": UNKNOWN}}}, "pools.a.vcpu_type.0: cannot be a Pulumi Output"),
+        ({"pools": {"a": {"novaConf": {"a": {"b": {"c": 1}}}}}}, "nova_conf.a.b: must be text"),
+        ({"pools": ["CANARY"]}, "pools: must be a mapping"),
+    ],
+)
+def test_a_bad_spec_is_refused(keys, said):
+    with pytest.raises(pulumi.RunError, match=said) as caught:
+        fleet_args({"spec": SPEC | keys})
+    assert "CANARY" not in str(caught.value)
+
+
+def test_a_spec_holds_no_secret_and_stands_alone():
+    with pytest.raises(pulumi.RunError, match=r"`spec\.name` is a secret Output"):
+        fleet_args({"spec": SPEC | {"name": pulumi.Output.secret("a")}})
+    with pytest.raises(pulumi.RunError, match="give either `fleet`"):
+        fleet_args({"spec": SPEC, "fleet": "/fleet.yaml"})
+
+
+def test_the_schema_has_every_type_that_it_names():
+    schema = package_schema("1.0.0")
+    assert set(re.findall(r'#/types/([^"]+)', json.dumps(schema))) == schema["types"].keys()
+    pool = schema["types"]["novapool:index:Pool"]["properties"]
+    assert pool["images"]["$ref"] == "#/types/novapool:index:Images"
+    assert pool["vcpuType"]["items"] == {"type": "string"}

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 from pydantic.alias_generators import to_camel
 
 from lab.tools.python import uv, uv_environment
@@ -20,6 +21,33 @@ MANUAL = (ROOT / "docs/package.md").read_text()
 PROGRAM, PLUGINS = re.findall(r"```(?:python|yaml)\n(.*?)```", MANUAL, re.DOTALL)
 UP = ("up", "--yes", "--skip-preview")
 PACKAGE = "../novapool/package"
+TYPED = """
+import os
+import pulumi
+import pulumi_novapool as novapool
+
+spec = novapool.FleetSpecArgs(
+    name="pkg",
+    openstack_release="2025.1",
+    hosts_file=os.path.abspath("hosts.yaml"),
+    pools={
+        "default": novapool.PoolArgs(
+            vcpu_type=["host-model"],
+            live_migration_interface="eth1",
+            images=novapool.ImagesArgs(backend="qcow2"),
+        )
+    },
+    control_plane=novapool.ControlPlaneArgs(
+        message_bus=novapool.MessageBusArgs(hosts=["rabbitmq.example.net"]),
+        keystone=novapool.KeystoneArgs(
+            auth_url=pulumi.Output.from_input("https://keystone.example.net/v3")
+        ),
+    ),
+)
+names = ("message_bus_password", "keystone_password")
+secrets = {name: pulumi.Config().require_secret(name) for name in names}
+novapool.ComputeFleet("fleet", spec=spec, secrets=secrets, protect=False)
+"""
 
 
 def run(stack, *arguments, succeeds=True):
@@ -79,6 +107,15 @@ def test_the_python_program_takes_the_stack_over_without_a_change(stack):
     shutil.copy(ROOT / "__main__.py", stack.folder)
     try:
         assert [step for step in stack.changes() if step[1] != "default_0_1_0"] == []
+    finally:
+        (stack.folder / "__main__.py").write_text(PROGRAM)
+
+
+def test_typed_pools_change_nothing_that_their_file_deployed(stack):
+    (stack.folder / "hosts.yaml").write_text(yaml.dump(stack.data["hosts"]))
+    (stack.folder / "__main__.py").write_text(TYPED)
+    try:
+        assert stack.changes() == []
     finally:
         (stack.folder / "__main__.py").write_text(PROGRAM)
 

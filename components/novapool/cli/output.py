@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 EXIT_FINDINGS = 1
 EXIT_INPUT = 2
 
-FleetArgument = Annotated[Path, typer.Argument(metavar="FLEET", help="The fleet file.")]
+FleetArgument = Annotated[
+    Path,
+    typer.Argument(metavar="FLEET", help="The fleet file: YAML, or Python that defines `fleet`."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}

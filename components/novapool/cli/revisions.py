@@ -3,10 +3,16 @@
 import dataclasses
 import os
 import subprocess
+import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from novapool.fleet import Fleet, FleetError, Location, Problem, load_fleet
+from novapool.fleet.document import KeyPath
+from novapool.fleet.fleet import Sources
+from novapool.fleet.load import is_python
 
 
 def load_earlier(old: str, new: Fleet, new_path: Path) -> Fleet:
@@ -23,22 +29,52 @@ def load_earlier(old: str, new: Fleet, new_path: Path) -> Fleet:
     relative = inside or new_path.resolve().relative_to(Path(root).resolve())
     with tempfile.TemporaryDirectory(prefix="novapool-") as temporary:
         # An index of our own, so that the checkout and its index stay as they are.
-        index, files = f"{temporary}/index", f"{temporary}/tree/"
+        index, files = f"{temporary}/index", f"{Path(temporary).resolve()}/tree/"
         for step in (("read-tree", tree), ("checkout-index", "--all", f"--prefix={files}")):
             if _git(Path(root), "-c", "core.sparseCheckout=false", *step, index=index) is None:
                 raise FleetError.at(old, None, f"`git {step[0]}` failed for this revision")
-        if not inside and not Path(files, relative).exists():
+        path = Path(files, relative) if inside else _in_any_language(Path(files, relative))
+        if path is None:
             return _before_its_first_deployment(new)
         try:
-            fleet = load_fleet(Path(files, relative))
+            with _importing_from(Path(files), instead_of=Path(root).resolve()):
+                fleet = load_fleet(path)
         except FleetError as error:
             raise FleetError(_at_ref(each, files, ref) for each in error.problems) from None
-    documents = {
-        name: dataclasses.replace(each, file=each.file.replace(files, f"{ref}:"))
-        for name, each in vars(fleet.sources).items()
-        if each
-    }
-    return dataclasses.replace(fleet, sources=dataclasses.replace(fleet.sources, **documents))
+    sources = _SourcesAtRef(fleet.sources.fleet, fleet.sources.hosts, folder=files, ref=ref)
+    return dataclasses.replace(fleet, sources=sources)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _SourcesAtRef(Sources):
+    """Names each file as REF:PATH, and not by the folder that it was checked out to."""
+
+    folder: str
+    ref: str
+
+    def locate(self, path: KeyPath) -> Location:
+        at = super().locate(path)
+        return Location(at.file.replace(self.folder, f"{self.ref}:"), at.line)
+
+
+def _in_any_language(path: Path) -> Path | None:
+    """A fleet that goes from fleet.yaml to fleet.py, or back, is not a new one."""
+    others = (".yaml", ".yml", ".json") if is_python(path) else (".py",)
+    return next(filter(Path.exists, (path, *map(path.with_suffix, others))), None)
+
+
+@contextmanager
+def _importing_from(tree: Path, instead_of: Path) -> Iterator[None]:
+    """An earlier Python fleet must not import today's modules, or their changes would not show."""
+    search = sys.path[:]
+    for index, entry in enumerate(Path(text).resolve() for text in search):
+        if entry.is_relative_to(instead_of):
+            earlier = tree / entry.relative_to(instead_of)
+            sys.path[index] = str(earlier) if earlier.is_dir() else search[index]
+    try:
+        yield
+    finally:
+        sys.path[:] = search
 
 
 def _before_its_first_deployment(fleet: Fleet) -> Fleet:

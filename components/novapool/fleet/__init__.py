@@ -1,7 +1,149 @@
-"""The fleet file: its schema and its loaders."""
+"""A fleet: the models that declare it, and its loaders."""
 
+from novapool.fleet.control_plane import (
+    ControlPlane,
+    Keystone,
+    MessageBus,
+    ServiceEndpoint,
+    ServiceWithUser,
+)
 from novapool.fleet.errors import FleetError, Location, Problem
+from novapool.fleet.features.capacity import (
+    AllocationRatios,
+    CpuPinning,
+    Inventory,
+    Numa,
+    Physnet,
+    Provider,
+    Reserved,
+)
+from novapool.fleet.features.consoles import SerialConsole, Spice, Vnc
+from novapool.fleet.features.devices import AddressPattern, MdevType, Pci, PciAlias, PciDevice, Vgpu
+from novapool.fleet.features.guests import (
+    ConfigDrive,
+    Emulation,
+    Firmware,
+    Vendordata,
+    Virtio,
+    Vtpm,
+)
+from novapool.fleet.features.memory import (
+    FileBackedMemory,
+    HugePages,
+    PmemNamespaces,
+    ReservedPages,
+    Sev,
+    Vpmem,
+)
+from novapool.fleet.features.service import HostBoot, ImageCache, LiveMigration, Notifications
 from novapool.fleet.fleet import Fleet
+from novapool.fleet.hosts import Host, NfdCpu, Versions
 from novapool.fleet.load import fleet_from_data, load_fleet
+from novapool.fleet.network import NetworkAgent
+from novapool.fleet.pod import Amounts, ExtraMount, PodSettings, Resources, Toleration
+from novapool.fleet.runtime import (
+    Certificates,
+    CertManager,
+    ContainerImages,
+    Issuer,
+    Kubernetes,
+    LibvirtSettings,
+    Ssh,
+    Timeouts,
+)
+from novapool.fleet.schema import (
+    Acknowledgement,
+    Discovery,
+    Flavor,
+    FleetSpec,
+    Group,
+    LibvirtPods,
+    NamedAggregate,
+    Pool,
+    Waiver,
+    Zones,
+)
+from novapool.fleet.settings import EarlierSettings, RolloutSettings, Settings
+from novapool.fleet.storage import CephImages, CephVolumes, Encryption, Images, Lvm, Volumes
 
-__all__ = ["Fleet", "FleetError", "Location", "Problem", "fleet_from_data", "load_fleet"]
+__all__ = [
+    "Acknowledgement",
+    "AddressPattern",
+    "AllocationRatios",
+    "Amounts",
+    "CephImages",
+    "CephVolumes",
+    "CertManager",
+    "Certificates",
+    "ConfigDrive",
+    "ContainerImages",
+    "ControlPlane",
+    "CpuPinning",
+    "Discovery",
+    "EarlierSettings",
+    "Emulation",
+    "Encryption",
+    "ExtraMount",
+    "FileBackedMemory",
+    "Firmware",
+    "Flavor",
+    "Fleet",
+    "FleetError",
+    "FleetSpec",
+    "Group",
+    "Host",
+    "HostBoot",
+    "HugePages",
+    "ImageCache",
+    "Images",
+    "Inventory",
+    "Issuer",
+    "Keystone",
+    "Kubernetes",
+    "LibvirtPods",
+    "LibvirtSettings",
+    "LiveMigration",
+    "Location",
+    "Lvm",
+    "MdevType",
+    "MessageBus",
+    "NamedAggregate",
+    "NetworkAgent",
+    "NfdCpu",
+    "Notifications",
+    "Numa",
+    "Pci",
+    "PciAlias",
+    "PciDevice",
+    "Physnet",
+    "PmemNamespaces",
+    "PodSettings",
+    "Pool",
+    "Problem",
+    "Provider",
+    "Reserved",
+    "ReservedPages",
+    "Resources",
+    "RolloutSettings",
+    "SerialConsole",
+    "ServiceEndpoint",
+    "ServiceWithUser",
+    "Settings",
+    "Sev",
+    "Spice",
+    "Ssh",
+    "Timeouts",
+    "Toleration",
+    "Vendordata",
+    "Versions",
+    "Vgpu",
+    "Virtio",
+    "Vnc",
+    "Volumes",
+    "Vpmem",
+    "Vtpm",
+    "Waiver",
+    "Zones",
+    "fleet_from_data",
+    "load_fleet",
+]

@@ -1,14 +1,16 @@
 """The way from a compute node to an existing control plane. Secrets appear by name only."""
 
 import re
-from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Annotated, Any, Literal, Protocol, Self
 
-from pydantic import Field, model_validator
+from pydantic import WrapValidator, model_validator
 
 from novapool.fleet.model import (
     CommaSeparated,
+    Converted,
     Endpoint,
+    Held,
     Model,
     ObjectName,
     OrEmpty,
@@ -16,7 +18,10 @@ from novapool.fleet.model import (
     Text,
     Url,
     Word,
+    is_output,
     matching,
+    optional,
+    required,
 )
 from novapool.fleet.releases import Release, find_release
 
@@ -24,31 +29,46 @@ from novapool.fleet.releases import Release, find_release
 ALL_QUORUM_SINCE = find_release("2024.1")
 
 
+class PulumiOutput(Protocol[Held]):
+    """What type checkers know a `pulumi.Output` by."""
+
+    def future(self) -> Awaitable[Held | None]: ...
+
+
+def _unless_output(value: Any, validate: Callable[[Any], Any]) -> Any:
+    return value if is_output(value) else validate(value)
+
+
+# Only endpoints may be Outputs, since no verdict depends on their values. The loader takes the
+# Outputs out again, so a `Fleet` holds only text.
+_OrOutput = WrapValidator(_unless_output)
+_TextOrOutput = str | PulumiOutput[str]
+
+
 class MessageBus(Model):
-    hosts: Annotated[tuple[Endpoint, ...], CommaSeparated] = Field(
-        min_length=1, description="The cell's RabbitMQ nodes, as HOST or HOST:PORT."
+    hosts: Converted[
+        Annotated[tuple[Annotated[Endpoint, _OrOutput], ...], CommaSeparated],
+        _TextOrOutput | Sequence[_TextOrOutput] | PulumiOutput[Sequence[str]],
+    ] = required("The cell's RabbitMQ nodes, as HOST or HOST:PORT.", min_length=1)
+    user: Annotated[str, matching(r"[^/\x00-\x1f]+", "one line without a slash")] = optional(
+        "nova", "The RabbitMQ user."
     )
-    user: Annotated[str, matching(r"[^/\x00-\x1f]+", "one line without a slash")] = Field(
-        "nova", description="The RabbitMQ user."
+    virtual_host: Text = optional("/", "The RabbitMQ virtual host.")
+    password_secret: SecretName = optional(
+        "message_bus_password", "The secret that holds the user's password."
     )
-    virtual_host: Text = Field("/", description="The RabbitMQ virtual host.")
-    password_secret: SecretName = Field(
-        "message_bus_password", description="The secret that holds the user's password."
-    )
-    tls: bool = Field(False, description="Connect with TLS.")
-    queues: Literal["classic", "quorum", "all-quorum"] | None = Field(
+    tls: bool = optional(False, "Connect with TLS.")
+    queues: Literal["classic", "quorum", "all-quorum"] | None = optional(
         None,
-        description="The control plane's kind of queue. `all-quorum` includes those for replies "
+        "The control plane's kind of queue. `all-quorum` includes those for replies "
         "and fanouts, from 2024.1. By default the pod follows the broker.",
     )
-    stream_fanout: bool | None = Field(
+    stream_fanout: bool | None = optional(
         None,
-        description="Fanouts are streams, which needs `all-quorum`. By default the pod follows "
-        "the broker.",
+        "Fanouts are streams, which needs `all-quorum`. By default the pod follows the broker.",
     )
-    quorum_queues: bool | None = Field(
-        None,
-        description="The earlier form of `queues`. It states `rabbit_quorum_queue` alone.",
+    quorum_queues: bool | None = optional(
+        None, "The earlier form of `queues`. It states `rabbit_quorum_queue` alone."
     )
 
     @model_validator(mode="after")
@@ -73,44 +93,46 @@ class MessageBus(Model):
 
 
 class Keystone(Model):
-    auth_url: Url = Field(description="Keystone's v3 URL.")
-    user: Text = Field("nova", description="The service user.")
-    project: Text = Field("service", description="The service user's project.")
-    user_domain: Text = Field("Default", description="The user's domain, by name.")
-    project_domain: Text = Field("Default", description="The project's domain, by name.")
-    password_secret: SecretName = Field(
-        "keystone_password", description="The secret that holds the user's password."
+    auth_url: Converted[Annotated[Url, _OrOutput], _TextOrOutput] = required("Keystone's v3 URL.")
+    user: Text = optional("nova", "The service user.")
+    project: Text = optional("service", "The service user's project.")
+    user_domain: Text = optional("Default", "The user's domain, by name.")
+    project_domain: Text = optional("Default", "The project's domain, by name.")
+    password_secret: SecretName = optional(
+        "keystone_password", "The secret that holds the user's password."
     )
-    region: Text | None = Field(None, description="The region to pick from the catalogue.")
-    interface: Literal["internal", "public", "admin"] = Field(
-        "internal", description="The kind of endpoint to pick from the catalogue."
+    region: Text | None = optional(None, "The region to pick from the catalogue.")
+    interface: Literal["internal", "public", "admin"] = optional(
+        "internal", "The kind of endpoint to pick from the catalogue."
     )
 
 
 class ServiceEndpoint(Model):
-    endpoint: Url | None = Field(None, description="Use this URL instead of the catalogue's.")
+    endpoint: Converted[Annotated[Url, _OrOutput] | None, _TextOrOutput | None] = optional(
+        None, "Use this URL instead of the catalogue's."
+    )
 
 
 class ServiceWithUser(ServiceEndpoint):
-    user: Text | None = Field(None, description="A user of its own; by default Keystone's.")
-    password_secret: SecretName | None = Field(
-        None, description="The secret that holds that user's password; by default Keystone's."
+    user: Text | None = optional(None, "A user of its own; by default Keystone's.")
+    password_secret: SecretName | None = optional(
+        None, "The secret that holds that user's password; by default Keystone's."
     )
 
 
 class ControlPlane(Model):
-    message_bus: MessageBus | None = Field(None, description="Needed for `pulumi up`.")
-    cells: Annotated[dict[Word, MessageBus], OrEmpty] = Field(
-        default_factory=dict, description="The message bus of pools with this `cell`."
+    message_bus: MessageBus | None = optional(None, "Needed for `pulumi up`.")
+    cells: Annotated[dict[Word, MessageBus], OrEmpty] = optional(
+        dict, "The message bus of pools with this `cell`."
     )
-    keystone: Keystone | None = Field(None, description="Needed for `pulumi up`.")
-    placement: Annotated[ServiceWithUser, OrEmpty] = Field(default_factory=ServiceWithUser)
-    neutron: Annotated[ServiceWithUser, OrEmpty] = Field(default_factory=ServiceWithUser)
-    cinder: Annotated[ServiceWithUser, OrEmpty] = Field(default_factory=ServiceWithUser)
-    glance: Annotated[ServiceEndpoint, OrEmpty] = Field(default_factory=ServiceEndpoint)
-    barbican: Annotated[ServiceEndpoint, OrEmpty] = Field(default_factory=ServiceEndpoint)
-    ca_config_map: ObjectName | None = Field(
-        None, description="An existing ConfigMap whose `ca.crt` signs the control plane's TLS."
+    keystone: Keystone | None = optional(None, "Needed for `pulumi up`.")
+    placement: Annotated[ServiceWithUser, OrEmpty] = optional(ServiceWithUser)
+    neutron: Annotated[ServiceWithUser, OrEmpty] = optional(ServiceWithUser)
+    cinder: Annotated[ServiceWithUser, OrEmpty] = optional(ServiceWithUser)
+    glance: Annotated[ServiceEndpoint, OrEmpty] = optional(ServiceEndpoint)
+    barbican: Annotated[ServiceEndpoint, OrEmpty] = optional(ServiceEndpoint)
+    ca_config_map: ObjectName | None = optional(
+        None, "An existing ConfigMap whose `ca.crt` signs the control plane's TLS."
     )
 
     def bus_of(self, cell: str | None) -> MessageBus | None:

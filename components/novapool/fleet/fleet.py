@@ -1,14 +1,21 @@
 """A fleet: the validated file, its hosts' CPUs, and where each value was written."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from novapool.cpu import Catalogues, HostCpu
+from novapool.fleet.control_plane import ControlPlane
 from novapool.fleet.document import Document, KeyPath
 from novapool.fleet.errors import Location
 from novapool.fleet.hosts import Host
+from novapool.fleet.model import as_data, is_output
 from novapool.fleet.releases import Release, find_release
 from novapool.fleet.schema import DEFAULT_NAME, FleetFile
+from novapool.fleet.validation import validate
+
+ByPath = dict[tuple[str | int, ...], object]
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,8 @@ class Fleet:
     """By host name, for the hosts that have facts. Equal CPUs are one object."""
     catalogues: Catalogues
     sources: Sources
+    outputs: ByPath = field(default_factory=dict)
+    """The endpoints that are Pulumi Outputs. `spec` has a stand-in for each."""
 
     @property
     def name(self) -> str:
@@ -70,3 +79,41 @@ class Fleet:
 
     def locate(self, *path: str | int) -> Location:
         return self.sources.locate(path)
+
+    def with_stand_ins(self) -> "Fleet":
+        """Moves each Output to `outputs`, and puts a name that never resolves in its place."""
+        outputs: ByPath = {}
+        names: dict[int, str] = {}
+
+        def stand_in(path: KeyPath, value: Any) -> Any:
+            if not is_output(value):
+                return value
+            outputs[tuple(path)] = value
+            # Rules compare cells' buses, so one Output has one name, and two have two.
+            own_name = re.sub(r"[^A-Za-z0-9]", "-", "-".join(map(str, path[1:])))
+            host = f"{names.setdefault(id(value), own_name)}.output.invalid"
+            return host if isinstance(path[-1], int) else f"https://{host}"
+
+        data = _replaced(as_data(self.spec.control_plane), ("control_plane",), stand_in)
+        return self._with_control_plane(data, outputs) if outputs else self
+
+    def with_endpoints(self, values: ByPath) -> "Fleet":
+        """Puts these values in place of their stand-ins. Raises FleetError for an invalid one."""
+        data = _replaced(as_data(self.spec.control_plane), ("control_plane",), values.get)
+        left = {path: output for path, output in self.outputs.items() if path not in values}
+        return self._with_control_plane(data, left)
+
+    def _with_control_plane(self, data: Any, outputs: ByPath) -> "Fleet":
+        keys = validate(dict[str, ControlPlane], {"control_plane": data}, self.sources.locate)
+        return replace(self, spec=self.spec.model_copy(update=keys), outputs=outputs)
+
+
+def _replaced(data: Any, path: tuple[str | int, ...], new: Callable[[Any, Any], Any]) -> Any:
+    """`data` with `new(path, value)` in place of each value."""
+    if isinstance(data, dict):
+        return {key: _replaced(value, (*path, key), new) for key, value in data.items()}
+    if isinstance(data, list):
+        items = (new((*path, index), item) for index, item in enumerate(data))
+        # One Output may hold all of a message bus's hosts.
+        return [one for item in items for one in (item if type(item) in (list, tuple) else [item])]
+    return new(path, data)

@@ -1,11 +1,11 @@
 """One host's facts: the entries of `hosts`, in the fleet file or in a file of their own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
-from pydantic import Field
-
 from novapool.fleet.model import (
+    Converted,
+    FilePath,
     HostName,
     Image,
     Labels,
@@ -18,6 +18,7 @@ from novapool.fleet.model import (
     Uuid,
     Word,
     matching,
+    optional,
 )
 
 _CPUID = "feature.node.kubernetes.io/cpu-cpuid."
@@ -33,12 +34,12 @@ _LABELS = {
 class NfdCpu(Model):
     """A CPU as Node Feature Discovery labels it, short enough for a hosts file."""
 
-    arch: Word | None = Field(None, description="The label `kubernetes.io/arch`.")
-    vendor: Word | None = Field(None, description="The label `cpu-model.vendor_id`.")
-    family: Word | None = Field(None, description="The label `cpu-model.family`.")
-    model: Word | None = Field(None, description="The label `cpu-model.id`.")
-    cpuid: Annotated[str, matching(r"[A-Za-z0-9_.\s-]*", "names with spaces between them")] = Field(
-        "", description="The names of the `cpu-cpuid.*` labels that are true, between spaces."
+    arch: Word | None = optional(None, "The label `kubernetes.io/arch`.")
+    vendor: Word | None = optional(None, "The label `cpu-model.vendor_id`.")
+    family: Word | None = optional(None, "The label `cpu-model.family`.")
+    model: Word | None = optional(None, "The label `cpu-model.id`.")
+    cpuid: Annotated[str, matching(r"[A-Za-z0-9_.\s-]*", "names with spaces between them")] = (
+        optional("", "The names of the `cpu-cpuid.*` labels that are true, between spaces.")
     )
 
     def labels(self) -> dict[str, str]:
@@ -72,33 +73,32 @@ Digest = Annotated[str, matching(r"sha256:[0-9a-f]{64}", "`sha256:` and 64 hexad
 
 
 class Versions(Model):
-    libvirt: Version | None = Field(None, description="Picks the catalogue of CPU models.")
-    qemu: Version | None = Field(None, description="Guests do not migrate to an older QEMU.")
-    kernel: Annotated[Text, Unquoted] | None = Field(None, description="As `uname -r` prints it.")
+    libvirt: Version | None = optional(None, "Picks the catalogue of CPU models.")
+    qemu: Version | None = optional(None, "Guests do not migrate to an older QEMU.")
+    kernel: Annotated[Text, Unquoted] | None = optional(None, "As `uname -r` prints it.")
     microcode: (
         Annotated[str, matching(r"0[xX][0-9a-fA-F]{1,16}|[0-9]{1,20}", "a number"), Unquoted] | None
-    ) = Field(None, description="The revision, in hexadecimal (`0x830107a`) or decimal.")
+    ) = optional(None, "The revision, in hexadecimal (`0x830107a`) or decimal.")
 
 
 class Host(Model):
-    labels: Labels = Field(default_factory=dict, description="What pools, groups and zones match.")
-    cpu: Annotated[tuple[Text, ...], OneOrMore] = Field(
-        (), description="Descriptions of the CPU; paths are relative to the file that names them."
+    labels: Labels = optional(dict, "What pools, groups and zones match.")
+    cpu: Converted[Annotated[tuple[Text, ...], OneOrMore], FilePath | Sequence[FilePath]] = (
+        optional((), "Descriptions of the CPU; paths are relative to the file that names them.")
     )
-    nfd: NfdCpu | None = Field(
-        None, description="The CPU as Node Feature Discovery labels it, instead of a file."
+    nfd: NfdCpu | None = optional(
+        None, "The CPU as Node Feature Discovery labels it, instead of a file."
     )
     versions: Annotated[Versions, OrEmpty] = Versions()
-    images: Annotated[dict[Image, Digest], OrEmpty] = Field(
-        default_factory=dict,
-        description="The digest that each of its pods' image tags stands for, from `discover`.",
+    images: Annotated[dict[Image, Digest], OrEmpty] = optional(
+        dict, "The digest that each of its pods' image tags stands for, from `discover`."
     )
-    node: ObjectName | None = Field(None, description="The Kubernetes Node, if named otherwise.")
-    service: HostName | None = Field(None, description="Nova's `host`, if named otherwise.")
-    compute_id: Uuid | None = Field(
-        None, description="The UUID that Nova already knows this host by, to restore or verify."
+    node: ObjectName | None = optional(None, "The Kubernetes Node, if named otherwise.")
+    service: HostName | None = optional(None, "Nova's `host`, if named otherwise.")
+    compute_id: Uuid | None = optional(
+        None, "The UUID that Nova already knows this host by, to restore or verify."
     )
-    maintenance: bool = Field(False, description="`up` does not wait for this host.")
+    maintenance: bool = optional(False, "`up` does not wait for this host.")
 
 
 Hosts = Annotated[dict[HostName, Annotated[Host, OrEmpty]], OrEmpty]

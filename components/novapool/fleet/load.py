@@ -1,4 +1,4 @@
-"""Loads a fleet file, its hosts and their CPU descriptions."""
+"""Loads a fleet, its hosts and their CPU descriptions."""
 
 import dataclasses
 import json
@@ -20,20 +20,42 @@ from novapool.fleet.errors import FleetError, Location, Problem
 from novapool.fleet.fleet import Fleet, Sources
 from novapool.fleet.hosts import Host, NfdCpu
 from novapool.fleet.releases import find_release
-from novapool.fleet.schema import FleetFile
+from novapool.fleet.schema import FleetFile, FleetSpec
 from novapool.fleet.validation import validate
 
 
-def load_fleet(path: str | Path) -> Fleet:
-    """Read a fleet file. Raises FleetError, with every problem, if it cannot be used."""
-    path = Path(path)
+def load_fleet(source: FleetSpec | str | Path) -> Fleet:
+    """Read a YAML or JSON fleet file, a Python file that defines `fleet`, or that `fleet` itself.
+
+    Raises FleetError, with every problem, if it cannot be used.
+    """
     problems: list[Problem] = []
-    return _load(read_document(path, problems), path.parent, problems)
+    document = read_fleet(source, problems)
+    return _load(document, Path(document.file).parent, problems)
 
 
-def fleet_from_data(data: Mapping[str, Any], folder: str | Path = ".") -> Fleet:
-    """A fleet from data shaped like a fleet file; its paths are relative to `folder`."""
-    return _load(Document("<fleet>", dict(data)), Path(folder), [])
+def fleet_from_data(
+    data: Mapping[str, Any], folder: str | Path = ".", name: str = "<fleet>"
+) -> Fleet:
+    """A fleet from data shaped like a fleet file. Its paths are relative to `folder`, and messages
+    call it `name`."""
+    return _load(Document(name, dict(data)), Path(folder), [])
+
+
+def read_fleet(source: FleetSpec | str | Path, duplicates: list[Problem] | None = None) -> Document:
+    """The fleet as it is written. Its paths are relative to the document's file."""
+    if not isinstance(source, FleetSpec) and not is_python(source):
+        return read_document(Path(source), duplicates)
+    from novapool.fleet.python import declaration_of, read_python
+
+    found = declaration_of(source) if isinstance(source, FleetSpec) else read_python(Path(source))
+    # As text, which is how a YAML file's version arrives.
+    found.data["version"] = str(found.data.get("version", 1))
+    return found
+
+
+def is_python(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ".py"
 
 
 def read_named_hosts(
@@ -81,7 +103,7 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
     cpus = read_cpus(spec.hosts, hosts_folder, catalogues, sources.locate, problems)
     if problems:
         raise FleetError(problems)
-    return Fleet(spec, cpus, catalogues, sources)
+    return Fleet(spec, cpus, catalogues, sources).with_stand_ins()
 
 
 def refuse_other_files(document: Document) -> None:

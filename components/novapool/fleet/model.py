@@ -1,22 +1,104 @@
 """The base model and the kinds of text that the schema is built from."""
 
-from typing import Annotated, Any
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from types import CodeType
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Generic,
+    NamedTuple,
+    Self,
+    TypeVar,
+    dataclass_transform,
+)
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     StringConstraints,
+    ValidationError,
     WithJsonSchema,
 )
+
+T = TypeVar("T")
+Held = TypeVar("Held", covariant=True)
+Given = TypeVar("Given", contravariant=True)
 
 # What each pattern means, for error messages.
 PATTERNS: dict[str, str] = {}
 
 
-class Model(BaseModel):
+def required(description: str, **bounds: Any) -> Any:
+    """A key that must be given. Type checkers take every other key for an optional one."""
+    return Field(description=description, **bounds)
+
+
+def optional(default: Any, description: str | None = None, **bounds: Any) -> Any:
+    """A key that may be left out. `default` is its value then, or the class that makes one."""
+    if isinstance(default, type):
+        return Field(default_factory=default, description=description, **bounds)
+    return Field(default, description=description, **bounds)
+
+
+class Converted(Generic[Held, Given]):
+    """Tells type checkers that a key is given as one type and then holds another.
+
+    At run time `Converted[Held, Given]` is just `Held`, whose validators do the converting.
+    """
+
+    if TYPE_CHECKING:
+
+        def __get__(self, model: object, owner: object) -> Held: ...
+        def __set__(self, model: object, value: Given) -> None: ...
+    else:
+
+        def __class_getitem__(cls, types):
+            return types[0]
+
+
+class CallSite(NamedTuple):
+    """The instruction of a program that made a model."""
+
+    code: CodeType
+    offset: int
+
+
+Refusal = tuple["Model", ValidationError]
+REFUSED: ContextVar[list[Refusal] | None] = ContextVar("refused", default=None)
+"""While this holds a list, the first invalid model goes there and does not raise, and later ones
+are made unchecked. So a fleet file runs to its end, and all its problems can be found at once."""
+
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)
+
+
+# Not `frozen_default`, with which mypy takes an inherited `Converted` key to hold what it is given.
+@dataclass_transform(kw_only_default=True, field_specifiers=(required,))
+class _Declaring(ModelMetaclass):
+    """Acts on calls such as `Pool(...)`. An `__init__` would also run for each host of a file."""
+
+    if not TYPE_CHECKING:
+
+        def __call__(cls, /, *positional, **keys):
+            if positional:
+                raise TypeError(f"{cls.__name__} takes its settings by name, as `key=value`")
+            return _declare(cls, super().__call__, keys)
+
+
+class Model(BaseModel, metaclass=_Declaring):
     """Frozen, and strict about keys, so that a misspelt one cannot fall back to a default."""
+
+    # Not a private attribute, which would take part in comparisons.
+    __slots__ = ("__call_site__",)
 
     model_config = ConfigDict(
         frozen=True,
@@ -25,6 +107,70 @@ class Model(BaseModel):
         hide_input_in_errors=True,
         defer_build=True,
     )
+
+    def call_site(self) -> CallSite | None:
+        """None for a model that was read from data."""
+        return getattr(self, "__call_site__", None)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A copy's paths stay relative to the file that declared the original."""
+        copy = super().model_copy(update=update, deep=deep)
+        object.__setattr__(copy, "__call_site__", self.call_site())
+        return copy
+
+
+def _declare(kind: type[Model], make: Callable[..., Model], given: dict[str, Any]) -> Model:
+    caller, refused, fields = sys._getframe(2), REFUSED.get(), kind.model_fields
+    keys = {
+        key: _paths_as_text(value)
+        for key, value in given.items()
+        # In YAML a key with nothing below it is an empty block. In Python, None is no block.
+        if not (value is None and key in fields and OrEmpty in fields[key].metadata)
+    }
+    try:
+        model = _unchecked(kind, keys) if refused else make(**keys)
+    except ValidationError as error:
+        if refused is None:
+            from novapool.fleet.validation import reworded
+
+            raise reworded(error, kind, f"{caller.f_code.co_filename}:{caller.f_lineno}") from None
+        model = _unchecked(kind, keys)
+        refused.append((model, error))
+    object.__setattr__(model, "__call_site__", CallSite(caller.f_code, caller.f_lasti))
+    return model
+
+
+def _unchecked(kind: type[Model], keys: dict[str, Any]) -> Model:
+    model = kind.model_construct(set(keys))
+    vars(model).update(keys)  # `model_construct` would drop the unknown ones.
+    return model
+
+
+def _paths_as_text(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_paths_as_text(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def given_values(model: Model) -> dict[str, Any]:
+    """The model's values, without the defaults."""
+    return {key: value for key, value in vars(model).items() if key in model.model_fields_set}
+
+
+def as_data(value: Any) -> Any:
+    """Models as the mappings that a fleet file would have for them."""
+    if isinstance(value, Model):
+        value = given_values(value)
+    if isinstance(value, dict):
+        return {key: as_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_data(item) for item in value]
+    return _paths_as_text(value)
+
+
+def is_output(value: object) -> bool:
+    """Whether it is a Pulumi Output. Without Pulumi imported there can be none."""
+    return isinstance(value, getattr(sys.modules.get("pulumi"), "Output", ()))
 
 
 def matching(pattern: str, meaning: str) -> StringConstraints:
@@ -48,10 +194,10 @@ def _listed(value: Any) -> Any:
 
 
 def _split(value: Any) -> Any:
-    items = _listed(value)
-    if not all(isinstance(item, str) for item in items):
-        return items
-    return [part.strip() for item in items for part in item.split(",") if part.strip()]
+    parts: list[Any] = []
+    for item in _listed(value):
+        parts += filter(None, map(str.strip, item.split(","))) if isinstance(item, str) else [item]
+    return parts
 
 
 def _label_values(value: Any) -> Any:
@@ -79,6 +225,10 @@ AnyCase = BeforeValidator(_lower)
 LabelValues = BeforeValidator(_label_values)
 # YAML reads an unquoted 8.10 or true as a number or a boolean; editors must not refuse them.
 Unquoted = WithJsonSchema({"type": ["string", "number", "boolean"]})
+
+Listed = Converted[Annotated[tuple[T, ...], OneOrMore], T | Sequence[T]]
+CommaListed = Converted[Annotated[tuple[T, ...], CommaSeparated], T | Sequence[T]]
+FilePath = str | os.PathLike[str]
 
 Text = Annotated[str, matching(r"[^\x00-\x1f\x7f\u0085\u2028\u2029]+", "one line of text")]
 Labels = Annotated[dict[str, Annotated[str, Unquoted]], LabelValues]

@@ -4,9 +4,14 @@ import ipaddress
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
-from novapool.fleet.model import Model, NodePath, matching
+from novapool.fleet.model import (
+    Model,
+    NodePath,
+    matching,
+    optional,
+)
 
 
 def _interface(text: str) -> str:
@@ -53,11 +58,11 @@ Ovsdb = Annotated[
 
 
 class NetworkAgent(Model):
-    wait_for: Annotated[NodePath, AfterValidator(_under_run)] | None = Field(
-        None, description="A socket or file below /run that must exist before nova-compute starts."
+    wait_for: Annotated[NodePath, AfterValidator(_under_run)] | None = optional(
+        None, "A socket or file below /run that must exist before nova-compute starts."
     )
-    ovsdb: Ovsdb | None = Field(
+    ovsdb: Ovsdb | None = optional(
         None,
-        description="The way to Open vSwitch's database: `unix:/run/PATH`, `tcp:HOST:PORT`, or "
+        "The way to Open vSwitch's database: `unix:/run/PATH`, `tcp:HOST:PORT`, or "
         "`none` on hosts without it. By default the pod looks for it on the node.",
     )

@@ -1,13 +1,25 @@
 """How Kubernetes runs a pod: a pool's nova-compute, or the fleet's libvirt."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, model_validator
 
-from novapool.fleet.model import Model, NodePath, ObjectName, OneOrMore, OrEmpty, matching
+from novapool.fleet.model import (
+    Converted,
+    Listed,
+    Model,
+    NodePath,
+    ObjectName,
+    OneOrMore,
+    OrEmpty,
+    matching,
+    optional,
+    required,
+)
 
 # What the pods mount or write themselves.
 RESERVED_PATHS = (
@@ -64,23 +76,23 @@ TaintValue = Annotated[str, matching(f"({_LABEL})?", "a label's value")]
 
 
 class Amounts(Model):
-    cpu: Cores | None = Field(None, description="Cores.")
-    memory: Size | None = Field(None, description="Memory.")
+    cpu: Cores | None = optional(None, "Cores.")
+    memory: Size | None = optional(None, "Memory.")
 
 
 class Resources(Model):
-    requests: Annotated[Amounts, OrEmpty] = Field(default_factory=Amounts)
-    limits: Annotated[Amounts, OrEmpty] = Field(default_factory=Amounts)
+    requests: Annotated[Amounts, OrEmpty] = optional(Amounts)
+    limits: Annotated[Amounts, OrEmpty] = optional(Amounts)
 
 
 class Toleration(Model):
-    key: TaintKey | None = Field(None, description="The taint's key; by default any.")
-    operator: Literal["Exists", "Equal"] | None = Field(
-        None, description="By default `Equal` with a `value`, and `Exists` without."
+    key: TaintKey | None = optional(None, "The taint's key; by default any.")
+    operator: Literal["Exists", "Equal"] | None = optional(
+        None, "By default `Equal` with a `value`, and `Exists` without."
     )
-    value: TaintValue | None = Field(None, description="The taint's value.")
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = Field(
-        None, description="By default any."
+    value: TaintValue | None = optional(None, "The taint's value.")
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = optional(
+        None, "By default any."
     )
 
     @property
@@ -115,16 +127,16 @@ Path = Annotated[NodePath, AfterValidator(_plain)]
 
 
 class ExtraMount(Model):
-    path: Annotated[Path, AfterValidator(_free)] = Field(description="Where the container sees it.")
-    host_path: Path | None = Field(None, description="A folder or file of the node.")
-    config_map: ObjectName | None = Field(None, description="Or a ConfigMap in the namespace.")
-    secret: ObjectName | None = Field(None, description="Or a Secret in the namespace.")
-    type: Literal["Directory", "DirectoryOrCreate", "File", "Socket"] = Field(
-        "Directory", description="What `host_path` must be."
+    path: Annotated[Path, AfterValidator(_free)] = required("Where the container sees it.")
+    host_path: Path | None = optional(None, "A folder or file of the node.")
+    config_map: ObjectName | None = optional(None, "Or a ConfigMap in the namespace.")
+    secret: ObjectName | None = optional(None, "Or a Secret in the namespace.")
+    type: Literal["Directory", "DirectoryOrCreate", "File", "Socket"] = optional(
+        "Directory", "What `host_path` must be."
     )
-    read_only: bool = Field(True, description="False lets the pod write to `host_path`.")
-    propagation: Literal["HostToContainer", "Bidirectional"] | None = Field(
-        None, description="Which later mounts below `host_path` are shared; by default none."
+    read_only: bool = optional(True, "False lets the pod write to `host_path`.")
+    propagation: Literal["HostToContainer", "Bidirectional"] | None = optional(
+        None, "Which later mounts below `host_path` are shared; by default none."
     )
 
     @model_validator(mode="after")
@@ -148,22 +160,22 @@ def _apart(mounts: tuple[ExtraMount, ...]) -> tuple[ExtraMount, ...]:
 
 
 class PodSettings(Model):
-    resources: Annotated[Resources, OrEmpty] = Field(default_factory=Resources)
-    tolerations: Annotated[tuple[Toleration, ...], OneOrMore] | None = Field(
-        None, description="The only taints that the pod tolerates; by default it tolerates all."
-    )
-    priority_class: ObjectName = Field("system-node-critical", description="A PriorityClass.")
-    dns_policy: Literal["Default", "ClusterFirstWithHostNet"] | None = Field(
+    resources: Annotated[Resources, OrEmpty] = optional(Resources)
+    tolerations: Converted[
+        Annotated[tuple[Toleration, ...], OneOrMore] | None, Sequence[Toleration] | None
+    ] = optional(None, "The only taints that the pod tolerates; by default it tolerates all.")
+    priority_class: ObjectName = optional("system-node-critical", "A PriorityClass.")
+    dns_policy: Literal["Default", "ClusterFirstWithHostNet"] | None = optional(
         None,
-        description="Resolve names as the node does (`Default`), or through the cluster's DNS. "
+        "Resolve names as the node does (`Default`), or through the cluster's DNS. "
         "By default the first where `kubernetes.api_server` is set and `control_plane` names no "
         "Service, else the second.",
     )
-    pull_secrets: Annotated[tuple[ObjectName, ...], OneOrMore] = Field(
-        (), description="Secrets in the namespace with the registry's credentials."
+    pull_secrets: Listed[ObjectName] = optional(
+        (), "Secrets in the namespace with the registry's credentials."
     )
-    mounts: Annotated[tuple[ExtraMount, ...], OneOrMore, AfterValidator(_apart)] = Field(
-        (), description="Further mounts of the main container."
+    mounts: Annotated[Listed[ExtraMount], AfterValidator(_apart)] = optional(
+        (), "Further mounts of the main container."
     )
 
     def mounts_at(self, path: str) -> bool:

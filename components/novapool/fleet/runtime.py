@@ -2,47 +2,57 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from novapool.fleet.ceph_conf import CephConf
 from novapool.fleet.libvirt_conf import LibvirtdConf, QemuConf
-from novapool.fleet.model import Image, Model, NodePath, ObjectName, OrEmpty, dns_label, matching
+from novapool.fleet.model import (
+    Image,
+    Model,
+    NodePath,
+    ObjectName,
+    OrEmpty,
+    dns_label,
+    matching,
+    optional,
+    required,
+)
 from novapool.fleet.pod import PodSettings
 
 
 class Issuer(Model):
-    name: ObjectName = Field(description="Its name.")
+    name: ObjectName = required("Its name.")
     kind: Annotated[str, matching(r"[A-Z][A-Za-z0-9]{0,62}", "a kind such as ClusterIssuer")] = (
-        Field("Issuer", description="An `Issuer` is looked for in the fleet's namespace.")
+        optional("Issuer", "An `Issuer` is looked for in the fleet's namespace.")
     )
-    group: ObjectName = Field("cert-manager.io", description="An external issuer's API group.")
+    group: ObjectName = optional("cert-manager.io", "An external issuer's API group.")
 
 
 class CertManager(Model):
-    issuer: Issuer | None = Field(
-        None, description="An existing issuer. By default the fleet gets a CA of its own."
+    issuer: Issuer | None = optional(
+        None, "An existing issuer. By default the fleet gets a CA of its own."
     )
-    lifetime_hours: int = Field(
-        2160, ge=1, le=17_520, description="A node renews its certificate after half of this."
+    lifetime_hours: int = optional(
+        2160, "A node renews its certificate after half of this.", ge=1, le=17_520
     )
-    ca_config_map: ObjectName | None = Field(
-        None, description="An existing ConfigMap whose `ca.crt` holds further CAs to trust."
+    ca_config_map: ObjectName | None = optional(
+        None, "An existing ConfigMap whose `ca.crt` holds further CAs to trust."
     )
 
 
 class Certificates(Model):
     """Where the nodes' certificates come from."""
 
-    cert_manager: Annotated[CertManager | None, OrEmpty] = Field(
-        None, description="Have cert-manager issue each node's certificate; `{}` is enough."
+    cert_manager: Annotated[CertManager | None, OrEmpty] = optional(
+        None, "Have cert-manager issue each node's certificate; `{}` is enough."
     )
-    host_path: NodePath = Field(
+    host_path: NodePath = optional(
         "/etc/novapool/pki",
-        description="Otherwise, a folder on each node with its `ca.crt`, `tls.crt` and `tls.key`.",
+        "Otherwise, a folder on each node with its `ca.crt`, `tls.crt` and `tls.key`.",
     )
-    secret: ObjectName | None = Field(
+    secret: ObjectName | None = optional(
         None,
-        description="Instead, an existing Secret with `ca.crt` and either `NODE.crt` and "
+        "Instead, an existing Secret with `ca.crt` and either `NODE.crt` and "
         "`NODE.key` per node, or one `tls.crt` and `tls.key`.",
     )
 
@@ -59,66 +69,59 @@ class Certificates(Model):
 
 
 class ContainerImages(Model):
-    nova_compute: Image | None = Field(None, description="By default a public one for the release.")
-    libvirt: Image | None = Field(None, description="Take it from the same family.")
-    nova_ssh: Image | None = Field(
-        None,
-        description="With sshd. By default a named nova-compute image, else a public one.",
+    nova_compute: Image | None = optional(None, "By default a public one for the release.")
+    libvirt: Image | None = optional(None, "Take it from the same family.")
+    nova_ssh: Image | None = optional(
+        None, "With sshd. By default a named nova-compute image, else a public one."
     )
-    pull_policy: Literal["IfNotPresent", "Always", "Never"] = Field(
-        "IfNotPresent", description="The pods' `imagePullPolicy`."
+    pull_policy: Literal["IfNotPresent", "Always", "Never"] = optional(
+        "IfNotPresent", "The pods' `imagePullPolicy`."
     )
 
 
 class Kubernetes(Model):
-    namespace: Annotated[str, dns_label(63)] | None = Field(
-        None, description="By default `novapool-NAME`, or `novapool` for a fleet without a name."
+    namespace: Annotated[str, dns_label(63)] | None = optional(
+        None, "By default `novapool-NAME`, or `novapool` for a fleet without a name."
     )
-    create_namespace: bool = Field(True, description="False where the namespace is someone else's.")
+    create_namespace: bool = optional(True, "False where the namespace is someone else's.")
     api_server: (
         Annotated[
             str, matching(r"https://[\[\]A-Za-z0-9._:-]+(/[A-Za-z0-9._/-]*)?", "an https URL")
         ]
         | None
-    ) = Field(None, description="The API's URL for the pods, where nodes cannot reach Services.")
-    images: Annotated[ContainerImages, OrEmpty] = Field(default_factory=ContainerImages)
+    ) = optional(None, "The API's URL for the pods, where nodes cannot reach Services.")
+    images: Annotated[ContainerImages, OrEmpty] = optional(ContainerImages)
 
 
 class LibvirtSettings(Model):
-    transport: Literal["tls", "tcp-unauthenticated"] = Field(
+    transport: Literal["tls", "tcp-unauthenticated"] = optional(
         "tls",
-        description="How hosts reach each other's libvirt. `tcp-unauthenticated` gives root on "
+        "How hosts reach each other's libvirt. `tcp-unauthenticated` gives root on "
         "every host to anyone on its networks.",
     )
-    certificates: Annotated[Certificates, OrEmpty] = Field(default_factory=Certificates)
-    qemu_certificate: Literal["own", "node"] = Field(
+    certificates: Annotated[Certificates, OrEmpty] = optional(Certificates)
+    qemu_certificate: Literal["own", "node"] = optional(
         "own",
-        description="`own`: QEMU's key opens no libvirt and no ssh. `node`: QEMU has the node's "
+        "`own`: QEMU's key opens no libvirt and no ssh. `node`: QEMU has the node's "
         "key, which is root on every host, to exchange guests with hosts outside the fleet.",
     )
-    vnc_tls: bool | None = Field(
-        None, description="Guests' VNC consoles need TLS and a certificate, unless this is false."
+    vnc_tls: bool | None = optional(
+        None, "Guests' VNC consoles need TLS and a certificate, unless this is false."
     )
-    vnc_ca_config_map: ObjectName | None = Field(
+    vnc_ca_config_map: ObjectName | None = optional(
         None,
-        description="An existing ConfigMap whose `ca.crt` is a CA for the console proxy alone. "
+        "An existing ConfigMap whose `ca.crt` is a CA for the console proxy alone. "
         "Without it the proxy needs a certificate of the hosts' CA, and that is root on each.",
     )
-    apparmor: bool = Field(True, description="Confine guests on the nodes that have AppArmor.")
+    apparmor: bool = optional(True, "Confine guests on the nodes that have AppArmor.")
     # systemd cuts a shutdown short after 30 minutes.
-    shutdown_seconds: int = Field(
-        300, ge=0, le=1500, description="How long a node that goes down waits for its guests."
+    shutdown_seconds: int = optional(
+        300, "How long a node that goes down waits for its guests.", ge=0, le=1500
     )
-    libvirtd_conf: LibvirtdConf = Field(
-        default_factory=dict, description="Options of libvirtd.conf that have no setting."
-    )
-    qemu_conf: QemuConf = Field(
-        default_factory=dict, description="Options of qemu.conf that have no setting."
-    )
-    ceph_conf: CephConf = Field(
-        default_factory=dict, description="Options of QEMU's ceph.conf, by section and name."
-    )
-    pod: Annotated[PodSettings, OrEmpty] = Field(default_factory=PodSettings)
+    libvirtd_conf: LibvirtdConf = optional(dict, "Options of libvirtd.conf that have no setting.")
+    qemu_conf: QemuConf = optional(dict, "Options of qemu.conf that have no setting.")
+    ceph_conf: CephConf = optional(dict, "Options of QEMU's ceph.conf, by section and name.")
+    pod: Annotated[PodSettings, OrEmpty] = optional(PodSettings)
 
     @property
     def consoles_need_tls(self) -> bool:
@@ -134,14 +137,14 @@ class LibvirtSettings(Model):
 
 
 class Ssh(Model):
-    enabled: bool = Field(True, description="Serve cold migrations and resizes between hosts.")
-    port: int = Field(8022, ge=1024, le=65_535, description="The same on every host.")
+    enabled: bool = optional(True, "Serve cold migrations and resizes between hosts.")
+    port: int = optional(8022, "The same on every host.", ge=1024, le=65_535)
 
 
 class Timeouts(Model):
-    rollout: int = Field(
-        900, ge=1, description="Seconds that a rollout may make no progress before `up` fails."
+    rollout: int = optional(
+        900, "Seconds that a rollout may make no progress before `up` fails.", ge=1
     )
-    registration: int = Field(
-        300, ge=0, description="Seconds that `up` waits for new hosts to register with Nova."
+    registration: int = optional(
+        300, "Seconds that `up` waits for new hosts to register with Nova.", ge=0
     )

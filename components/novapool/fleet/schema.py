@@ -1,24 +1,35 @@
 """A fleet's top-level keys."""
 
 import datetime
-from typing import Annotated, Literal, Self
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    StringConstraints,
+    WrapSerializer,
+    WrapValidator,
+    model_validator,
+)
 
 from novapool.fleet.control_plane import ControlPlane
-from novapool.fleet.hosts import Hosts
+from novapool.fleet.hosts import Host, Hosts
 from novapool.fleet.model import (
+    Converted,
+    FilePath,
     HostName,
     Labels,
+    Listed,
     Model,
     Numeric,
-    OneOrMore,
     OrEmpty,
     Text,
     Unquoted,
     Word,
     dns_label,
     matching,
+    optional,
+    required,
 )
 from novapool.fleet.releases import find_release
 from novapool.fleet.runtime import Kubernetes, LibvirtSettings, Ssh, Timeouts
@@ -33,13 +44,11 @@ Reason = Annotated[str, matching(r"\s*\S[\s\S]*", "a reason")]
 class Acknowledgement(Model):
     """A person's consent to one change that `up` would refuse on a host with guests."""
 
-    change: ChangeKind = Field(description="The kind of change, as the refusal names it.")
-    hosts: Annotated[tuple[HostName, ...], OneOrMore] = Field(
-        min_length=1, description="The hosts on which it may happen."
-    )
-    old: Annotated[str, Unquoted] = Field("", description="The deployed value, if there is one.")
-    new: Annotated[str, Unquoted] = Field("", description="The new value, if there is one.")
-    reason: Reason = Field(description="Why this is acceptable.")
+    change: ChangeKind = required("The kind of change, as the refusal names it.")
+    hosts: Listed[HostName] = required("The hosts on which it may happen.", min_length=1)
+    old: Annotated[str, Unquoted] = optional("", "The deployed value, if there is one.")
+    new: Annotated[str, Unquoted] = optional("", "The new value, if there is one.")
+    reason: Reason = required("Why this is acceptable.")
 
 
 AggregateName = Annotated[Text, StringConstraints(max_length=255)]
@@ -56,36 +65,35 @@ def _without_zone(metadata: dict[str, str]) -> dict[str, str]:
 class NamedAggregate(Model):
     """An aggregate under a name of your own, such as one that a running cloud already has."""
 
-    zone: Annotated[Text, Unquoted] | None = Field(
-        None, description="The availability zone that it gives its hosts."
+    zone: Annotated[Text, Unquoted] | None = optional(
+        None, "The availability zone that it gives its hosts."
     )
-    metadata: Annotated[Labels, AfterValidator(_without_zone)] = Field(
-        default_factory=dict, description="All of its metadata."
+    metadata: Annotated[Labels, AfterValidator(_without_zone)] = optional(
+        dict, "All of its metadata."
     )
-    hosts: Annotated[tuple[HostName, ...], OneOrMore] = Field((), description="Hosts by name.")
-    match: Labels = Field(default_factory=dict, description="Also hosts with all of these labels.")
+    hosts: Listed[HostName] = optional((), "Hosts by name.")
+    match: Labels = optional(dict, "Also hosts with all of these labels.")
 
 
 class LibvirtPods(Model):
-    namespace: Annotated[str, dns_label(63)] = Field(description="Their namespace.")
-    selector: Labels = Field(min_length=1, description="Pods with all of these labels.")
-    container: Annotated[str, dns_label(63)] = Field(
-        "libvirt", description="The container that has `virsh`."
+    namespace: Annotated[str, dns_label(63)] = required("Their namespace.")
+    selector: Labels = required("Pods with all of these labels.", min_length=1)
+    container: Annotated[str, dns_label(63)] = optional(
+        "libvirt", "The container that has `virsh`."
     )
 
 
 class Discovery(Model):
     """Where `novapool discover` looks for hosts, and what it keeps of them."""
 
-    selector: Labels = Field(
-        default_factory=dict,
-        description="Nodes with all of these labels become hosts. Without any, none is added.",
+    selector: Labels = optional(
+        dict, "Nodes with all of these labels become hosts. Without any, none is added."
     )
-    labels: Annotated[tuple[Text, ...], OneOrMore] = Field(
-        (), description="Keys of labels that follow the Nodes, also in removal. `*` is any text."
+    labels: Listed[Text] = optional(
+        (), "Keys of labels that follow the Nodes, also in removal. `*` is any text."
     )
-    libvirt_pods: LibvirtPods | None = Field(
-        None, description="Another deployment's libvirt pods, read on Nodes that have none of ours."
+    libvirt_pods: LibvirtPods | None = optional(
+        None, "Another deployment's libvirt pods, read on Nodes that have none of ours."
     )
 
 
@@ -97,23 +105,23 @@ GroupName = Annotated[str, dns_label(63)]
 
 
 class Pool(Settings):
-    match: Labels = Field(default_factory=dict, description="Hosts with all of these labels.")
-    deployed_as: PoolName | None = Field(
-        None, description="The pool's earlier name, which everything deployed keeps."
+    """The hosts that have some labels, and the settings in which they differ from `defaults`."""
+
+    match: Labels = optional(dict, "Hosts with all of these labels.")
+    deployed_as: PoolName | None = optional(
+        None, "The pool's earlier name, which everything deployed keeps."
     )
-    isolated: bool = Field(
-        False, description="Keep out guests whose flavor does not require this pool's trait."
+    isolated: bool = optional(
+        False, "Keep out guests whose flavor does not require this pool's trait."
     )
 
 
 class Group(Model):
     """Pins a name on CPUs or hosts, instead of the name that comes from the hardware."""
 
-    cpus: Annotated[tuple[GroupName, ...], OneOrMore] = Field(
-        (), description="Hardware names, such as `intel-6-85-7`."
-    )
-    match: Labels = Field(default_factory=dict, description="Hosts with all of these labels.")
-    hosts: Annotated[tuple[HostName, ...], OneOrMore] = Field((), description="Hosts by name.")
+    cpus: Listed[GroupName] = optional((), "Hardware names, such as `intel-6-85-7`.")
+    match: Labels = optional(dict, "Hosts with all of these labels.")
+    hosts: Listed[HostName] = optional((), "Hosts by name.")
 
     @model_validator(mode="after")
     def _selects_something(self) -> Self:
@@ -123,10 +131,10 @@ class Group(Model):
 
 
 class Zones(Model):
-    by: Literal["cpu", "pool", "label", "none"] = Field(
-        "none", description="What a host's availability zone is named after."
+    by: Literal["cpu", "pool", "label", "none"] = optional(
+        "none", "What a host's availability zone is named after."
     )
-    label: Text | None = Field(None, description="The label's key, with `by: label`.")
+    label: Text | None = optional(None, "The label's key, with `by: label`.")
 
     @model_validator(mode="after")
     def _label_goes_with_by_label(self) -> Self:
@@ -136,16 +144,16 @@ class Zones(Model):
 
 
 class Flavor(Model):
-    vcpus: int = Field(ge=1, description="Virtual CPUs.")
-    ram_mb: int = Field(ge=1, description="Memory in MiB.")
-    disk_gb: int = Field(0, ge=0, description="The root disk in GiB.")
-    group: GroupName | None = Field(None, description="Run only in this CPU group.")
-    pool: PoolName | None = Field(None, description="Run only in this pool.")
-    require_traits: bool = Field(
-        False, description="Also require the group's and pool's traits, which needs no filter."
+    vcpus: int = required("Virtual CPUs.", ge=1)
+    ram_mb: int = required("Memory in MiB.", ge=1)
+    disk_gb: int = optional(0, "The root disk in GiB.", ge=0)
+    group: GroupName | None = optional(None, "Run only in this CPU group.")
+    pool: PoolName | None = optional(None, "Run only in this pool.")
+    require_traits: bool = optional(
+        False, "Also require the group's and pool's traits, which needs no filter."
     )
-    public: bool = Field(True, description="Visible to every project.")
-    extra_specs: Labels = Field(default_factory=dict, description="Further extra specs.")
+    public: bool = optional(True, "Visible to every project.")
+    extra_specs: Labels = optional(dict, "Further extra specs.")
 
     @model_validator(mode="after")
     def _is_tied(self) -> Self:
@@ -155,12 +163,10 @@ class Flavor(Model):
 
 
 class Waiver(Model):
-    rule: Word = Field(description="The rule's id.")
-    hosts: Annotated[tuple[HostName, ...], OneOrMore] = Field(
-        min_length=1, description="The hosts for which it is waived."
-    )
-    reason: Reason = Field(description="Why this is acceptable.")
-    expires: datetime.date = Field(description="The last day on which the waiver holds.")
+    rule: Word = required("The rule's id.")
+    hosts: Listed[HostName] = required("The hosts for which it is waived.", min_length=1)
+    reason: Reason = required("Why this is acceptable.")
+    expires: datetime.date = required("The last day on which the waiver holds.")
 
 
 FlavorName = Annotated[
@@ -174,50 +180,74 @@ def _all_or_some(hosts: tuple[str, ...]) -> tuple[str, ...]:
     return hosts or ("none",)
 
 
-class FleetFile(Model):
-    version: Annotated[Literal[1], Numeric] = Field(description="The format's version.")
-    name: Annotated[str, dns_label(30)] = Field(
-        DEFAULT_NAME, description="Starts the name of everything deployed. It cannot change later."
+def _unless_path(value: Any, handle: Callable[[Any], Any]) -> Any:
+    return value if isinstance(value, str) else handle(value)
+
+
+if TYPE_CHECKING:
+    _HostsOrPath = Hosts | str
+else:
+    # pydantic would report each fault of a union once for each of its sides.
+    _HostsOrPath = Annotated[Hosts, WrapValidator(_unless_path), WrapSerializer(_unless_path)]
+_GivenHosts = Mapping[str, Host] | FilePath
+_Version = Annotated[Literal[1], Numeric]
+_VERSION = "The format's version."
+_HOSTS = "The hosts, or the path of a file that holds this map."
+
+
+class FleetSpec(Model):
+    """A fleet. Its paths are relative to the file that holds this call."""
+
+    version: _Version = optional(1, _VERSION)
+    name: Annotated[str, dns_label(30)] = optional(
+        DEFAULT_NAME, "Starts the name of everything deployed. It cannot change later."
     )
     openstack_release: Annotated[
         str, AfterValidator(lambda text: find_release(text).name), Unquoted
-    ] = Field(description="The control plane's release, by number or code name.")
-    defaults: Annotated[Settings, OrEmpty] = Field(
-        default_factory=Settings, description="The settings that every pool starts from."
+    ] = required("The control plane's release, by number or code name.")
+    defaults: Annotated[Settings, OrEmpty] = optional(
+        Settings, "The settings that every pool starts from."
     )
-    pools: Annotated[dict[PoolName, Annotated[Pool, OrEmpty]], OrEmpty] = Field(
-        default_factory=dict, description="Overrides by label. Other hosts are in `default`."
+    pools: Annotated[dict[PoolName, Annotated[Pool, OrEmpty]], OrEmpty] = optional(
+        dict, "Overrides by label. Other hosts are in `default`."
     )
-    groups: Annotated[dict[GroupName, Group], OrEmpty] = Field(
-        default_factory=dict, description="Pinned names for CPU groups."
+    groups: Annotated[dict[GroupName, Group], OrEmpty] = optional(
+        dict, "Pinned names for CPU groups."
     )
-    zones: Annotated[Zones, OrEmpty] = Field(default_factory=Zones)
-    aggregates: Annotated[dict[AggregateName, Annotated[NamedAggregate, OrEmpty]], OrEmpty] = Field(
-        default_factory=dict,
-        description="Aggregates under your own names. One that exists is imported, and none is "
-        "ever deleted.",
+    zones: Annotated[Zones, OrEmpty] = optional(Zones)
+    aggregates: Annotated[dict[AggregateName, Annotated[NamedAggregate, OrEmpty]], OrEmpty] = (
+        optional(
+            dict,
+            "Aggregates under your own names. One that exists is imported, and none is "
+            "ever deleted.",
+        )
     )
-    manage_pods: Annotated[tuple[HostName, ...], OneOrMore, AfterValidator(_all_or_some)] = Field(
+    manage_pods: Annotated[Listed[HostName], AfterValidator(_all_or_some)] = optional(
         ("all",),
-        description="The hosts on which novapool runs libvirt and nova-compute: `all`, `none` or "
+        "The hosts on which novapool runs libvirt and nova-compute: `all`, `none` or "
         "their names. Something else runs them on the others.",
     )
-    flavors: Annotated[dict[FlavorName, Flavor], OrEmpty] = Field(
-        default_factory=dict, description="Flavors tied to a group or a pool."
+    flavors: Annotated[dict[FlavorName, Flavor], OrEmpty] = optional(
+        dict, "Flavors tied to a group or a pool."
     )
-    hosts: Hosts = Field(description="The hosts, or the path of a file that holds this map.")
-    discovery: Annotated[Discovery, OrEmpty] = Field(default_factory=Discovery)
-    cpu_map: Text | None = Field(
-        None, description="A folder with libvirt's CPU map, used instead of the built-in ones."
+    hosts: Converted[_HostsOrPath, _GivenHosts] = required(_HOSTS)
+    discovery: Annotated[Discovery, OrEmpty] = optional(Discovery)
+    cpu_map: Converted[Text | None, FilePath | None] = optional(
+        None, "A folder with libvirt's CPU map, used instead of the built-in ones."
     )
-    control_plane: Annotated[ControlPlane, OrEmpty] = Field(default_factory=ControlPlane)
-    kubernetes: Annotated[Kubernetes, OrEmpty] = Field(default_factory=Kubernetes)
-    libvirt: Annotated[LibvirtSettings, OrEmpty] = Field(default_factory=LibvirtSettings)
-    ssh: Annotated[Ssh, OrEmpty] = Field(default_factory=Ssh)
-    timeouts: Annotated[Timeouts, OrEmpty] = Field(default_factory=Timeouts)
-    acknowledge: Annotated[tuple[Acknowledgement, ...], OneOrMore] = Field(
-        (), description="Changes that may go ahead on hosts with guests."
+    control_plane: Annotated[ControlPlane, OrEmpty] = optional(ControlPlane)
+    kubernetes: Annotated[Kubernetes, OrEmpty] = optional(Kubernetes)
+    libvirt: Annotated[LibvirtSettings, OrEmpty] = optional(LibvirtSettings)
+    ssh: Annotated[Ssh, OrEmpty] = optional(Ssh)
+    timeouts: Annotated[Timeouts, OrEmpty] = optional(Timeouts)
+    acknowledge: Listed[Acknowledgement] = optional(
+        (), "Changes that may go ahead on hosts with guests."
     )
-    waivers: Annotated[tuple[Waiver, ...], OneOrMore] = Field(
-        (), description="Findings that are accepted for a while."
-    )
+    waivers: Listed[Waiver] = optional((), "Findings that are accepted for a while.")
+
+
+class FleetFile(FleetSpec):
+    """A whole fleet, with its hosts."""
+
+    version: _Version = required(_VERSION)
+    hosts: Converted[Hosts, _GivenHosts] = required(_HOSTS)

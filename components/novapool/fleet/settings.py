@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
 from novapool.fleet.ceph_conf import CephConf
 from novapool.fleet.features import Features
 from novapool.fleet.model import (
-    CommaSeparated,
+    CommaListed,
+    Converted,
     Image,
+    Listed,
     Model,
     Numeric,
-    OneOrMore,
     OrEmpty,
     Word,
     matching,
+    optional,
+    required,
 )
 from novapool.fleet.network import Interface, NetworkAgent
 from novapool.fleet.nova_conf import NovaConf
@@ -34,99 +37,97 @@ def _vcpu_type(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(modes) or names
 
 
-VcpuType = Annotated[tuple[Word, ...], CommaSeparated, AfterValidator(_vcpu_type)]
+VcpuType = Annotated[CommaListed[Word], AfterValidator(_vcpu_type)]
 Flag = Annotated[
     str,
     matching(r"[+-]?[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", "a CPU flag such as pcid, +pcid or -hle"),
     AfterValidator(str.lower),
 ]
-Flags = Annotated[tuple[Flag, ...], CommaSeparated]
+Flags = CommaListed[Flag]
 MachineType = Annotated[
     str, matching(r"[a-z0-9][a-z0-9._-]{0,63}", "a QEMU machine type such as q35 or pc-q35-8.2")
+]
+CountOrShare = Annotated[
+    str, matching(r"[1-9][0-9]{0,4}|([1-9][0-9]?|100)%", "a count from 1, or a percentage")
 ]
 
 
 class EarlierSettings(Model):
     """What guests that are still running were started with."""
 
-    vcpu_type: VcpuType = Field(description="The pool's `vcpu_type` at that time.")
-    cpu_extra_flags: Flags = Field((), description="Its `cpu_extra_flags` at that time.")
-    machine_type: MachineType | None = Field(
-        None, description="Its `machine_type`, if it differed."
-    )
+    vcpu_type: VcpuType = required("The pool's `vcpu_type` at that time.")
+    cpu_extra_flags: Flags = optional((), "Its `cpu_extra_flags` at that time.")
+    machine_type: MachineType | None = optional(None, "Its `machine_type`, if it differed.")
 
 
 class RolloutSettings(Model):
-    strategy: Literal["RollingUpdate", "OnDelete"] = Field(
-        "RollingUpdate", description="How nova-compute pods take a change."
+    strategy: Literal["RollingUpdate", "OnDelete"] = optional(
+        "RollingUpdate", "How nova-compute pods take a change."
     )
-    max_unavailable: Annotated[
-        str, matching(r"[1-9][0-9]{0,4}|([1-9][0-9]?|100)%", "a count from 1, or a percentage")
-    ] = Field("1", description="How many of the pool's working hosts restart at once.")
+    max_unavailable: Converted[CountOrShare, str | int] = optional(
+        "1", "How many of the pool's working hosts restart at once."
+    )
     # Nova's graceful_shutdown_timeout is 180 s from 2026.1, and 60 s before.
-    grace_seconds: int = Field(
+    grace_seconds: int = optional(
         210,
+        "How long a stopping nova-compute may finish builds and migrations before it "
+        "is killed. Nova 34.0.0 takes nearly 3 minutes even when idle.",
         ge=1,
         le=86_400,
-        description="How long a stopping nova-compute may finish builds and migrations before it "
-        "is killed. Nova 34.0.0 takes nearly 3 minutes even when idle.",
     )
 
 
 class Basics(Model):
     """What every pool has."""
 
-    vcpu_type: VcpuType = Field(
-        ("host-model",),
-        description="`host-model`, `host-passthrough`, or CPU models, poorest first.",
+    vcpu_type: VcpuType = optional(
+        ("host-model",), "`host-model`, `host-passthrough`, or CPU models, poorest first."
     )
-    cpu_extra_flags: Flags = Field((), description="Flags to add (`pcid`) or remove (`-hle`).")
-    earlier: Annotated[tuple[EarlierSettings, ...], OneOrMore] = Field(
-        (), description="Earlier settings under which guests may still be running."
+    cpu_extra_flags: Flags = optional((), "Flags to add (`pcid`) or remove (`-hle`).")
+    earlier: Listed[EarlierSettings] = optional(
+        (), "Earlier settings under which guests may still be running."
     )
-    skip_cpu_compare_on_dest: bool = Field(
+    skip_cpu_compare_on_dest: bool = optional(
         True,
-        description="Skip Nova's own CPU check before a live migration, which can refuse "
+        "Skip Nova's own CPU check before a live migration, which can refuse "
         "identical hosts. libvirt still checks.",
     )
-    virt_type: Literal["kvm", "qemu"] = Field("kvm", description="KVM, or plain emulation.")
-    machine_type: MachineType | None = Field(
-        None, description="The x86-64 machine type of new guests; by default QEMU's own."
+    virt_type: Literal["kvm", "qemu"] = optional("kvm", "KVM, or plain emulation.")
+    machine_type: MachineType | None = optional(
+        None, "The x86-64 machine type of new guests; by default QEMU's own."
     )
-    cell: Word | None = Field(None, description="The Nova cell. Guests never migrate across cells.")
-    live_migration_interface: Interface | None = Field(
-        None, description="An interface's name, or a CIDR that holds one address of each host."
+    cell: Word | None = optional(None, "The Nova cell. Guests never migrate across cells.")
+    live_migration_interface: Interface | None = optional(
+        None, "An interface's name, or a CIDR that holds one address of each host."
     )
-    live_migration_ip_version: Annotated[Literal[4, 6], Numeric] | None = Field(
-        None, description="4 or 6, where an interface has addresses of both."
+    live_migration_ip_version: Annotated[Literal[4, 6], Numeric] | None = optional(
+        None, "4 or 6, where an interface has addresses of both."
     )
-    console_interface: Interface | None = Field(
+    console_interface: Interface | None = optional(
         None,
-        description="Where guests' consoles listen: an interface or a CIDR. By default "
+        "Where guests' consoles listen: an interface or a CIDR. By default "
         "`live_migration_interface`.",
     )
-    images: Annotated[Images, OrEmpty] = Field(default_factory=Images)
-    volumes: Annotated[Volumes, OrEmpty] = Field(default_factory=Volumes)
-    network_agent: Annotated[NetworkAgent, OrEmpty] = Field(default_factory=NetworkAgent)
-    nova_compute_image: Image | None = Field(
-        None, description="This pool's image, instead of `kubernetes.images.nova_compute`."
+    images: Annotated[Images, OrEmpty] = optional(Images)
+    volumes: Annotated[Volumes, OrEmpty] = optional(Volumes)
+    network_agent: Annotated[NetworkAgent, OrEmpty] = optional(NetworkAgent)
+    nova_compute_image: Image | None = optional(
+        None, "This pool's image, instead of `kubernetes.images.nova_compute`."
     )
-    rollout: Annotated[RolloutSettings, OrEmpty] = Field(default_factory=RolloutSettings)
-    pod: Annotated[PodSettings, OrEmpty] = Field(default_factory=PodSettings)
-    nova_conf: NovaConf = Field(
-        default_factory=dict,
-        description="Options of nova.conf that have no setting, by section and name.",
+    rollout: Annotated[RolloutSettings, OrEmpty] = optional(RolloutSettings)
+    pod: Annotated[PodSettings, OrEmpty] = optional(PodSettings)
+    nova_conf: NovaConf = optional(
+        dict, "Options of nova.conf that have no setting, by section and name."
     )
-    ceph_conf: CephConf = Field(
-        default_factory=dict,
-        description="Options of Nova's ceph.conf, by section and name. Guests' QEMU reads "
-        "`libvirt.ceph_conf`.",
+    ceph_conf: CephConf = optional(
+        dict,
+        "Options of Nova's ceph.conf, by section and name. Guests' QEMU reads `libvirt.ceph_conf`.",
     )
 
 
 # pydantic lists the fields of the last base first.
 class Settings(Features, Basics):
-    """One layer of settings. `model_fields_set` tells what the layer itself states."""
+    """One layer of settings: a fleet's `defaults`, or what a pool overrides."""
 
 
 M = TypeVar("M", bound=Model)

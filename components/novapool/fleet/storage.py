@@ -7,14 +7,16 @@ from pydantic import Field, model_validator
 
 from novapool.fleet.model import (
     AnyCase,
-    CommaSeparated,
+    CommaListed,
+    Listed,
     Model,
-    OneOrMore,
     OrEmpty,
     SecretName,
     Uuid,
     Word,
     matching,
+    optional,
+    required,
 )
 from novapool.fleet.network import Interface
 
@@ -26,7 +28,7 @@ Monitor = Annotated[
         "a monitor's address, with or without a port",
     ),
 ]
-Monitors = Annotated[tuple[Monitor, ...], CommaSeparated]
+Monitors = CommaListed[Monitor]
 
 # Part of every derived libvirt secret UUID, which running guests refer to: never change it.
 _SECRET_NAMESPACE = uuid.UUID("0c0d5f0e-6a57-4a0b-8c4e-6e6f7661706f")
@@ -35,7 +37,7 @@ _SECRET_NAMESPACE = uuid.UUID("0c0d5f0e-6a57-4a0b-8c4e-6e6f7661706f")
 class CephImages(Model):
     fsid: Uuid | None = Field(None, description="The Ceph cluster's id.")
     pool: Word = Field("vms", description="The RBD pool for guests' disks.")
-    monitors: Monitors = Field((), description="The monitors' addresses.")
+    monitors: Monitors = optional((), "The monitors' addresses.")
     user: Word = Field("nova", description="The Ceph user, without `client.`.")
     secret_uuid: Uuid | None = Field(
         None, description="The libvirt secret's UUID; by default derived from `fsid` and `user`."
@@ -88,8 +90,8 @@ class Images(Model):
 
 
 class CephVolumes(Model):
-    fsid: Uuid = Field(description="The Ceph cluster's id.")
-    monitors: Monitors = Field((), description="Optional: Cinder names them on each attach.")
+    fsid: Uuid = required("The Ceph cluster's id.")
+    monitors: Monitors = optional((), "Optional: Cinder names them on each attach.")
     user: Word = Field("cinder", description="Cinder's `rbd_user`.")
     secret_uuid: Uuid | None = Field(
         None, description="Cinder's `rbd_secret_uuid`; by default the `fsid`, as in Cinder."
@@ -104,9 +106,7 @@ class CephVolumes(Model):
 
 
 class Volumes(Model):
-    ceph: Annotated[tuple[CephVolumes, ...], OneOrMore] = Field(
-        (), description="The Ceph clusters behind Cinder."
-    )
+    ceph: Listed[CephVolumes] = optional((), "The Ceph clusters behind Cinder.")
     iscsi: bool = Field(False, description="Attach iSCSI volumes through the node's iscsid.")
     multipath: bool = Field(False, description="Use the node's multipathd for volumes.")
     interface: Interface | None = Field(

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, get_args
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from novapool.fleet.document import KeyPath
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
-from novapool.fleet.model import PATTERNS, Model
+from novapool.fleet.model import PATTERNS, Model, is_output
 
 T = TypeVar("T")
 
@@ -19,6 +19,10 @@ MAX_PROBLEMS = 200
 MAX_ALIKE = 10
 
 _SECRET_KEY = re.compile(r"password|^key$|token|transport_url")
+_NO_OUTPUT = (
+    "cannot be a Pulumi Output, since the plan needs it before anything is deployed; give a plain "
+    "value. Only the endpoints in `control_plane` and the component's `secrets` may be Outputs"
+)
 _EXPECTED = {
     "dict_type": "a mapping",
     "model_type": "a mapping",
@@ -42,13 +46,17 @@ def validate(kind: type[T], data: Any, locate: Callable[[KeyPath], Location]) ->
     try:
         return TypeAdapter(kind).validate_python(data)
     except ValidationError as error:
-        details = error.errors(include_url=False)
+        problems = problems_in(error, kind, locate)
+    raise FleetError(problems)
+
+
+def problems_in(
+    error: ValidationError, kind: Any, locate: Callable[[KeyPath], Location]
+) -> list[Problem]:
     problems: list[Problem] = []
     alike: Counter[tuple[str | int, ...]] = Counter()
     seen: set[tuple[Location, tuple[str | int, ...]]] = set()
-    for detail in details:
-        if detail["type"] == "too_short" and detail["input"]:
-            continue  # Its items were refused, and have problems of their own.
+    for detail in _causes(error):
         path = [key for key in detail["loc"] if key != "[key]"]
         # One slip in a generated file or an anchor repeats for every host, and would hide the rest.
         cause = (detail["type"], *(path[2:] if path[:1] == ["hosts"] else path))
@@ -64,7 +72,28 @@ def validate(kind: type[T], data: Any, locate: Callable[[KeyPath], Location]) ->
         problems.append(
             Problem(Location(problems[-1].location.file), f"and {more} more like these")
         )
-    raise FleetError(problems)
+    return problems
+
+
+def reworded(error: ValidationError, kind: type[Model], place: str) -> ValidationError:
+    """pydantic's error for a call in a program, in the words that a fleet file would get."""
+    details = [
+        InitErrorDetails(
+            type=PydanticCustomError(detail["type"], "{why}", {"why": _explain(detail, kind)}),
+            loc=detail["loc"],
+            input=detail["input"],
+        )
+        for detail in _causes(error)
+    ]
+    title = f"{kind.__name__} at {place}"
+    return ValidationError.from_exception_data(title, details, hide_input=True)
+
+
+def _causes(error: ValidationError) -> Iterator[ErrorDetails]:
+    for detail in error.errors(include_url=False):
+        # A list is also too short once its items were refused, and those have their own errors.
+        if not (detail["type"] == "too_short" and detail["input"]):
+            yield detail
 
 
 def suggestion(word: str, choices: list[str]) -> str:
@@ -75,7 +104,7 @@ def suggestion(word: str, choices: list[str]) -> str:
 
 
 def _explain(detail: ErrorDetails, root: Any) -> str:
-    kind, context = detail["type"], detail.get("ctx", {})
+    kind, given, context = detail["type"], detail["input"], detail.get("ctx", {})
     if kind == "extra_forbidden":
         key = str(detail["loc"][-1])
         keys = _keys_at(root, detail["loc"][:-1])
@@ -86,13 +115,19 @@ def _explain(detail: ErrorDetails, root: Any) -> str:
         return "unknown key" + (suggestion(key, keys) or f"; known here: {', '.join(keys)}")
     if kind == "missing":
         return "is required"
+    if is_output(given):
+        return _NO_OUTPUT
+    if isinstance(given, str) and "Calling __str__ on an Output" in given:
+        return "holds a Pulumi Output that was formatted as text; use `pulumi.Output.format`"
+    if kind == "model_type" and isinstance(given, Model):
+        return f"must be {context['class_name']}, not {type(given).__name__}"
     if kind == "string_pattern_mismatch":
         return f"must be {PATTERNS[context['pattern']]}"
     if kind == "literal_error" and detail["loc"] == ("version",):
         return "must be 1; a later format needs a later novapool"
     if kind == "literal_error":
         choices = re.findall(r"'([^']*)'", context["expected"])
-        word = detail["input"][:100] if isinstance(detail["input"], str) else ""
+        word = given[:100] if isinstance(given, str) else ""
         return f"must be {context['expected']}{suggestion(word, choices)}"
     if kind == "too_short":
         return "must not be empty"
@@ -119,3 +154,12 @@ def models_in(annotation: Any) -> Iterator[type[Model]]:
         yield annotation
     for argument in get_args(annotation):
         yield from models_in(argument)
+
+
+def models_below(root: type[Model]) -> list[type[Model]]:
+    """`root` and every model that it can hold, each once."""
+    found = [root]
+    for model in found:
+        for field in model.model_fields.values():
+            found += [inner for inner in models_in(field.annotation) if inner not in found]
+    return found

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from novapool.fleet import FleetError, fleet_from_data, load_fleet
-from novapool.fleet.document import read_document
+from novapool.fleet.load import read_fleet
 from novapool.fleet.releases import RELEASES
 from novapool.plan import Plan, build_plan
 
@@ -34,7 +34,7 @@ def load_facts(settings: Mapping[str, Any], root: Path) -> Facts:
     path = root / settings["file"]
     given = {key: settings[key] for key in ("openstack_release", "waivers") if key in settings}
     try:
-        data = read_document(path).data
+        data = read_fleet(path).data
         if not (isinstance(data, dict) and isinstance(data.get("version"), str)):
             return Facts(build_plan(fleet_from_data(_NO_HOSTS | given | {"hosts": str(path)})))
         fleet, extra = load_fleet(path), fleet_from_data(_NO_HOSTS | given).spec

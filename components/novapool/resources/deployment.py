@@ -12,12 +12,13 @@ from novapool.cloud.cluster import Cluster
 from novapool.cloud.cluster_survey import ClusterSurvey, survey_cluster
 from novapool.cloud.connections import CloudError, KubernetesConnection, OpenStackConnection
 from novapool.cloud.nova_admin import NovaAdmin
-from novapool.fleet import Fleet, FleetError, load_fleet
+from novapool.fleet import Fleet, FleetError, FleetSpec
 from novapool.impact.deployed import deployed_by
 from novapool.impact.guard import GuardedChange, guard, guarded_changes, replaced
 from novapool.plan import Finding, Plan, Severity, build_plan, check
 from novapool.plan.findings import errors_in
 from novapool.render import Workload, render_pool
+from novapool.resources.outputs import load_with_endpoints
 from novapool.resources.reporting import log_findings, stop
 
 Secrets = Mapping[str, pulumi.Input[str]]
@@ -42,7 +43,7 @@ class Deployment:
     @classmethod
     def prepare(
         cls,
-        fleet: Fleet | Path | str,
+        fleet: FleetSpec | Fleet | Path | str,
         *,
         kubernetes: KubernetesConnection | None,
         openstack: OpenStackConnection | None,
@@ -51,7 +52,7 @@ class Deployment:
         """Check the fleet and read the live state; on any error, stop the program with all of
         them. Pass None for the half that the program does not deploy."""
         try:
-            plan = build_plan(fleet if isinstance(fleet, Fleet) else load_fleet(fleet))
+            plan = build_plan(load_with_endpoints(fleet))
         except FleetError as error:
             stop(error.problems)
         secrets = {} if secrets is None else secrets

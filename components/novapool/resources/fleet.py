@@ -10,9 +10,10 @@ import pulumi
 import pulumi_kubernetes as k8s
 import pulumi_openstack as openstack
 from pulumi.runtime.config import is_config_secret
+from pydantic.alias_generators import to_snake
 
 from novapool.cloud.connections import KubernetesConnection, OpenStackConnection, connections_from
-from novapool.fleet import Fleet
+from novapool.fleet import Fleet, FleetSpec
 from novapool.plan import Plan
 from novapool.plan.control_plane import control_plane_needs, to_json
 from novapool.resources.aggregates import HostAggregates, HostAggregatesArgs
@@ -27,11 +28,13 @@ from novapool.resources.pods import (
 )
 from novapool.resources.reporting import conclude, stop
 
+_CONFIDENTIAL = ("password", "application_credential_secret")
+
 
 @dataclass(frozen=True, kw_only=True)
 class ComputeFleetArgs:
-    fleet: Fleet | Path | str
-    """A fleet file's path, or a loaded fleet."""
+    fleet: FleetSpec | Fleet | Path | str
+    """A fleet declared in Python, the path of a YAML or Python fleet file, or a loaded fleet."""
     secrets: Secrets = field(default_factory=dict, repr=False)
     """The values of the secrets that the fleet file names."""
     kubernetes: KubernetesConnection = field(default_factory=KubernetesConnection)
@@ -184,11 +187,8 @@ def _secret(config: pulumi.Config, name: str) -> str | None:
 def provider_setting(key: str) -> str | None:
     provider, _, name = key.partition(":")
     config = pulumi.Config(provider)
-    confidential = name in ("password", "applicationCredentialSecret")
+    confidential = to_snake(name) in _CONFIDENTIAL
     return _secret(config, name) if confidential else config.get(name)
-
-
-_CONFIDENTIAL = ("password", "application_credential_secret")
 
 
 def kubernetes_provider(

@@ -1,14 +1,29 @@
 """The multi-language package's schema. One that is inferred from types cannot mark secrets."""
 
+import datetime
 from dataclasses import fields
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic.alias_generators import to_camel
+from pydantic.fields import FieldInfo
 
 from novapool.cloud.connections import OpenStackLogin
+from novapool.fleet import FleetSpec, Provider
+from novapool.fleet.model import Model
+from novapool.fleet.validation import models_below
 
 FLEET = "novapool:index:ComputeFleet"
+HOSTS_FILE = "hostsFile"
+"""Not every language has unions, so the path that `hosts` may be has a key of its own."""
 
+_SCALARS = {
+    str: "string",
+    datetime.date: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+}
 _TEXT = {"type": "string"}
 _CONFIDENTIAL = ("kubeconfig", "password", "applicationCredentialSecret")
 
@@ -30,8 +45,17 @@ def _connection(provider: str) -> str:
     return f"novapool:index:{provider.title()}Connection"
 
 
+def _token(model: type[Model]) -> str:
+    # Every SDK has a `Provider` of its own.
+    return f"novapool:index:{'PlacementProvider' if model is Provider else model.__name__}"
+
+
 INPUTS: dict[str, dict[str, Any]] = {
     "fleet": {**_TEXT, "plain": True, "description": "The fleet file's absolute path."},
+    "spec": {
+        "$ref": f"#/types/{_token(FleetSpec)}",
+        "description": "The fleet and its pools, instead of a file.",
+    },
     "secrets": {**_map_of(_TEXT, "The secrets that the fleet file names."), "secret": True},
     **{
         provider: {
@@ -84,7 +108,6 @@ def package_schema(version: str) -> dict[str, Any]:
         "isComponent": True,
         "description": "Everything that a fleet file describes.",
         "inputProperties": INPUTS,
-        "requiredInputs": ["fleet"],
         "properties": OUTPUTS,
         "required": [key for key in OUTPUTS if key != "namespace"],
     }
@@ -93,7 +116,50 @@ def package_schema(version: str) -> dict[str, Any]:
         "name": "novapool",
         "version": version,
         "description": "OpenStack compute pools on Kubernetes that know their CPUs",
-        "types": types,
+        "types": types | _spec_types(),
         "resources": {FLEET: fleet},
         "language": {language: {"respectSchemaVersion": True} for language in languages},
     }
+
+
+def bare(annotation: Any) -> Any:
+    """A key's type without its validators and its `| None`."""
+    wrapped = get_origin(annotation) in (Annotated, Union, UnionType)
+    return bare(get_args(annotation)[0]) if wrapped else annotation
+
+
+def _spec_types() -> dict[str, dict[str, Any]]:
+    types: dict[str, dict[str, Any]] = {}
+    for model in models_below(FleetSpec):
+        keys = {to_camel(name): field for name, field in model.model_fields.items()}
+        types[_token(model)] = {
+            "type": "object",
+            "properties": {key: _property(field) for key, field in keys.items()},
+            "required": [key for key, field in keys.items() if field.is_required()],
+        }
+    spec = types[_token(FleetSpec)]
+    spec["required"].remove("hosts")
+    spec["properties"]["hosts"]["description"] = f"The hosts, unless `{HOSTS_FILE}` is given."
+    spec["properties"][HOSTS_FILE] = {**_TEXT, "description": "The hosts file's absolute path."}
+    return types
+
+
+def _property(field: FieldInfo) -> dict[str, Any]:
+    kind, description = bare(field.annotation), field.description or ""
+    if get_origin(kind) is Literal:
+        description += f" One of {', '.join(f'`{choice}`' for choice in get_args(kind))}."
+    return {**_type(kind), "description": description}
+
+
+def _type(annotation: Any) -> dict[str, Any]:
+    kind = bare(annotation)
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is dict:
+        return {"type": "object", "additionalProperties": _type(arguments[1])}
+    if origin is tuple:
+        return {"type": "array", "items": _type(arguments[0])}
+    if origin is Literal:
+        return _type(type(arguments[0]))
+    if kind is Any:
+        return {"$ref": "pulumi.json#/Any"}
+    return {"type": _SCALARS[kind]} if kind in _SCALARS else {"$ref": f"#/types/{_token(kind)}"}

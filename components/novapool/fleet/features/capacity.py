@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
 from novapool.fleet.features.feature import (
     Conflict,
@@ -22,7 +22,14 @@ from novapool.fleet.features.feature import (
     scheduler_filter,
     setting,
 )
-from novapool.fleet.model import CommaSeparated, Model, OneOrMore, matching
+from novapool.fleet.model import (
+    CommaListed,
+    Listed,
+    Model,
+    matching,
+    optional,
+    required,
+)
 
 _RESOURCES = ("cpu", "ram", "disk")
 
@@ -116,7 +123,7 @@ def _cpu_set(ranges: tuple[str, ...]) -> tuple[str, ...]:
     return ranges
 
 
-CpuSet = Annotated[tuple[str, ...], CommaSeparated, AfterValidator(_cpu_set)]
+CpuSet = Annotated[CommaListed[str], AfterValidator(_cpu_set)]
 
 
 class CpuPinning(Feature):
@@ -204,16 +211,14 @@ class CpuPinning(Feature):
             yield scheduler_filter("NUMATopologyFilter", "pinned CPUs")
 
 
-Nodes = Annotated[
-    tuple[Annotated[str, matching(r"[0-9]{1,4}", "a NUMA node's number")], ...], CommaSeparated
-]
+Nodes = CommaListed[Annotated[str, matching(r"[0-9]{1,4}", "a NUMA node's number")]]
 
 
 class Physnet(Model):
-    name: Annotated[str, matching(r"[A-Za-z0-9_-]{1,64}", "letters, digits and `_-`")] = Field(
-        description="Neutron's name for the physical network."
+    name: Annotated[str, matching(r"[A-Za-z0-9_-]{1,64}", "letters, digits and `_-`")] = required(
+        "Neutron's name for the physical network."
     )
-    nodes: Nodes = Field(min_length=1, description="The NUMA nodes of its interfaces.")
+    nodes: Nodes = required("The NUMA nodes of its interfaces.", min_length=1)
 
 
 def _physnets(mosk: Mosk) -> Any:
@@ -231,7 +236,7 @@ class Numa(Feature):
         "compute.packing_host_numa_cells_allocation_strategy",
         "Fill one node before the next, instead of spreading guests.",
     )
-    physnets: Annotated[tuple[Physnet, ...], OneOrMore] = setting(
+    physnets: Listed[Physnet] = setting(
         "neutron.physnets",
         "Keep guests near the networks that they use.",
         default=(),
@@ -272,22 +277,20 @@ Custom = Annotated[
 
 
 class Inventory(Model):
-    name: Custom = Field(description="The class, such as `CUSTOM_LICENCE`.")
-    total: int = Field(ge=1, le=_MOST, description="How much each host has.")
-    reserved: int | None = Field(None, ge=0, description="How much of it guests do not get.")
-    max_unit: int | None = Field(None, ge=1, le=_MOST, description="The most for one guest.")
-    allocation_ratio: float | None = Field(
-        None, gt=0, allow_inf_nan=False, description="How far it is overcommitted."
+    name: Custom = required("The class, such as `CUSTOM_LICENCE`.")
+    total: int = required("How much each host has.", ge=1, le=_MOST)
+    reserved: int | None = optional(None, "How much of it guests do not get.", ge=0)
+    max_unit: int | None = optional(None, "The most for one guest.", ge=1, le=_MOST)
+    allocation_ratio: float | None = optional(
+        None, "How far it is overcommitted.", gt=0, allow_inf_nan=False
     )
 
 
 class Provider(Feature):
     """Traits and resource classes of your own, on each host's resource provider in Placement."""
 
-    traits: Annotated[tuple[Custom, ...], CommaSeparated] = setting(
-        None, "Traits, for a flavor's `trait:NAME`.", default=()
-    )
-    resources: Annotated[tuple[Inventory, ...], OneOrMore] = setting(
+    traits: CommaListed[Custom] = setting(None, "Traits, for a flavor's `trait:NAME`.", default=())
+    resources: Listed[Inventory] = setting(
         None, "Resource classes, for a flavor's `resources:NAME`.", default=()
     )
 

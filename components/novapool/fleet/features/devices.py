@@ -30,7 +30,16 @@ from novapool.fleet.features.feature import (
     scheduler_filter,
     setting,
 )
-from novapool.fleet.model import CommaSeparated, Model, OneOrMore, Text, Word, matching
+from novapool.fleet.model import (
+    CommaListed,
+    Listed,
+    Model,
+    Text,
+    Word,
+    matching,
+    optional,
+    required,
+)
 
 _HEX = "[0-9a-fA-F]"
 _IN_PLACEMENT = "filter_scheduler.pci_in_placement"
@@ -44,7 +53,7 @@ Address = Annotated[
     ),
     Field(min_length=1),
 ]
-Traits = Annotated[tuple[Word, ...], CommaSeparated]
+Traits = CommaListed[Word]
 
 
 def _compiles(text: str) -> str:
@@ -59,23 +68,23 @@ Regex = Annotated[Text, AfterValidator(_compiles)]
 
 
 class AddressPattern(Model):
-    domain: Regex | None = Field(None, description="A regular expression for this part.")
-    bus: Regex | None = Field(None, description="Likewise.")
-    slot: Regex | None = Field(None, description="Likewise.")
-    function: Regex | None = Field(None, description="Likewise, such as `[2-7]`.")
+    domain: Regex | None = optional(None, "A regular expression for this part.")
+    bus: Regex | None = optional(None, "Likewise.")
+    slot: Regex | None = optional(None, "Likewise.")
+    function: Regex | None = optional(None, "Likewise, such as `[2-7]`.")
 
 
 class PciDevice(Model):
-    vendor_id: Id | None = Field(None, description="The vendor, as `lspci -n` prints it.")
-    product_id: Id | None = Field(None, description="The product, likewise.")
-    address: Address | None = Field(None, description="A device, or a physical function's VFs.")
-    address_pattern: AddressPattern | None = Field(None, description="Instead of `address`.")
-    devname: Word | None = Field(None, description="A physical function's interface, for its VFs.")
-    physical_network: Text | None = Field(None, description="Offer them as Neutron ports on this.")
-    trusted: bool | None = Field(None, description="Offer the VFs as trusted ones.")
-    remote_managed: bool | None = Field(None, description="A DPU programs the VFs' switch.")
-    resource_class: Word | None = Field(None, description="Their class in Placement.")
-    traits: Traits = Field((), description="Their traits in Placement.")
+    vendor_id: Id | None = optional(None, "The vendor, as `lspci -n` prints it.")
+    product_id: Id | None = optional(None, "The product, likewise.")
+    address: Address | None = optional(None, "A device, or a physical function's VFs.")
+    address_pattern: AddressPattern | None = optional(None, "Instead of `address`.")
+    devname: Word | None = optional(None, "A physical function's interface, for its VFs.")
+    physical_network: Text | None = optional(None, "Offer them as Neutron ports on this.")
+    trusted: bool | None = optional(None, "Offer the VFs as trusted ones.")
+    remote_managed: bool | None = optional(None, "A DPU programs the VFs' switch.")
+    resource_class: Word | None = optional(None, "Their class in Placement.")
+    traits: Traits = optional((), "Their traits in Placement.")
     managed: bool | None = setting(None, "libvirt swaps the device's driver.", since=31)
     live_migratable: bool | None = setting(None, "Its VFIO driver can migrate.", since=31)
     one_time_use: bool | None = setting(None, "Reserve it after each guest.", since=32)
@@ -88,14 +97,14 @@ class PciDevice(Model):
 
 
 class PciAlias(Model):
-    name: Word = Field(description="What a flavor's `pci_passthrough:alias` names.")
-    vendor_id: Id | None = Field(None, description="The devices' vendor.")
-    product_id: Id | None = Field(None, description="Their product.")
-    device_type: Literal["type-PCI", "type-PF", "type-VF"] | None = Field(
-        None, description="Their type; `type-PF` for a device that has SR-IOV."
+    name: Word = required("What a flavor's `pci_passthrough:alias` names.")
+    vendor_id: Id | None = optional(None, "The devices' vendor.")
+    product_id: Id | None = optional(None, "Their product.")
+    device_type: Literal["type-PCI", "type-PF", "type-VF"] | None = optional(
+        None, "Their type; `type-PF` for a device that has SR-IOV."
     )
-    numa_policy: Literal["required", "preferred", "legacy", "socket"] | None = Field(
-        None, description="How near a guest's CPUs they must be."
+    numa_policy: Literal["required", "preferred", "legacy", "socket"] | None = optional(
+        None, "How near a guest's CPUs they must be."
     )
     resource_class: Word | None = setting(None, "Their class in Placement.", since=27)
     traits: Traits = setting(None, "Traits that they must have.", default=(), since=27)
@@ -141,14 +150,14 @@ def _read_devices(mosk: Mosk) -> Any:
 class Pci(Feature):
     """PCI devices for guests: passed through by a flavor's alias, or as SR-IOV and vDPA ports."""
 
-    devices: Annotated[tuple[PciDevice, ...], OneOrMore] = setting(
+    devices: Listed[PciDevice] = setting(
         "pci.device_spec",
         "The devices that guests may get.",
         default=(),
         write=_write_specs,
         read=_read_devices,
     )
-    aliases: Annotated[tuple[PciAlias, ...], OneOrMore] = setting(
+    aliases: Listed[PciAlias] = setting(
         "pci.alias",
         "Names for flavors to ask by.",
         default=(),
@@ -301,13 +310,13 @@ ResourceClass = Annotated[
 
 
 class MdevType(Model):
-    name: Annotated[str, matching(r"[A-Za-z0-9_-]{1,100}", "letters, digits and `_-`")] = Field(
-        description="As `mdevctl types` prints it, such as `nvidia-35`."
+    name: Annotated[str, matching(r"[A-Za-z0-9_-]{1,100}", "letters, digits and `_-`")] = required(
+        "As `mdevctl types` prints it, such as `nvidia-35`."
     )
-    addresses: Annotated[tuple[MdevAddress, ...], CommaSeparated] = Field(
-        (), description="The devices that offer it; by default all that no other type names."
+    addresses: CommaListed[MdevAddress] = optional(
+        (), "The devices that offer it; by default all that no other type names."
     )
-    resource_class: ResourceClass | None = Field(None, description="Its class, if not `VGPU`.")
+    resource_class: ResourceClass | None = optional(None, "Its class, if not `VGPU`.")
     max_instances: int | None = setting(None, "The most that a host offers.", since=29, ge=1)
 
 
@@ -324,7 +333,7 @@ class Vgpu(Feature):
 
     also_sets = tuple(f"mdev_*.{option}" for option in _PER_TYPE.values())
 
-    types: Annotated[tuple[MdevType, ...], OneOrMore] = setting(
+    types: Listed[MdevType] = setting(
         _MDEV_TYPES,
         "The types that the hosts offer.",
         default=(),

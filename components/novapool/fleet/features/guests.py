@@ -21,7 +21,14 @@ from novapool.fleet.features.feature import (
     repeated,
     setting,
 )
-from novapool.fleet.model import AFTER_SCHEME, CommaSeparated, Numeric, Text, Word, matching
+from novapool.fleet.model import (
+    AFTER_SCHEME,
+    CommaListed,
+    Numeric,
+    Text,
+    Word,
+    matching,
+)
 
 _FROM_THE_HOST = ("os", "hardware", "auto")
 
@@ -101,7 +108,7 @@ def _read_machine_types(mosk: Mosk) -> Any:
 class Emulation(Feature):
     """Guests of other architectures, which an image asks for with `hw_emulation_architecture`."""
 
-    machine_types: Annotated[tuple[EmulatedMachine, ...], CommaSeparated] = setting(
+    machine_types: CommaListed[EmulatedMachine] = setting(
         None,
         "`ARCH=TYPE` for each emulated architecture. Joins `machine_type` in "
         "`[libvirt] hw_machine_type`.",
@@ -138,7 +145,7 @@ class Vtpm(Feature):
         "Whom Nova gives a moved TPM's files to. Leave it unset: swtpm runs as `novapool-swtpm`.",
     )
     group: Word | None = setting("libvirt.swtpm_group", "Its group.")
-    secret_security: Annotated[tuple[Security, ...], CommaSeparated] = setting(
+    secret_security: CommaListed[Security] = setting(
         "libvirt.supported_tpm_secret_security",
         "Who may hold a TPM's secret; by default all.",
         default=(),
@@ -222,7 +229,7 @@ class Vendordata(Feature):
         write=lambda text: PodFile("vendordata.json", text),
         read=lambda mosk: None,  # MOSK names a file, and does not hold it.
     )
-    targets: Annotated[tuple[Target, ...], CommaSeparated] = setting(
+    targets: CommaListed[Target] = setting(
         _TARGETS, "`NAME@URL` of each service to ask per guest.", default=(), read=_targets
     )
     authenticate: bool | None = setting(None, "Send the targets a token of Keystone's `user`.")

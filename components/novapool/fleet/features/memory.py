@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
-from pydantic import Field
-
 from novapool.fleet.features.feature import (
     Conflict,
     Context,
@@ -24,7 +22,14 @@ from novapool.fleet.features.feature import (
     scheduler_filter,
     setting,
 )
-from novapool.fleet.model import CommaSeparated, Model, OneOrMore, Word, matching
+from novapool.fleet.model import (
+    CommaListed,
+    Listed,
+    Model,
+    Word,
+    matching,
+    required,
+)
 
 _RESERVED_PAGES = "DEFAULT.reserved_huge_pages"
 _SIZE = r"([1-9][0-9]{0,8})(?:([KMG])i?B)?"
@@ -39,9 +44,9 @@ def _kib(size: str) -> int | None:
 
 
 class ReservedPages(Model):
-    node: int = Field(ge=0, description="The NUMA node.")
-    size: PageSize = Field(description="The page size, such as `2MB`.")
-    count: int = Field(ge=0, description="How many pages guests do not get.")
+    node: int = required("The NUMA node.", ge=0)
+    size: PageSize = required("The page size, such as `2MB`.")
+    count: int = required("How many pages guests do not get.", ge=0)
 
 
 def _write_pages(reserved: tuple[ReservedPages, ...]) -> Lines:
@@ -56,10 +61,10 @@ def _read_pages(mosk: Mosk) -> Any:
 class HugePages(Feature):
     """Huge pages, which the node allocates at boot and Nova finds by itself."""
 
-    sizes: Annotated[tuple[PageSize, ...], CommaSeparated] = setting(
+    sizes: CommaListed[PageSize] = setting(
         None, "The page sizes that the hosts have allocated, for checks and verdicts.", default=()
     )
-    reserved: Annotated[tuple[ReservedPages, ...], OneOrMore] = setting(
+    reserved: Listed[ReservedPages] = setting(
         _RESERVED_PAGES,
         "Pages for others, such as DPDK.",
         default=(),
@@ -137,9 +142,9 @@ _PMEM_NAMESPACES = "libvirt.pmem_namespaces"
 
 
 class PmemNamespaces(Model):
-    label: Word = Field(description="What a flavor's `hw:pmem` names.")
-    names: Annotated[tuple[Word, ...], CommaSeparated] = Field(
-        min_length=1, description="Namespaces that each host has, as `ndctl list` names them."
+    label: Word = required("What a flavor's `hw:pmem` names.")
+    names: CommaListed[Word] = required(
+        "Namespaces that each host has, as `ndctl list` names them.", min_length=1
     )
 
 
@@ -151,7 +156,7 @@ def _read_namespaces(mosk: Mosk) -> Any:
 class Vpmem(Feature):
     """Persistent memory namespaces for guests."""
 
-    namespaces: Annotated[tuple[PmemNamespaces, ...], OneOrMore] = setting(
+    namespaces: Listed[PmemNamespaces] = setting(
         _PMEM_NAMESPACES,
         "The hosts' namespaces, by label.",
         default=(),

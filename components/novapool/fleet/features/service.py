@@ -1,7 +1,7 @@
 """How nova-compute does its work: migrations, the image cache, reboots and notifications."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from novapool.fleet.features.feature import (
     NOVA_SERVICES,
@@ -19,7 +19,10 @@ from novapool.fleet.features.feature import (
     refused,
     setting,
 )
-from novapool.fleet.model import CommaSeparated, Word
+from novapool.fleet.model import (
+    CommaListed,
+    Word,
+)
 
 
 class LiveMigration(Feature):
@@ -150,7 +153,7 @@ class HostBoot(Feature):
 
 _DRIVER = "oslo_messaging_notifications.driver"
 
-Topics = Annotated[tuple[Word, ...], CommaSeparated]
+Topics = CommaListed[Word]
 
 
 def _driver(mosk: Mosk) -> Any:

@@ -16,7 +16,7 @@ from novapool.fleet import Fleet, FleetError
 from novapool.fleet.document import read_document, read_text
 from novapool.fleet.fleet import Sources
 from novapool.fleet.hosts import Host
-from novapool.fleet.load import hosts_in, refuse_other_files
+from novapool.fleet.load import hosts_in, read_fleet, refuse_other_files
 from novapool.fleet.schema import FleetFile
 from novapool.fleet.validation import validate
 from novapool.importers.discovery.hosts_text import hosts_text
@@ -35,7 +35,8 @@ class Store:
     @classmethod
     def open(cls, fleet_file: Path, output: Path | None = None) -> "Store":
         """The hosts start from `output` if that exists, and else from the fleet's own."""
-        document = read_document(fleet_file)
+        document = read_fleet(fleet_file)
+        fleet_file = Path(document.file)
         refuse_other_files(document)
         data = {key: value for key, value in document.data.items() if not key.startswith("x-")}
         given = data.get("hosts")

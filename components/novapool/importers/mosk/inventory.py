@@ -7,7 +7,14 @@ from novapool.cpu import Catalogues
 from novapool.fleet.document import Document, KeyPath, read_documents
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
 from novapool.fleet.hosts import Host, Hosts
-from novapool.fleet.load import hosts_in, is_kubernetes_object, read_cpus, read_named_hosts
+from novapool.fleet.load import (
+    hosts_in,
+    is_kubernetes_object,
+    is_python,
+    read_cpus,
+    read_fleet,
+    read_named_hosts,
+)
 from novapool.fleet.model import Model
 from novapool.fleet.validation import validate
 from novapool.importers.mosk.nodes import hosts_from_nodes
@@ -21,8 +28,9 @@ class _HostsOnly(Model):
 
 def read_inventory(path: Path, matched: Collection[str], notes: list[Note]) -> dict[str, Host]:
     """Hosts whose `cpu` paths are absolute, so that the result can be saved in any folder."""
-    documents = read_documents(path) or [Document(str(path), None)]
-    first, folder = documents[0], path.parent
+    documents = [read_fleet(path)] if is_python(path) else read_documents(path)
+    first = documents[0] if documents else Document(str(path), None)
+    folder = Path(first.file).parent
     if is_kubernetes_object(first.data) or _lists_objects(first):
         hosts = hosts_from_nodes(objects_in(documents), matched, notes)
         if not hosts:
