@@ -15,7 +15,10 @@ EXIT_FINDINGS = 1
 EXIT_INPUT = 2
 EXIT_INTERRUPTED = 130
 
-FleetArgument = Annotated[Path, typer.Argument(metavar="FLEET", help="The fleet file.")]
+FleetArgument = Annotated[
+    Path,
+    typer.Argument(metavar="FLEET", help="The fleet file: YAML, or Python that defines `fleet`."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 StackArgument = Annotated[str, typer.Argument(help="A stack of the project in this folder.")]
 

@@ -31,7 +31,6 @@ from novapool.cpu.profile import (
 from novapool.cpu.readers import parse_description, read_description
 from novapool.cpu.recommend import nearest_model, nearest_setting
 from novapool.cpu.startup import NEWEST_NOVA, Startup, UsableModels, check_startup, usable_models
-from novapool.cpu.text import decode_text
 
 __all__ = [
     "NEWEST_NOVA",
@@ -54,7 +53,6 @@ __all__ = [
     "advise_baseline",
     "check_startup",
     "conflicting_flags",
-    "decode_text",
     "foreign_models",
     "guest_fits",
     "guest_profile",

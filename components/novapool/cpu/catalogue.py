@@ -12,9 +12,8 @@ from xml.etree.ElementTree import Element
 from novapool.base.versions import parse_version
 from novapool.cpu.description import libvirt_flag, squeezed
 from novapool.cpu.errors import CpuInputError
-from novapool.cpu.files import MAX_NAMES, parse_xml, read_bytes
+from novapool.cpu.files import MAX_NAMES, parse_xml, read_text
 from novapool.cpu.flags import ARCH_CAPABILITIES, SVM, mask, names, vmx_details
-from novapool.cpu.text import decode_text
 
 
 class ModelRow(TypedDict):
@@ -127,9 +126,7 @@ def _definitions(folder: Path) -> Iterator[tuple[Path, Element]]:
 
 def _parse(path: Path) -> Element:
     try:
-        return parse_xml(decode_text(read_bytes(path)))
-    except ValueError as error:
-        raise CpuInputError(str(error), path) from None
+        return parse_xml(read_text(path))
     except CpuInputError as error:
         raise CpuInputError(error.message, path, error.line) from None
 
@@ -292,7 +289,7 @@ def parse_release(version: str) -> LibvirtRelease:
 
 
 def _load_data(path: Path) -> CpuMapTable:
-    table: CpuMapTable = json.loads(path.read_bytes())
+    table: CpuMapTable = json.loads(path.read_text())
     return table
 
 

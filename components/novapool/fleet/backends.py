@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
-from novapool.fleet.features.option import Value
-from novapool.fleet.model import CommaSeparated, Model, SecretName, Uuid, Word, matching
+from novapool.fleet.features.feature import Value
+from novapool.fleet.model import CommaListed, Model, SecretName, Uuid, Word, matching, optional
 
 Monitor = Annotated[
     str,
@@ -17,7 +17,7 @@ Monitor = Annotated[
         "a monitor's address, with or without a port",
     ),
 ]
-Monitors = Annotated[tuple[Monitor, ...], CommaSeparated]
+Monitors = CommaListed[Monitor]
 
 # Part of every derived libvirt secret UUID, which running guests refer to: never change it.
 _SECRET_NAMESPACE = uuid.UUID("0c0d5f0e-6a57-4a0b-8c4e-6e6f7661706f")
@@ -171,7 +171,7 @@ class CephImages(Backend):
 
     fsid: Uuid | None = Field(None, description="The Ceph cluster's id.")
     pool: Word = Field("vms", description="The RBD pool for guests' disks.")
-    monitors: Monitors = Field((), description="The monitors' addresses.")
+    monitors: Monitors = optional((), "The monitors' addresses.")
     user: Word = Field("nova", description="The Ceph user, without `client.`.")
     secret_uuid: Uuid | None = Field(
         None, description="The libvirt secret's UUID; by default derived from `fsid` and `user`."

@@ -1,31 +1,61 @@
-"""Loads a fleet file, its hosts and their CPU descriptions."""
+"""Loads a fleet, its hosts and their CPU descriptions."""
 
 import dataclasses
-from collections.abc import Mapping
+import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from novapool.cpu import Catalogues, CpuInputError
-from novapool.fleet.cpus import cpu_problem, read_cpus
-from novapool.fleet.document import Document, read_document
-from novapool.fleet.errors import FleetError, Problem
+from novapool.cpu import (
+    Catalogues,
+    CpuInputError,
+    Description,
+    HostCpu,
+    identify,
+    parse_description,
+    read_description,
+)
+from novapool.fleet.document import Document, KeyPath, read_document
+from novapool.fleet.errors import FleetError, Location, Problem
 from novapool.fleet.fleet import Fleet, Sources
-from novapool.fleet.hosts_file import hosts_in
+from novapool.fleet.hosts import Host, NfdCpu
 from novapool.fleet.releases import find_release
-from novapool.fleet.schema import FleetFile
+from novapool.fleet.schema import FleetFile, FleetSpec
 from novapool.fleet.validation import validate
 
 
-def load_fleet(path: str | Path) -> Fleet:
-    """Read a fleet file. Raises FleetError, with every problem, if it cannot be used."""
-    path = Path(path)
+def load_fleet(source: FleetSpec | str | Path) -> Fleet:
+    """Read a YAML or JSON fleet file, a Python file that defines `fleet`, or that `fleet` itself.
+
+    Raises FleetError, with every problem, if it cannot be used.
+    """
     problems: list[Problem] = []
-    return _load(read_document(path, problems), path.parent, problems)
+    document = read_fleet(source, problems)
+    return _load(document, Path(document.file).parent, problems)
 
 
-def fleet_from_data(data: Mapping[str, Any], folder: str | Path = ".") -> Fleet:
-    """A fleet from data shaped like a fleet file; its paths are relative to `folder`."""
-    return _load(Document("<fleet>", dict(data)), Path(folder), [])
+def fleet_from_data(
+    data: Mapping[str, Any], folder: str | Path = ".", name: str = "<fleet>"
+) -> Fleet:
+    """A fleet from data shaped like a fleet file. Its paths are relative to `folder`, and messages
+    call it `name`."""
+    return _load(Document(name, dict(data)), Path(folder), [])
+
+
+def read_fleet(source: FleetSpec | str | Path, duplicates: list[Problem] | None = None) -> Document:
+    """The fleet as it is written. Its paths are relative to the document's file."""
+    if not isinstance(source, FleetSpec) and not is_python(source):
+        return read_document(Path(source), duplicates)
+    from novapool.fleet.python import declaration_of, read_python
+
+    found = declaration_of(source) if isinstance(source, FleetSpec) else read_python(Path(source))
+    # As text, which is how a YAML file's version arrives.
+    found.data["version"] = str(found.data.get("version", 1))
+    return found
+
+
+def is_python(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ".py"
 
 
 def read_named_hosts(
@@ -72,7 +102,7 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
     cpus = read_cpus(spec.hosts, hosts_folder, catalogues, sources.locate, problems)
     if problems:
         raise FleetError(problems)
-    return Fleet(spec, cpus, catalogues, sources)
+    return Fleet(spec, cpus, catalogues, sources).with_stand_ins()
 
 
 def refuse_other_files(document: Document) -> None:
@@ -87,3 +117,68 @@ def refuse_other_files(document: Document) -> None:
         # A file that was cut short must not read as "remove every host".
         message = "hosts: is empty; for no hosts, write `{}`"
         raise FleetError([Problem(document.locate(["hosts"]), message)])
+
+
+def hosts_in(document: Document) -> Document:
+    """The hosts alone: without the `x-` keys that hold anchors, or a `hosts:` line above them."""
+    data = document.data
+    if data is None:
+        # A truncated file must not read as "remove every host".
+        raise FleetError.at(document.file, None, "is empty; for no hosts, write `{}`")
+    if not isinstance(data, dict):
+        return document
+    if is_kubernetes_object(data):
+        message = "is a Kubernetes object, not a map of hosts; `novapool import-mosk` reads Nodes"
+        raise FleetError.at(document.file, 1, message)
+    # A host may be called x-01, so the prefix alone does not make a key a template.
+    document = document.without({key for key in document.anchored if key.startswith("x-")})
+    if list(document.data) == ["hosts"]:
+        return hosts_in(Document(document.file, document.data["hosts"]))
+    return document
+
+
+def is_kubernetes_object(data: object) -> bool:
+    return isinstance(data, dict) and isinstance(data.get("kind"), str)
+
+
+def read_cpus(
+    hosts: Mapping[str, Host],
+    folder: Path,
+    catalogues: Catalogues,
+    locate: Callable[[KeyPath], Location],
+    problems: list[Problem],
+) -> dict[str, HostCpu]:
+    """Reads each file once and identifies each distinct CPU once. Faults go to `problems`."""
+    kinds: dict[tuple[tuple[str, ...], NfdCpu | None, str | None], list[str]] = {}
+    for name, host in hosts.items():
+        if host.cpu or host.nfd:
+            kinds.setdefault((host.cpu, host.nfd, host.versions.libvirt), []).append(name)
+
+    files: dict[str, Description | None] = {}
+    identified: dict[tuple[tuple[Description, ...], str | None], HostCpu] = {}
+    distinct: dict[HostCpu, HostCpu] = {}
+    cpus: dict[str, HostCpu] = {}
+    for (paths, nfd, libvirt), names in kinds.items():
+        try:
+            for path in paths:
+                if path not in files:
+                    files[path] = None
+                    files[path] = read_description(folder / path)
+            descriptions = tuple(found for path in paths if (found := files[path]) is not None)
+            if len(descriptions) < len(paths):
+                continue
+            if nfd:
+                descriptions += (parse_description(json.dumps(nfd.labels())),)
+            if (descriptions, libvirt) not in identified:
+                cpu = identify(descriptions, libvirt, catalogues)
+                identified[descriptions, libvirt] = distinct.setdefault(cpu, cpu)
+            cpus.update(dict.fromkeys(names, identified[descriptions, libvirt]))
+        except CpuInputError as error:
+            key = ["hosts", names[0], "cpu" if paths else "nfd"]
+            problems.append(cpu_problem(error, locate(key), ".".join(key)))
+    return cpus
+
+
+def cpu_problem(error: CpuInputError, named_at: Location, key: str) -> Problem:
+    source = f"{Location(str(error.path), error.line)}: " if error.path else ""
+    return Problem(named_at, f"{key}: {source}{error.message}")

@@ -4,16 +4,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, create_model, model_validator
 
-from novapool.fleet.backends import ALIASES, BACKENDS, Backend, Monitors
+from novapool.fleet.backends import ALIASES, BACKENDS, Backend, CephImages, Lvm, Monitors
 from novapool.fleet.model import (
     AnyCase,
+    Listed,
     Model,
-    OneOrMore,
     OrEmpty,
     SecretName,
     Uuid,
     Word,
     matching,
+    optional,
+    required,
 )
 from novapool.fleet.network import Interface
 
@@ -34,9 +36,11 @@ _BACKEND_KEYS: dict[str, Any] = {
 }
 
 if TYPE_CHECKING:
-
+    # Editors complete only the keys that are written out.
     class _Backends(Model):
-        backend: str = "local"
+        backend: Literal["local", "qcow2", "raw", "ceph", "lvm"] = "local"
+        ceph: CephImages = CephImages()
+        lvm: Lvm = Lvm()
 
 else:
     _Backends = create_model("_Backends", __base__=Model, **_BACKEND_KEYS)
@@ -87,8 +91,8 @@ class Images(_Backends):
 
 
 class CephVolumes(Model):
-    fsid: Uuid = Field(description="The Ceph cluster's id.")
-    monitors: Monitors = Field((), description="Optional: Cinder names them on each attach.")
+    fsid: Uuid = required("The Ceph cluster's id.")
+    monitors: Monitors = optional((), "Optional: Cinder names them on each attach.")
     user: Word = Field("cinder", description="Cinder's `rbd_user`.")
     secret_uuid: Uuid | None = Field(
         None, description="Cinder's `rbd_secret_uuid`; by default the `fsid`, as in Cinder."
@@ -103,9 +107,7 @@ class CephVolumes(Model):
 
 
 class Volumes(Model):
-    ceph: Annotated[tuple[CephVolumes, ...], OneOrMore] = Field(
-        (), description="The Ceph clusters behind Cinder."
-    )
+    ceph: Listed[CephVolumes] = optional((), "The Ceph clusters behind Cinder.")
     iscsi: bool = Field(False, description="Attach iSCSI volumes through the node's iscsid.")
     multipath: bool = Field(False, description="Use the node's multipathd for volumes.")
     interface: Interface | None = Field(

@@ -13,8 +13,7 @@ from novapool.cpu import GuestCpu, HostCpu
 from novapool.fleet import Fleet, FleetError, Location
 from novapool.fleet.hosts import Host
 from novapool.fleet.images import Reference
-from novapool.fleet.layers import stated_paths
-from novapool.fleet.settings import Settings
+from novapool.fleet.settings import Settings, stated_paths
 from novapool.fleet.validation import suggestion
 
 T = TypeVar("T")

@@ -12,14 +12,13 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from novapool.fleet.control_plane import ALL_QUORUM_SINCE
 from novapool.fleet.features import FEATURES
-from novapool.fleet.features.feature import declared
-from novapool.fleet.features.option import Option, as_list
+from novapool.fleet.features.feature import SettingOption, as_list, declared
 from novapool.fleet.nova_options import normal, registry
 from novapool.fleet.nova_options.review import is_secret, references, review_option
 from novapool.fleet.nova_options.written import owner_of
 from novapool.fleet.raw_conf import NAME, CephConf, Place, place_of, read_value, spelt
 from novapool.fleet.releases import Release
-from novapool.fleet.runtime import Libvirt
+from novapool.fleet.runtime import LibvirtSettings
 from novapool.readback.conf import Options, read_ceph_conf
 
 FeatureKeys = dict[str, dict[str, Any]]
@@ -63,7 +62,7 @@ _CEPH_CLUSTER = ("fsid", "mon_host", "mon host")
 
 
 class FeatureSource(Protocol):
-    def find(self, option: Option) -> Any:
+    def find(self, option: SettingOption) -> Any:
         """The value for one setting, or None."""
 
     def refuse(self, message: str) -> None:
@@ -169,7 +168,7 @@ class _ConfFeatures:
             if value is None
         }
 
-    def find(self, option: Option) -> Any:
+    def find(self, option: SettingOption) -> Any:
         self._found = []
         return option.value_in(self)
 
@@ -248,7 +247,7 @@ def libvirt_options(key: str, options: Mapping[str, Any]) -> Carried[str]:
     while True:
         rest = {name: value for name, value in options.items() if name not in left}
         try:
-            valid = Libvirt.model_validate({key: rest}).model_dump(mode="json")[key]
+            valid = LibvirtSettings.model_validate({key: rest}).model_dump(mode="json")[key]
         except ValidationError as error:
             left |= {str(detail["loc"][1]): _reason(detail) for detail in error.errors()}
             continue

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from novapool.cpu import GuestCpu
-from novapool.fleet.features.option import as_items
+from novapool.fleet.features.feature import as_items
 from novapool.fleet.releases import Release
 from novapool.fleet.settings import Settings
 from novapool.readback.conf import Options, ceph_globals, read_nova_conf

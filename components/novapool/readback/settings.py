@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from novapool.fleet.backends import BACKENDS, backend_for
 from novapool.fleet.control_plane import Keystone, MessageBus
-from novapool.fleet.features.option import as_items, as_list
+from novapool.fleet.features.feature import as_items, as_list
 from novapool.fleet.nova_options.written import presets
 from novapool.fleet.raw_conf import Place, place_of, spelt
 from novapool.fleet.releases import Release

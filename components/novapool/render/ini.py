@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from novapool.fleet.features.option import HostAddress, Lines, Value
+from novapool.fleet.features.feature import HostAddress, Lines, Value
 from novapool.fleet.raw_conf import Place
 
 Options = Mapping[str, Mapping[str, Value]]

@@ -14,8 +14,7 @@ import typer
 from novapool.base.words import count, name_some, printable
 from novapool.cpu import HostCpu, Verdict
 from novapool.fleet import Location, Problem
-from novapool.fleet.features.feature import Need
-from novapool.fleet.features.option import Lines
+from novapool.fleet.features.feature import Lines, Need
 from novapool.fleet.schema import DEFAULT_POOL
 from novapool.plan import Finding, Plan, Severity
 from novapool.plan.control_plane import Needs

@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from novapool.fleet.layers import effective_settings
 from novapool.fleet.nova_options import KnownOption, Registry, fault_in, normal, registry
 from novapool.fleet.nova_options.written import owner_of, presets
 from novapool.fleet.raw_conf import Place, RawValue, raw_options, spelt
 from novapool.fleet.releases import RELEASES, Release, find_release
 from novapool.fleet.schema import FleetFile
-from novapool.fleet.settings import Settings
+from novapool.fleet.settings import Settings, effective_settings
 from novapool.fleet.validation import suggestion
 
 Topic = Literal["owned", "twice", "unknown", "value", "deprecated", "dollar", "preset"]

@@ -16,7 +16,7 @@ from novapool.cpu import GuestCpu
 from novapool.fleet import features
 from novapool.fleet.backends import BACKENDS
 from novapool.fleet.control_plane import ControlPlane, Keystone, MessageBus, ServiceWithUser
-from novapool.fleet.features.option import HostAddress, Value
+from novapool.fleet.features.feature import HostAddress, Value
 from novapool.fleet.nova_options import Registry, normal
 from novapool.fleet.raw_conf import Place, place_of
 from novapool.fleet.settings import Settings

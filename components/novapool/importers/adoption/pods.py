@@ -16,7 +16,7 @@ from novapool.cloud.cluster import Cluster, Json
 from novapool.cloud.connections import CloudError
 from novapool.cloud.foreign_pods import ForeignPod
 from novapool.fleet.releases import Release
-from novapool.fleet.runtime import Libvirt
+from novapool.fleet.runtime import LibvirtSettings
 from novapool.fleet.settings import Settings
 from novapool.readback.carry import (
     CONSOLE_TLS,
@@ -106,7 +106,7 @@ def libvirt_settings(
 
 def _read_libvirt(cluster: Cluster, pod: ForeignPod, notes: list[str]) -> dict[str, Any]:
     workload = _workload_of(cluster, pod)
-    settings = _dns_policy(workload, Libvirt, notes)
+    settings = _dns_policy(workload, LibvirtSettings, notes)
     for key, name in LIBVIRT_FILES.items():
         try:
             # libvirt's numbers, strings, lists and comments are TOML's too.

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from novapool.base.words import name_some
+from novapool.base.words import comment_text, name_some
 from novapool.cloud.cluster import Cluster, LiveNode
 from novapool.cloud.connections import CloudError
 from novapool.cloud.foreign_pods import ForeignPod, foreign_pods
@@ -19,7 +19,6 @@ from novapool.cloud.libvirt_pods import LibvirtShell, Limits, Progress
 from novapool.cloud.nova import Nova
 from novapool.fleet import FleetError, fleet_from_data
 from novapool.fleet.releases import Release
-from novapool.fleet.text import comment_text
 from novapool.impact.membership import LiveAggregate
 from novapool.importers.adoption.pods import Configuration, configurations, libvirt_settings
 from novapool.importers.discovery.merge import service_names

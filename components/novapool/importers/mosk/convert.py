@@ -8,14 +8,12 @@ from typing import Any
 
 import yaml
 
-from novapool.base.words import name_some
+from novapool.base.words import comment_text, name_some
 from novapool.fleet.backends import CephImages
 from novapool.fleet.errors import FleetError, Location
-from novapool.fleet.hosts import Host
-from novapool.fleet.nfd import NfdCpu
+from novapool.fleet.hosts import Host, NfdCpu
 from novapool.fleet.releases import RELEASES, find_release
 from novapool.fleet.schema import DEFAULT_POOL, FleetFile
-from novapool.fleet.text import comment_text
 from novapool.fleet.validation import validate
 from novapool.importers.mosk.inventory import read_inventory
 from novapool.importers.mosk.pools import (

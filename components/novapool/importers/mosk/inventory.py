@@ -5,13 +5,17 @@ from pathlib import Path
 
 from novapool.base.words import name_some
 from novapool.cpu import Catalogues
-from novapool.fleet import nfd
-from novapool.fleet.cpus import read_cpus
 from novapool.fleet.document import Document, KeyPath, read_documents
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
-from novapool.fleet.hosts import Host, Hosts
-from novapool.fleet.hosts_file import hosts_in, is_kubernetes_object
-from novapool.fleet.load import read_named_hosts
+from novapool.fleet.hosts import Host, Hosts, is_cpu_label, nfd_from_labels
+from novapool.fleet.load import (
+    hosts_in,
+    is_kubernetes_object,
+    is_python,
+    read_cpus,
+    read_fleet,
+    read_named_hosts,
+)
 from novapool.fleet.model import Labels, Model, ObjectName
 from novapool.fleet.validation import validate
 from novapool.importers.mosk.spec import Note, NoteKind, kind_of, objects_in
@@ -26,8 +30,9 @@ class _HostsOnly(Model):
 
 def read_inventory(path: Path, matched: Collection[str], notes: list[Note]) -> dict[str, Host]:
     """Hosts whose `cpu` paths are absolute, so that the result can be saved in any folder."""
-    documents = read_documents(path) or [Document(str(path), None)]
-    first, folder = documents[0], path.parent
+    documents = [read_fleet(path)] if is_python(path) else read_documents(path)
+    first = documents[0] if documents else Document(str(path), None)
+    folder = Path(first.file).parent
     if is_kubernetes_object(first.data) or _lists_objects(first):
         hosts = hosts_from_nodes(objects_in(documents), matched, notes)
         if not hosts:
@@ -143,8 +148,8 @@ def _by_name(objects: Sequence[Document]) -> dict[str, tuple[Document, dict[str,
 
 
 def _host(node: Document, labels: dict[str, str], matched: Collection[str]) -> Host:
-    cpu = nfd.from_labels(labels)
-    kept = {k: v for k, v in labels.items() if k in matched or not (cpu and nfd.is_cpu_label(k))}
+    cpu = nfd_from_labels(labels)
+    kept = {k: v for k, v in labels.items() if k in matched or not (cpu and is_cpu_label(k))}
     kernel = ("status", "nodeInfo", "kernelVersion")
 
     def locate(path: KeyPath) -> Location:

@@ -11,7 +11,7 @@ from novapool.fleet.backends import ALIASES, BACKENDS, Lvm, Raw, backend_for
 from novapool.fleet.document import KeyPath
 from novapool.fleet.errors import FleetError, Location
 from novapool.fleet.features import FEATURES
-from novapool.fleet.features.option import Option
+from novapool.fleet.features.feature import SettingOption
 from novapool.fleet.raw_conf import Place, place_of
 from novapool.fleet.releases import Release
 from novapool.fleet.settings import HOST_MODES, Settings
@@ -230,7 +230,7 @@ class LevelFeatures:
         self._levels: list[Keys] = []
         self._found: list[Keys] = []
 
-    def find(self, option: Option) -> Any:
+    def find(self, option: SettingOption) -> Any:
         self._levels, self._found = [self._level], []
         value, features = option.value_in(self), (*self._level, "features")
         if self._level and not any(path[: len(features)] == features for path in self._found):

@@ -9,7 +9,7 @@ from typing import Any
 from novapool.fleet.nova_options import normal, registry
 from novapool.fleet.raw_conf import Place
 from novapool.fleet.releases import Release
-from novapool.fleet.runtime import Libvirt
+from novapool.fleet.runtime import LibvirtSettings
 from novapool.fleet.schema import DEFAULT_POOL
 from novapool.fleet.settings import Settings
 from novapool.importers.mosk.options import (
@@ -210,7 +210,7 @@ def read_libvirt(spec: Spec) -> dict[str, Any]:
     if policy := spec.take(*at):
         # On the host's network the kubelet takes the one for the other.
         policy = "Default" if policy == "ClusterFirst" else policy
-        if refused := carry.put(settings, Libvirt, "pod.dns_policy", policy):
+        if refused := carry.put(settings, LibvirtSettings, "pod.dns_policy", policy):
             spec.note(NoteKind.LEFT_OUT, refused, at)
     return {"libvirt": settings} if settings else {}
 

@@ -10,9 +10,8 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from novapool.fleet.document import Document, parse_documents
+from novapool.fleet.document import Document, parse_documents, read_text
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
-from novapool.fleet.text import read_text
 from novapool.fleet.validation import suggestion
 from novapool.readback.settings import Keys
 

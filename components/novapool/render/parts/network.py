@@ -3,12 +3,12 @@
 import re
 
 from novapool.fleet import Fleet
-from novapool.fleet.certificates import CertManager
 from novapool.fleet.control_plane import (
     ALL_QUORUM_SINCE,
 )
 from novapool.fleet.images import nova_compute_image, nova_ssh_image
 from novapool.fleet.raw_conf import section_of
+from novapool.fleet.runtime import CertManager
 from novapool.node import layout
 from novapool.node.bus import QUORUM, SECTION, companions
 from novapool.plan import PoolPlan

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from novapool.fleet import Fleet
-from novapool.fleet.features.feature import Context
-from novapool.fleet.features.option import File, HostAddress, Lines, Value
+from novapool.fleet.features.feature import Context, HostAddress, Lines, PodFile, Value
 from novapool.fleet.nova_options import normal, registry
 from novapool.fleet.nova_options.written import FromSecret, PoolInputs, owner_of, presets, written
 from novapool.fleet.raw_conf import Place, raw_options
@@ -118,7 +117,7 @@ def optional_features(fleet: Fleet, pool: PoolPlan) -> Part:
         steps += feature.steps()
         for name, value in feature.options(context).items():
             section, option = name.split(".")
-            if isinstance(value, File):
+            if isinstance(value, PodFile):
                 files[value.name] = value.text
                 value = f"{layout.FROZEN}/{value.name}"
             if interface and isinstance(value, HostAddress):
