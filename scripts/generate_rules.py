@@ -1,94 +1,43 @@
-"""Writes docs/rules.md from the rules themselves."""
+"""Writes docs/rules.md from the catalogue."""
 
 import re
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from novapool.impact import guard, hazards
-from novapool.plan.rules import RULES
-from novapool.policy.catalogue import POLICIES
+from novapool.rules.catalogue import Subject, rules
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "rules.md"
-TEXT = """\
+INTRODUCTION = """\
 <!-- scripts/generate_rules.py writes this page. -->
 # Rules
 
-A finding starts with its rule's id. [A waiver](fleet-file.md#waivers) can name any rule of the
-first three tables that has no †. What `up` reports about the live cluster and cloud is in
-[Deploying](deploying.md#what-up-does).
-
-## `novapool check`
-
-An error from one of these also stops `pulumi up`. Those with a level are in
-[the policy pack](policy.md) too, by default at that level.
-
-{check}
-
-## The policy pack alone
-
-{pack}
-
-## `novapool impact`
-
-These need both fleet files, so
-[`pulumi up` does not run them](guard.md#what-the-guard-does-not-see).
-
-{impact}
-
-## The change guard
-
-[The guard](guard.md) refuses these on a host with servers. They take an acknowledgement, not a
-waiver.
-
-{guard}
+A finding starts with its rule's id. The level is the gravest that the rule gives. A waiver can name
+any rule without a †, but lowers no finding about the live cluster or cloud. A rule with a level
+under Pack is in the policy pack too. One that several commands apply is listed under the first.
 """
+SECTIONS: dict[tuple[Subject, ...], str] = {
+    ("plan",): "`novapool check`\n\nAn error from one of these also stops `pulumi up`.",
+    ("change",): "`novapool impact`\n\nThese compare two fleet files. Of them, `pulumi up` applies "
+    "the `guard-` rules, which take an acknowledgement instead of a waiver.",
+    ("standard", "stack"): "The policy pack",
+    ("update",): "`pulumi up` and `pulumi preview`",
+    ("status",): "`novapool status`",
+    ("drain",): "`novapool drain` and `novapool rollout --drain`",
+    ("outcome",): "While a command works",
+}
 
 
 def page() -> str:
-    check = [
-        (_name(each.id, each.waivable), _level(each.id), each.reason, each.remedy)
-        for _, each in sorted(RULES.items())
-    ]
-    pack = [
-        (_name(id), _level(id), each.rule.reason, each.rule.remedy)
-        for id, each in sorted(POLICIES.items())
-        if id not in RULES
-    ]
-    impact = [(_name(each.id, each.waivable), each.reason, each.remedy) for each in hazards.RULES]
-    guarded = [
-        (
-            _name(f"guard-{kind}"),
-            *(
-                f"{text[0].upper()}{text[1:]}.".format(old="OLD", new="NEW")
-                for text in (f"{each.what}: {each.harm}", each.remedy)
-            ),
-        )
-        for kind, each in guard.WORDING.items()
-    ]
-    return TEXT.format(
-        check=_table(("Rule", "In the pack", "Reason", "Remedy"), check),
-        pack=_table(("Rule", "Default level", "Reason", "Remedy"), pack),
-        impact=_table(("Rule", "Reason", "Remedy"), impact),
-        guard=_table(("Rule", "Reason", "Remedy"), guarded),
-    )
-
-
-def _name(id: str, waivable: bool = True) -> str:
-    return f"`{id}`" if waivable else f"`{id}` †"
-
-
-def _level(id: str) -> str:
-    if id not in POLICIES:
-        return ""
-    return "mandatory" if POLICIES[id].mandatory else "advisory"
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [
-        "| " + " | ".join(re.sub(r"\s+", " ", cell).replace("|", r"\|") for cell in row) + " |"
-        for row in (header, *rows)
-    ]
-    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+    lines, listed = [INTRODUCTION], set()
+    for subjects, heading in SECTIONS.items():
+        lines += [f"## {heading}\n", "| Rule | Level | Pack | Reason | Remedy |", "|---" * 5 + "|"]
+        for rule in sorted(set(rules(*subjects)) - listed, key=lambda rule: rule.id):
+            name = f"`{rule.id}`" + ("" if rule.waivable else " †")
+            row = (name, rule.level, rule.policy or "", rule.reason, rule.remedy)
+            cells = (re.sub(r"\s+", " ", cell).replace("|", r"\|") for cell in row)
+            lines.append(f"| {' | '.join(cells)} |")
+            listed.add(rule)
+        lines.append("")
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ import datetime
 from pathlib import Path
 
 from novapool.fleet import fleet_from_data
-from novapool.plan import build_plan, check
+from novapool.plan import build_plan
+from novapool.rules import check
 
 ROOT = Path(__file__).parents[1]
 CPUS = ROOT / "stacks" / "cpus"

@@ -5,7 +5,8 @@ from bench.__main__ import COMMANDS, LARGE, STANDARD, targets
 from bench.fleets import write_fleet
 from bench.measure import Cost
 from novapool.fleet import load_fleet
-from novapool.plan import build_plan, check
+from novapool.plan import build_plan
+from novapool.rules import check
 from tests.fleets import TODAY
 
 

@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 
 from novapool.cli.main import app
 from novapool.fleet import load_fleet
-from novapool.plan import Plan, build_plan, check
+from novapool.plan import Plan, build_plan
+from novapool.rules import check
 from tests.fleet.files import write
 from tests.fleets import CPUS, ROOT, TODAY
 

@@ -1,9 +1,9 @@
 import dataclasses
 
-from novapool.cloud.preview import Message, Preview
+from novapool.cloud.project import Message, Preview
 from novapool.fleet import Location
-from novapool.plan import Finding, Severity
 from novapool.report.preview import preview_report
+from novapool.rules.model import Finding, Severity
 
 HOSTS = tuple(f"h{n:02}" for n in range(70))
 DRAIN = Finding("host-undrainable", Severity.WARNING, "a", HOSTS, (), "Do b.", Location("f", 3))
@@ -11,12 +11,12 @@ STARTUP = Finding("cpu-startup", Severity.ERROR, "pool p: c", ("h01",), location
 
 
 def from_program(finding):
-    return Message("warning", "", finding.describe(most=None, severity=False))
+    return Message("warning", "", finding.describe(most=None, severity=False), [finding])
 
 
 def from_pack(finding, severity):
     finding = dataclasses.replace(finding, location=None, message="in other words")
-    return Message(severity, finding.rule, finding.describe(most=50, severity=False))
+    return Message(severity, finding.rule, finding.describe(most=50, severity=False), [finding])
 
 
 def report(*shown, **parts):
@@ -46,7 +46,9 @@ def test_an_error_is_left_out_only_if_the_impact_has_it_as_an_error():
     refusal = dataclasses.replace(STARTUP, rule="guard-zone")
     text = f"novapool found 2 errors:\n{STARTUP}\n{refusal}"
     warned = dataclasses.replace(refusal, severity=Severity.WARNING)
-    summary, sections = report(STARTUP, warned, diagnostics=[Message("error", "", text)])
+    summary, sections = report(
+        STARTUP, warned, diagnostics=[Message("error", "", text, [STARTUP, refusal])]
+    )
     assert summary.endswith("Errors: `cpu-startup`, `guard-zone`.")
     assert [each.text for each in sections["Errors from Pulumi"]] == ["`guard-zone` pool p: c"]
 

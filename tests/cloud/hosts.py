@@ -1,8 +1,8 @@
 """libvirt pods that answer with the example CPUs."""
 
-from novapool.cloud.cluster import LiveNode
 from novapool.cloud.connections import CloudError
 from novapool.cloud.libvirt_pods import NO_POD, LibvirtShell, Limits
+from novapool.snapshot import LiveNode
 from tests.cpu import examples
 
 MACHINE = "pc-q35-8.2"

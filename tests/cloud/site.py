@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from novapool.cloud.daemon_pods import DaemonPod
-from novapool.cloud.network_agents import NetworkAgents
-from novapool.cloud.nova_admin import MigrationRecord, Server, Service
-from novapool.operations import domains
+from novapool.cloud.nova import MigrationRecord
+from novapool.cloud.site import Site
 from novapool.operations.run import Run
-from novapool.operations.site import LiveHost, Profile
 from novapool.plan.migration import kind_of
+from novapool.snapshot import LiveHost, Profile, Server, Service, domains
+from novapool.snapshot.agents import NetworkAgents
+from novapool.snapshot.pods import DaemonPod
 from tests.cloud.hosts import MACHINE, domain, node
 from tests.fleets import plan_of
 from tests.plan.hardware import running
@@ -17,13 +17,13 @@ PLAN = plan_of({"a": running("icelake", qemu="8.2.2", kernel="6.8.0")}, {"vcpu_t
 DOMAIN = domains.parse(domain("1", "Nehalem"))["1"]
 
 
-class Cloud:
+class Cloud(Site):
     """The Site, its Nova and its cluster. Hosts `a` and `b`; the server `web` runs on `a`."""
 
     plan, limits, domain, network = PLAN, True, DOMAIN, NetworkAgents()
 
     def __init__(self):
-        self.nova = self.cluster = self
+        self.nova = self.cluster = self.neutron = self
         self.services = {name: Service(name, True, True, "", "nova") for name in "ab"}
         self.pods = {
             each: DaemonPod(each, True, "new", each, "old", outdated=True)
@@ -36,8 +36,7 @@ class Cloud:
 
     def run(self, work):
         run = Run(self, print)
-        with run.locked("a test"):
-            work(run)
+        run.under_lock("a test", lambda: work(run))
         return run
 
     def hosts(self):

@@ -10,8 +10,9 @@ import yaml
 from novapool.cloud.libvirt_pods import Limits
 from novapool.fleet import FleetError, load_fleet
 from novapool.importers.adoption.survey import adopt
-from novapool.plan import build_plan, check
+from novapool.plan import build_plan
 from novapool.render import render_pool
+from novapool.rules import check
 from tests.cloud.hosts import node
 from tests.features.cases import EVERY_FEATURE
 from tests.features.test_mosk import as_chart_values

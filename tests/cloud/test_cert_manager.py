@@ -2,7 +2,7 @@
 
 import pytest
 
-from novapool.cloud.cert_manager import cert_manager_findings
+from tests.cloud.deployed import Cluster, findings_before_up
 from tests.render.fleets import SMALL, plan_of
 
 API = "/apis/cert-manager.io/v1"
@@ -28,6 +28,7 @@ EXTERNAL = {"cert_manager": {"issuer": {"name": "ours", "group": "example.net"}}
     ],
 )
 def test_what_is_missing_is_named(certificates, cluster, expected):
-    fleet = plan_of(SMALL, {"libvirt/certificates": certificates}).fleet
-    said = "".join(f"{f.severity}: {f.message}" for f in cert_manager_findings(fleet, cluster))
+    plan = plan_of(SMALL, {"libvirt/certificates": certificates})
+    found = findings_before_up(plan, "cert-manager", Cluster(cluster))
+    said = "".join(f"{f.severity}: {f.message}" for f in found)
     assert said.partition(",")[0] == expected

@@ -6,9 +6,8 @@ import yaml
 from novapool.cloud.connections import CloudError
 from novapool.cpu import CpuInputError
 from novapool.fleet import FleetError, load_fleet
-from novapool.importers.discovery import readings
+from novapool.importers.discovery.images import digests_in, parse_cpu_map
 from novapool.importers.discovery.merge import service_names
-from novapool.importers.discovery.readings import digests_in
 from novapool.importers.discovery.scan import NovaHosts, scan
 from novapool.importers.discovery.store import Store
 from novapool.plan import build_plan
@@ -255,9 +254,9 @@ def test_a_description_stays_while_a_host_names_it_by_any_path(project, monkeypa
 
 def test_a_cpu_map_needs_its_index():
     listing = "\n--novapool-- index.xml\n<cpus/>\n--novapool-- x86_486.xml\n<cpus/>"
-    assert list(readings.parse_cpu_map(listing).files) == ["index.xml", "x86_486.xml"]
+    assert list(parse_cpu_map(listing).files) == ["index.xml", "x86_486.xml"]
     with pytest.raises(CpuInputError, match=r"no index\.xml"):
-        readings.parse_cpu_map(listing.replace("index", "other"))
+        parse_cpu_map(listing.replace("index", "other"))
 
 
 def pod(host, image, image_id):

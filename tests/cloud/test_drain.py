@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from novapool.cloud.nova_admin import MigrationRecord
-from novapool.operations.drain import Drainer, Rules, drain
+from novapool.cloud.nova import MigrationRecord
+from novapool.operations.drain import Drainer, drain
+from novapool.schedule.evacuation import DrainOptions
 from tests.cloud.site import Cloud
 
 RESET = "`openstack server set --state active 1`"
@@ -17,7 +18,7 @@ def cloud():
 
 
 def drained(cloud):
-    return cloud.run(lambda run: drain(Drainer(run, Rules(seconds=1)), cloud.hosts()["a"]))
+    return cloud.run(lambda run: drain(Drainer(run, DrainOptions(seconds=1)), cloud.hosts()["a"]))
 
 
 @pytest.mark.parametrize(("ending", "status"), [("error", "ERROR"), ("failed", "ACTIVE")])

@@ -4,18 +4,17 @@ import os
 import shutil
 import subprocess
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
-from novapool.cloud.daemon_pods import daemon_pods
-from novapool.cloud.images import PodImage, unpinned_newcomers
-from novapool.operations import domains
-from novapool.operations.drain import Drainer, Rules, drain
-from novapool.operations.rollout import Options, Rollout
-from novapool.operations.site import Site
-from novapool.operations.status import read_status
+from novapool.cloud.site import Site
+from novapool.operations.drain import Drainer, drain
+from novapool.operations.rollout import Rollout, RolloutOptions
 from novapool.render import render_libvirt
+from novapool.schedule.evacuation import DrainOptions
+from novapool.snapshot import domains
+from novapool.snapshot.pods import PodImage, daemon_pods
+from tests.cloud.deployed import Cluster, findings_before_up, node
 from tests.cloud.hosts import domain
 from tests.cloud.site import DOMAIN, Cloud
 from tests.fleets import plan_of
@@ -25,24 +24,23 @@ TAG = "registry.example:5000/libvirt:2025.1"
 ONE, TWO = (f"sha256:{each * 64}" for each in "12")
 
 
-class Cluster:
-    def __init__(self, *ids, image=TAG):
-        self.ids, self.image, self.lists = ids, image, 0
+PODS = "/api/v1/namespaces/novapool/pods"
 
-    def pods(self, namespace, labels):
-        self.lists += 1
-        spec = {"containers": [{"name": "libvirt", "image": self.image}]}
-        statuses = ([{"name": "libvirt", "imageID": each}] for each in self.ids)
-        return [{"spec": spec, "status": {"containerStatuses": each}} for each in statuses]
+
+def running_pods(*ids, image=TAG):
+    spec = {"containers": [{"name": "libvirt", "image": image}]}
+    statuses = ([{"name": "libvirt", "imageID": each}] for each in ids)
+    return Cluster({PODS: [{"spec": spec, "status": {"containerStatuses": s}} for s in statuses]})
 
 
 def refusals(cluster, new=("a",), image=TAG):
     plan = plan_of({"a": running("icelake")}, kubernetes={"images": {"libvirt": image}})
-    return list(unpinned_newcomers(plan, cluster, new))
+    cluster.objects["/api/v1/nodes"] = [node(name) for name in new]
+    return findings_before_up(plan, "image-drift", cluster)
 
 
 def test_a_new_host_is_refused_a_tag_and_the_printed_line_lets_it_in():
-    cluster = Cluster(*(f"registry.example:5000/libvirt@{each}" for each in (ONE, TWO, TWO)))
+    cluster = running_pods(*(f"registry.example:5000/libvirt@{each}" for each in (ONE, TWO, TWO)))
 
     (finding,) = refusals(cluster)
 
@@ -50,15 +48,15 @@ def test_a_new_host_is_refused_a_tag_and_the_printed_line_lets_it_in():
     assert f"`libvirt: {TAG}@{TWO}`" in finding.remedy
     assert refusals(cluster, image=f"{TAG}@{TWO}") == []
     assert refusals(cluster, new=()) == []
-    assert cluster.lists == 1
+    assert cluster.asked.count(PODS) == 1
 
 
 @pytest.mark.parametrize(
     "cluster",
     [
-        Cluster(),
-        Cluster("", ONE, f"docker.io/library/import-2026-01-31@{ONE}"),
-        Cluster(f"libvirt@{ONE}", image="libvirt:earlier"),
+        running_pods(),
+        running_pods("", ONE, f"docker.io/library/import-2026-01-31@{ONE}"),
+        running_pods(f"libvirt@{ONE}", image="libvirt:earlier"),
     ],
 )
 def test_nothing_is_refused_where_no_digest_of_that_tag_is_known(cluster):
@@ -71,7 +69,7 @@ def cloud():
 
 
 def findings(cloud, rule):
-    return [each for each in read_status(cloud).findings if each.rule == rule]
+    return [each for each in cloud.status(None).findings if each.rule == rule]
 
 
 def test_status_names_one_tag_under_two_digests(cloud):
@@ -95,7 +93,7 @@ def test_status_names_one_tag_under_two_digests(cloud):
 def test_status_names_guests_that_earlier_pods_started(cloud, user, older, found):
     cloud.domain = replace(DOMAIN, user=user, from_older_image=older)
 
-    about = [each for each in read_status(cloud).findings if each.rule.startswith("guest-")]
+    about = [each for each in cloud.status(None).findings if each.rule.startswith("guest-")]
 
     assert [each.rule for each in about] == found
     assert all("web (1)" in each.message and "live-migrate" in each.remedy for each in about)
@@ -125,7 +123,9 @@ def test_the_script_tells_a_process_whose_program_is_another_file_now(tmp_path):
 
 
 def rolled(cloud, **options):
-    return cloud.run(lambda run: Rollout(Drainer(run, Rules(1)), Options(1, **options)).carry_out())
+    return cloud.run(
+        lambda run: Rollout(Drainer(run, DrainOptions(1)), RolloutOptions(1, **options)).carry_out()
+    )
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_a_plain_rollout_to_another_image_says_so_first(cloud, capsys, new, warn
 def test_drain_tries_no_migration_between_the_two_kinds_of_certificate(cloud, own):
     cloud.libvirts = {own: {"own_certificate": True}}
 
-    run = cloud.run(lambda run: drain(Drainer(run, Rules(1)), cloud.hosts()["a"]))
+    run = cloud.run(lambda run: drain(Drainer(run, DrainOptions(1)), cloud.hosts()["a"]))
 
     assert ([each.rule for each in run.findings], cloud.record) == (["no-destination"], None)
     assert "`novapool rollout` without `--drain`" in run.findings[0].message
@@ -171,9 +171,8 @@ def test_the_kind_of_certificate_is_read_from_the_rendered_pods(cloud):
     pod["metadata"] |= {"name": "p", "uid": "p", "ownerReferences": [{"uid": "u"}]}
     pod["metadata"]["labels"]["controller-revision-hash"] = "old"
     pod["spec"]["nodeName"] = "a"
-    cluster = SimpleNamespace(items=lambda *_, **__: [], pods=lambda *_: [pod])
 
-    found = daemon_pods(cluster, daemon_set, ["a"])["a"]
+    found = daemon_pods(daemon_set, [], [pod], ["a"])["a"]
 
     assert (found.own_certificate, found.next_own_certificate) == (False, True)
 

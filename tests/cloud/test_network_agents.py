@@ -11,13 +11,14 @@ from keystoneauth1 import access, session
 from keystoneauth1.adapter import Adapter
 from keystoneauth1.identity.access import AccessInfoPlugin
 
-from novapool.cloud import agent_gate
 from novapool.cloud.connections import CloudError
-from novapool.cloud.network_agents import NetworkAgents
-from novapool.cloud.neutron import Agent
-from novapool.cloud.nova_admin import DRAINED, NO_AGENT
-from novapool.operations.drain import Drainer, Rules, drain, undo
-from novapool.operations.status import read_status
+from novapool.cloud.neutron import read_agents
+from novapool.operations import services
+from novapool.operations.drain import Drainer, drain, undo
+from novapool.rules import network
+from novapool.schedule.evacuation import DrainOptions
+from novapool.snapshot import DRAINED, NO_AGENT
+from novapool.snapshot.agents import Agent, NetworkAgents
 from tests.cloud.site import Cloud
 from tests.fleets import plan_of
 from tests.plan.hardware import running
@@ -46,7 +47,7 @@ OTHERS = [Agent(f"network-{number}", GATEWAY, True) for number in range(3)]
 def test_only_a_live_layer_2_agent_of_exactly_that_name_counts(own, found):
     fault = NetworkAgents([*OTHERS, *(Agent(*each) for each in own)]).fault("a")
 
-    assert (fault and (fault.near_miss or ("dead" if fault.is_dead else "absent"))) == found
+    assert (fault and (fault.near_miss or fault.cause)) == found
 
 
 @pytest.mark.parametrize("kinds", [(), ("DHCP agent", SRIOV)])
@@ -92,7 +93,7 @@ def read(server, interface="public", path=""):
         catalog.append({"type": "network", "endpoints": [{"interface": interface, "url": url}]})
     login = session.Session(AccessInfoPlugin(access.create(body=token, auth_token="token")))
     adapter = Adapter(login, service_type="network", interface="public")
-    return NetworkAgents.read(type("Nova", (), {"neutron": adapter}))
+    return read_agents(adapter)
 
 
 def page(*hosts, more=False):
@@ -136,7 +137,7 @@ def test_no_neutron_is_fine_and_an_unread_one_is_not(neutron, interface, answer,
     agents = read(neutron, interface)
 
     assert agents.fault("a") is None
-    assert [each.rule for each in agents.unread_finding()] == ["network-unread"] * unread
+    assert [each.rule for each in network.unread(agents.unread)] == ["network-unread"] * unread
 
 
 @pytest.fixture
@@ -144,7 +145,7 @@ def cloud(monkeypatch):
     """Neutron knows `b` by its qualified name."""
     cloud = Cloud()
     cloud.network = agents_of("a", "b.example.net")
-    monkeypatch.setattr(NetworkAgents, "read", lambda _: cloud.network)
+    monkeypatch.setattr(services, "read_agents", lambda _: cloud.network)
     return cloud
 
 
@@ -154,7 +155,7 @@ def agents_of(*hosts, dead=()):
 
 def gated(cloud, dry=False, **keys):
     plan = plan_of(dict.fromkeys("ab", running("icelake")), **keys)
-    return agent_gate.gate_hosts(plan, cloud, "ab", dry)
+    return services.gate_hosts(plan, cloud, "ab", dry)
 
 
 def disabled(cloud):
@@ -162,7 +163,7 @@ def disabled(cloud):
 
 
 def drained(cloud, host="a", **rules):
-    return cloud.run(lambda run: drain(Drainer(run, Rules(1, **rules)), cloud.hosts()[host]))
+    return cloud.run(lambda run: drain(Drainer(run, DrainOptions(1, **rules)), cloud.hosts()[host]))
 
 
 def test_up_disables_such_a_host_until_it_has_its_agent(cloud):
@@ -263,8 +264,8 @@ def test_drain_goes_without_neutron_only_when_told_to(cloud):
 
 
 def test_status_takes_it_for_an_error(cloud):
-    errors = [each for each in read_status(cloud).findings if each.severity == "error"]
+    errors = [each for each in cloud.status(None).findings if each.severity == "error"]
     assert [(each.rule, each.hosts) for each in errors] == [("network-agent", ("b",))]
 
     cloud.network = NetworkAgents(unread="it is away")
-    assert "network-unread" in [each.rule for each in read_status(cloud).findings]
+    assert "network-unread" in [each.rule for each in cloud.status(None).findings]

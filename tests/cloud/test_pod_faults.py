@@ -2,7 +2,7 @@
 
 import pytest
 
-from novapool.cloud.pod_faults import by_cause, failure_of
+from novapool.snapshot.pods import by_cause, failure_of
 
 CAUSE = "Nova cannot reach ovsdb.\nSet `network_agent.ovsdb`.\n"
 SAID = "container c failed: Nova cannot reach ovsdb. Set `network_agent.ovsdb`."

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from novapool.operations.replace import replace_pods
+from novapool.operations.rollout import replace_pods
 from tests.cloud.site import Cloud
 
 

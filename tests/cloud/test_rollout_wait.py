@@ -2,14 +2,14 @@ import asyncio
 
 import pytest
 
-from novapool.cloud import rollout_wait
-from novapool.cloud.rollout_wait import RolloutWait
+from novapool.cloud import cluster, waits
+from novapool.cloud.waits import RolloutWait
 
 NODES = ["n1", "n2", "n3"]
 SPEC = {"containers": [{"name": "main", "image": "nova"}]}
 
 
-class Cluster:
+class Cluster(cluster.Cluster):
     """Gives a DaemonSet's counts of updated and ready pods in turn, and then stays at the last."""
 
     containers = ()
@@ -61,21 +61,21 @@ class Cluster:
     ],
 )
 def test_pods_are_listed_only_to_name_hosts(strategy, counts, patience, pod_lists, found):
-    cluster = Cluster(strategy, *counts)
-    wait = RolloutWait(cluster, "ns", "ds", {node: node for node in NODES}, alone=True)
+    fake = Cluster(strategy, *counts)
+    wait = RolloutWait(fake, "ns", "ds", {node: node for node in NODES}, alone=True)
 
     findings = asyncio.run(wait.finish(patience, lambda status: None, pytest.fail))
 
     assert [(each.rule, each.hosts) for each in findings] == found
-    assert cluster.pod_lists == pod_lists
+    assert fake.pod_lists == pod_lists
 
 
 def failing(*counts):
-    cluster = Cluster("RollingUpdate", *counts)
+    fake = Cluster("RollingUpdate", *counts)
     last = {"terminated": {"exitCode": 1, "message": "The bus refuses Nova. Set `queues`.\n"}}
     state = {"waiting": {"reason": "CrashLoopBackOff"}}
-    cluster.containers = [{"name": "prepare", "state": state, "lastState": last}]
-    return RolloutWait(cluster, "ns", "ds", {node: node for node in NODES}, alone=True)
+    fake.containers = [{"name": "prepare", "state": state, "lastState": last}]
+    return RolloutWait(fake, "ns", "ds", {node: node for node in NODES}, alone=True)
 
 
 def test_the_error_carries_the_pods_own_message():
@@ -86,8 +86,8 @@ def test_the_error_carries_the_pods_own_message():
 
 
 def test_a_new_pods_cause_is_shown_once_and_early_and_it_may_still_start(monkeypatch):
-    monkeypatch.setattr(rollout_wait, "_FIRST_LOOK", 0)
-    monkeypatch.setattr(rollout_wait, "_LATER_LOOKS", 0)
+    monkeypatch.setattr(waits, "_FIRST_LOOK", 0)
+    monkeypatch.setattr(waits, "_LATER_LOOKS", 0)
     warnings = []
 
     findings = asyncio.run(failing((2, 1), (2, 1), (3, 3)).finish(600, print, warnings.append))

@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from novapool.cloud.daemon_pods import DaemonPod
-from novapool.cloud.nova_admin import Server, Service
 from novapool.cpu import CpuInputError
 from novapool.cpu.flags import names
-from novapool.operations import domains
-from novapool.operations.routes import routes, unfit, verdict
-from novapool.operations.site import LiveHost, Profile
-from novapool.operations.status import staleness
 from novapool.plan.migration import kind_of
+from novapool.rules.status import staleness
+from novapool.schedule.evacuation import routes, unfit, verdict
+from novapool.snapshot import LiveHost, Profile, Server, Service, domains
+from novapool.snapshot.pods import DaemonPod
 from tests.cloud.hosts import MACHINE, domain, node
 from tests.cpu import examples
 from tests.fleets import host, plan_of

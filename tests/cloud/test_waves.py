@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from novapool.operations.waves import Task, Waves, budgets
+from novapool.schedule.waves import Task, Waves, budgets
 
 LIBVIRT = frozenset({"libvirt 2"})
 

@@ -1,6 +1,7 @@
 import pytest
 
-from novapool.plan import build_plan, check
+from novapool.plan import build_plan
+from novapool.rules import check
 from tests.features.cases import ALIAS, AT_STARTUP, FUTILE, IDS, LATER, STARTUP, pci, pinning, vgpu
 from tests.fleet.files import HEAD, load, problems
 from tests.fleets import CONTROL_PLANE, TODAY, findings_of, host, plan_of

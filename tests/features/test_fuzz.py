@@ -4,9 +4,9 @@ import random
 import yaml
 
 from novapool.fleet import FleetError, fleet_from_data
-from novapool.impact.compare import compare
 from novapool.plan import build_plan
 from novapool.plan.control_plane import control_plane_needs
+from novapool.rules.change import impact_of
 from tests.features.cases import EVERY_FEATURE
 from tests.fleets import TODAY
 
@@ -34,7 +34,7 @@ def test_an_odd_value_is_refused_or_else_checked_rendered_and_compared():
         except FleetError:
             outcomes.add("refused")
             continue
-        compare(before, after, TODAY)
+        impact_of(before, after, TODAY)
         control_plane_needs(after)
         outcomes.add("taken")
     assert outcomes == {"refused", "taken"}

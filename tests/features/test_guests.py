@@ -2,7 +2,7 @@
 
 import pytest
 
-from novapool.impact.compare import compare
+from novapool.rules.change import impact_of
 from tests.features.cases import ALIAS, GPU, IDS, pci, pinning, pmem, vgpu
 from tests.fleets import TODAY, findings_of, host, plan_of
 from tests.plan.test_migration import between
@@ -79,7 +79,7 @@ def changes(impact):
 def test_a_blocker_reaches_the_drain_check_and_the_lost_paths():
     (stuck,) = findings_of(two_pools(SERIAL), "host-undrainable")
     assert stuck.hosts == ("a",)
-    (lost,) = compare(two_pools({}), two_pools(SERIAL), TODAY).lost
+    (lost,) = impact_of(two_pools({}), two_pools(SERIAL), TODAY).change.lost
     assert (lost.sources, lost.destinations) == (("a",), ("b",))
 
 
@@ -113,20 +113,22 @@ def test_a_blocker_reaches_the_drain_check_and_the_lost_paths():
     ],
 )
 def test_a_change_restarts_only_its_pool_and_says_what_guests_keep(old, new, words):
-    impact = compare(two_pools(old), two_pools(new), TODAY)
-    assert impact.restarts == {"nova-compute": ["a"], "libvirt": []}
+    impact = impact_of(two_pools(old), two_pools(new), TODAY)
+    assert impact.change.restarts == {"nova-compute": ["a"], "libvirt": []}
     found = [(words in each.message, each.hosts, each.severity) for each in changes(impact)]
     assert found == ([(True, ("a",), "warning")] if words else [])
 
 
 def test_a_host_cannot_leave_pci_in_placement_even_by_changing_pools():
     tracked = pci([IDS], report_in_placement=True), pci([IDS])
-    (finding,) = changes(compare(two_pools(*tracked), two_pools(*tracked, "q"), TODAY))
+    (finding,) = changes(impact_of(two_pools(*tracked), two_pools(*tracked, "q"), TODAY))
     assert (finding.severity, finding.hosts) == ("error", ("a",))
 
 
 def test_one_more_line_of_a_repeated_option_is_shown():
     aliases = [ALIAS, ALIAS | {"name": "new"}]
-    (effect,) = compare(two_pools(pci([], [ALIAS])), two_pools(pci([], aliases)), TODAY).effects
+    (effect,) = impact_of(
+        two_pools(pci([], [ALIAS])), two_pools(pci([], aliases)), TODAY
+    ).change.effects
     added = [line for line in effect.nova_conf if '"new"' in line]
     assert added == ['+ [pci] alias = {"name": "new", "vendor_id": "10de", "product_id": "2236"}']

@@ -7,8 +7,9 @@ import yaml
 from novapool.fleet import load_fleet
 from novapool.fleet.features import FEATURES, owner_of
 from novapool.fleet.features.feature import Context
-from novapool.plan import build_plan, check
+from novapool.plan import build_plan
 from novapool.render import render_libvirt, render_pool
+from novapool.rules import check
 from tests.features.cases import EVERY_FEATURE
 from tests.fleets import ROOT, TODAY, host, plan_of
 from tests.render.fleets import pod_spec

@@ -35,7 +35,8 @@ class Vstorage(Backend):
 PROGRAM = """
 import datetime, json
 from novapool.fleet import load_fleet
-from novapool.plan import build_plan, check
+from novapool.plan import build_plan
+from novapool.rules import check
 from novapool.plan.migration import judge, kind_of
 from novapool.readback.conf import read_nova_conf
 from novapool.readback.settings import import_options

@@ -5,7 +5,8 @@ import pytest
 
 from novapool.fleet import FleetError, load_fleet
 from novapool.importers.mosk import Given, convert, fleet_text
-from novapool.plan import build_plan, check
+from novapool.plan import build_plan
+from novapool.rules import check
 from tests.fleet.files import load, write
 from tests.fleet.mutations import mutations
 from tests.fleets import TODAY

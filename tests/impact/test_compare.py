@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from novapool.impact.compare import compare
+from novapool.rules.change import impact_of
 from tests.fleets import CPUS, TODAY, host, plan_of
 
 BASE = {
@@ -36,7 +36,7 @@ def edited(fleet, **edits):
 
 
 def impact(base=BASE, **edits):
-    return compare(plan_of(**base), plan_of(**edited(base, **edits)), TODAY)
+    return impact_of(plan_of(**base), plan_of(**edited(base, **edits)), TODAY)
 
 
 def found(result, rule):
@@ -62,7 +62,7 @@ def found(result, rule):
     ids=str,
 )
 def test_restarts(edits, compute, libvirt):
-    assert impact(**edits).restarts == {"nova-compute": compute, "libvirt": libvirt}
+    assert impact(**edits).change.restarts == {"nova-compute": compute, "libvirt": libvirt}
 
 
 def test_no_change_has_no_impact():
@@ -74,7 +74,7 @@ def test_no_change_has_no_impact():
 def test_a_moved_host_shows_its_pool_aggregates_and_conf_lines():
     ((effect, hosts),) = impact(
         pools__two={"match": {"rack": "2"}, "images": {"backend": "raw"}}
-    ).effects.items()
+    ).change.effects.items()
     assert (hosts, effect.moves) == (("i2",), (("pool", "default", "two"),))
     assert (effect.joins, effect.leaves) == (("novapool-pool-two",), ("novapool-pool-default",))
     assert {"- [libvirt] images_type = qcow2", "+ [libvirt] images_type = raw"} <= set(
@@ -87,13 +87,13 @@ def test_paths_and_findings_are_lost_one_way_and_regained_the_other():
         INTEL, hosts__i1__versions={"qemu": "9.0.0"}, hosts__i2__versions={"qemu": "8.2.2"}
     )
     forth, back = (
-        compare(plan_of(**a), plan_of(**b), TODAY)
+        impact_of(plan_of(**a), plan_of(**b), TODAY)
         for a, b in ((INTEL, upgraded), (upgraded, INTEL))
     )
-    assert [(p.sources, p.destinations) for p in forth.lost] == [(("i1",), ("i2",))]
-    assert "older" in forth.lost[0].reasons[0]
-    assert [(p.sources, p.destinations) for p in back.gained] == [(("i1",), ("i2",))]
-    assert forth.gained == back.lost == []
+    assert [(p.sources, p.destinations) for p in forth.change.lost] == [(("i1",), ("i2",))]
+    assert "older" in forth.change.lost[0].reasons[0]
+    assert [(p.sources, p.destinations) for p in back.change.gained] == [(("i1",), ("i2",))]
+    assert forth.change.gained == back.change.lost == []
     assert [f.hosts for f in found(forth, "host-undrainable")] == [("i1",)]
     assert "host-undrainable" in {finding.rule for finding in back.resolved}
 
@@ -102,7 +102,7 @@ def test_running_guests_keep_a_richer_cpu_and_cannot_reach_a_poorer_host():
     rich = edited(INTEL, defaults__vcpu_type="Cascadelake-Server-noTSX")
     edits = {"defaults__vcpu_type": "Broadwell-noTSX-IBRS", "hosts__old": host("broadwell")}
     result = impact(rich, **edits)
-    (guests,) = result.old_guests
+    (guests,) = result.change.old_guests
     assert (guests.hosts, guests.destinations, guests.closed) == (
         ("i1", "i2"),
         ("i1", "i2"),
@@ -132,7 +132,7 @@ def test_a_patch_that_removes_a_flag_in_use_is_an_error_with_the_safe_order(patc
     (finding,) = found(result, "cpu-flag-lost")
     assert (finding.severity, finding.hosts, finding.missing) == ("error", ("i1",), ("md-clear",))
     assert re.search(r"1\. .*-md-clear.*2\. hard-reboot.*3\. patch", finding.remedy)
-    assert result.restarts == {"nova-compute": [], "libvirt": []}
+    assert result.change.restarts == {"nova-compute": [], "libvirt": []}
 
     # Masking in the same change is too late, and so is patching before the guests have rebooted.
     mask = {"defaults__cpu_extra_flags": ["-md-clear"]}
@@ -182,10 +182,10 @@ def test_a_risky_change_is_a_warning(edits, rule, hosts):
 def test_a_new_release_and_new_images_are_named():
     upgrade = impact(openstack_release="2025.2")
     assert found(upgrade, "release-downgrade") == []
-    assert ("OpenStack release", "2025.1", "2025.2") in upgrade.others
-    assert {"libvirt image", "nova-compute image"} < {each.what for each in upgrade.others}
+    assert ("OpenStack release", "2025.1", "2025.2") in upgrade.change.others
+    assert {"libvirt image", "nova-compute image"} < {each.what for each in upgrade.change.others}
     trial = impact(pools__epyc__nova_compute_image="example.net/nova:2")
-    assert trial.others == [("nova-compute image of pool epyc", None, "example.net/nova:2")]
+    assert trial.change.others == [("nova-compute image of pool epyc", None, "example.net/nova:2")]
 
 
 def test_an_acknowledgement_covers_only_its_exact_change():
@@ -222,11 +222,11 @@ def test_a_host_that_leaves_a_flavors_pool_is_named():
 def test_a_fleet_with_errors_still_has_an_impact(edits):
     result = impact(**edits)
     assert result.findings[0].severity == "error"
-    assert "a1" in result.restarts["nova-compute"]
+    assert "a1" in result.change.restarts["nova-compute"]
 
 
 def test_a_renamed_fleet_is_an_error():
-    first = compare(plan_of(**BASE), plan_of(**BASE, name="other"), TODAY).findings[0]
+    first = impact_of(plan_of(**BASE), plan_of(**BASE, name="other"), TODAY).findings[0]
     assert (first.rule, first.severity, list(first.hosts)) == ("fleet-renamed", "error", ALL)
 
 
@@ -239,14 +239,14 @@ def test_changes_that_restart_nothing_are_shown_too():
         pools__epyc__rollout={"max_unavailable": "100%"},
         waivers=[{"rule": "cpu-floor", "hosts": ["a1"], "reason": "r", "expires": "2999-01-01"}],
     )
-    impact = compare(plan_of(**old), plan_of(**new), TODAY)
-    flavor, maintenance, rollout, waiver = impact.others
-    assert not impact.effects
+    impact = impact_of(plan_of(**old), plan_of(**new), TODAY)
+    flavor, maintenance, rollout, waiver = impact.change.others
+    assert not impact.change.effects
     assert (flavor.old[:7], flavor.new[:7]) == ("1 vCPUs", "2 vCPUs")
     assert maintenance == ("hosts in maintenance", None, "i1")
     assert (rollout.what, "100%" in rollout.new) == ("rollout of pool epyc", True)
     assert waiver == ("waiver of cpu-floor", None, "until 2999-01-01 (r) for a1")
-    assert compare(plan_of(**new), plan_of(**new), TODAY).others == []
+    assert impact_of(plan_of(**new), plan_of(**new), TODAY).change.others == []
 
 
 @pytest.mark.parametrize(("digits", "warned"), [("aa", False), ("bb", True), ("ab", True)])

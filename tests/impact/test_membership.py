@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from novapool.impact.membership import LiveAggregate, ZoneChange, schedule, zone_changes
+from novapool.schedule.membership import ZoneChange, schedule, zone_changes
+from novapool.snapshot import LiveAggregate
 from tests.fleets import host, plan_of
 
 POOLS = {name: {"match": {"pool": name}} for name in "pq"}

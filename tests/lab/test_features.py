@@ -12,8 +12,9 @@ from novapool.fleet import fleet_from_data
 from novapool.fleet.features.feature import Context, HostAddress, Lines, stated
 from novapool.node import layout
 from novapool.node.pod import Pod
-from novapool.plan import build_plan, check
+from novapool.plan import build_plan
 from novapool.render import render_pool
+from novapool.rules import check
 from tests.features.cases import AT_STARTUP, EVERY_FEATURE, STARTUP, Case
 from tests.features.test_control_plane import run as control_plane
 from tests.fleets import TODAY, plan_of

@@ -8,7 +8,7 @@ import pytest
 
 from novapool.fleet.nova_options import fault_in, registry
 from novapool.fleet.releases import find_release
-from novapool.plan import check
+from novapool.rules import check
 from scripts.generate_nova_options import TARGET, dump
 from tests.fleets import TODAY
 from tests.lab.test_nova_conf import NASTY, NOVAS, ask_nova, prepare  # noqa: F401

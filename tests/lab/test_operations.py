@@ -16,10 +16,10 @@ from novapool.cli.main import app
 from novapool.cloud import libvirt_pods
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import KubernetesConnection, OpenStackConnection
-from novapool.cloud.nova_admin import ROLLING, NovaAdmin
+from novapool.cloud.nova import Nova
 from novapool.fleet import load_fleet
-from novapool.importers.discovery import readings
 from novapool.operations import lock
+from novapool.snapshot import ROLLING, readings
 from tests.cloud.hosts import domain, virsh
 from tests.fleets import host as example
 
@@ -234,7 +234,7 @@ def test_drain_does_not_overrule_the_scheduler(operator, server):
 def test_every_page_of_novas_lists_is_read(operator, server):
     for host in ("ops-2", "ops-1"):
         assert operator.live.live_migrate(server, host) == ("completed", host)
-    nova = NovaAdmin(OpenStackConnection())
+    nova = Nova(OpenStackConnection())
     for key, path in (("hypervisors", "/os-hypervisors/detail"), ("migrations", "/os-migrations")):
         whole = [each["id"] for each in nova._listed(path, key)]
         assert len(whole) >= 2
@@ -307,7 +307,7 @@ def test_a_rollout_goes_in_waves_past_dead_and_migrating_hosts(operator, server,
 @contextmanager
 def in_flight(operator, server, monkeypatch):
     """The fake driver ends a migration at once, so this is how Nova would list a running one."""
-    read = NovaAdmin._get
+    read = Nova._get
 
     def get(self, service, path, **query):
         found = read(self, service, path, **query)
@@ -317,11 +317,11 @@ def in_flight(operator, server, monkeypatch):
         return found
 
     with monkeypatch.context() as patch:
-        patch.setattr(NovaAdmin, "_get", get)
+        patch.setattr(Nova, "_get", get)
         # A record that has outlived its migration holds nothing up.
         assert "migration-in-flight" not in operator.run("status")["rules"]
-        send = NovaAdmin.server
-        patch.setattr(NovaAdmin, "server", lambda *a: replace(send(*a), task="migrating"))
+        send = Nova.server
+        patch.setattr(Nova, "server", lambda *a: replace(send(*a), task="migrating"))
         yield
 
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from novapool.policy.catalogue import POLICIES
+from novapool.policy.judge import POLICIES
 from tests.fleets import ROOT
 from tests.lab.stack import SECRETS
 from tests.lab.test_stacks import STACK_SECRETS

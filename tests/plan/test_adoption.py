@@ -1,11 +1,12 @@
 import pytest
 
 from novapool.fleet import FleetError
-from novapool.impact.compare import compare
-from novapool.impact.membership import LiveAggregate, schedule
-from novapool.plan.explain import explain
 from novapool.plan.migration import kind_of, migration
 from novapool.render import render_fleet
+from novapool.report.explain import explain
+from novapool.rules.change import impact_of
+from novapool.schedule.membership import schedule
+from novapool.snapshot import LiveAggregate
 from tests.fleets import TODAY, findings_of, host, plan_of
 
 HOSTS = {"a": host(rack="1"), "b": host(rack="2")}
@@ -73,7 +74,7 @@ def test_only_managed_hosts_are_rendered_and_restart():
     new = plan_of(HOSTS, {"vcpu_type": "host-passthrough"}, manage_pods="a")
     assert nodes(old) == ["a"]
     assert list(render_fleet(plan_of(HOSTS, manage_pods="none"))) == []
-    assert compare(old, new, TODAY).restarts == {"nova-compute": ["a"], "libvirt": []}
+    assert impact_of(old, new, TODAY).change.restarts == {"nova-compute": ["a"], "libvirt": []}
 
 
 @pytest.mark.parametrize(
@@ -87,14 +88,14 @@ def test_only_managed_hosts_are_rendered_and_restart():
 )
 def test_a_change_to_our_pods_is_no_risk_to_other_hosts(keys, rule):
     old, new = plan_of(HOSTS, manage_pods="a"), plan_of(HOSTS, manage_pods="a", **keys)
-    assert [f.hosts for f in compare(old, new, TODAY).findings if f.rule == rule] == [("a",)]
+    assert [f.hosts for f in impact_of(old, new, TODAY).findings if f.rule == rule] == [("a",)]
 
 
 def test_impact_shows_a_hand_over_and_warns_of_a_hand_back():
     some, every = plan_of(HOSTS, manage_pods="a"), plan_of(HOSTS)
-    ((effect, hosts),) = compare(some, every, TODAY).effects.items()
+    ((effect, hosts),) = impact_of(some, every, TODAY).change.effects.items()
     assert (hosts, effect.nova_compute, effect.libvirt) == (("b",), "starts", "starts")
-    back = compare(every, some, TODAY).findings
+    back = impact_of(every, some, TODAY).findings
     assert [each.hosts for each in back if each.rule == "guard-hand-back"] == [("b",)]
 
 

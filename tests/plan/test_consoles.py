@@ -1,7 +1,7 @@
 import pytest
 
-from novapool.plan import check
 from novapool.plan.control_plane import control_plane_needs
+from novapool.rules import check
 from tests.fleets import TODAY, findings_of, host, plan_of
 
 HOSTS = {"a": host(), "b": host()}

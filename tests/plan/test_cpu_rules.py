@@ -1,6 +1,6 @@
 import pytest
 
-from novapool.plan import check
+from novapool.rules import check
 from tests.fleets import CPUS, TODAY, findings_of, host, plan_of
 from tests.plan.hardware import running, without
 

@@ -12,10 +12,10 @@ from novapool.fleet import FleetError
 from novapool.fleet.nova_options import registry
 from novapool.fleet.nova_options.written import owner_of, presets
 from novapool.fleet.releases import RELEASES
-from novapool.impact.compare import compare
-from novapool.plan import check
 from novapool.readback.carry import STORAGE_ADDRESS
 from novapool.render import render_pool
+from novapool.rules import check
+from novapool.rules.change import impact_of
 from tests.fleet.files import HEAD, write
 from tests.fleets import ROOT, TODAY
 from tests.render.fleets import EVERYTHING, SMALL, plan_of, sections
@@ -249,9 +249,9 @@ def test_impact_lists_repeated_lines_and_secrets_by_name():
         "pools/batch/nova_conf/oslo_policy/policy_dirs": ["a", "b"],
         "pools/batch/nova_conf/vault/approle_secret_id": {"secret": "other"},
     }
-    impact = compare(plan_of(FLEET), plan_of(FLEET, changes), TODAY)
-    assert impact.restarts == {"nova-compute": ["b"], "libvirt": []}
-    (effect,) = impact.effects
+    impact = impact_of(plan_of(FLEET), plan_of(FLEET, changes), TODAY)
+    assert impact.change.restarts == {"nova-compute": ["b"], "libvirt": []}
+    (effect,) = impact.change.effects
     assert effect.nova_conf == (
         "+ [oslo_policy] policy_dirs = a",
         "+ [oslo_policy] policy_dirs = b",

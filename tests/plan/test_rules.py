@@ -1,6 +1,6 @@
 import pytest
 
-from novapool.plan import check
+from novapool.rules import check
 from tests.fleets import CONTROL_PLANE, TODAY, findings_of, host, plan_of
 
 FSID = "6f1c0c3e-8f0a-4b57-9d55-0d6c1f2a7b11"

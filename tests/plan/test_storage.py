@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from novapool.plan.rules.storage import storage_identity
+from novapool.rules.storage import storage_identity
 from tests.fleets import findings_of, host, plan_of
 from tests.plan.hardware import CEPH
 

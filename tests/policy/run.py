@@ -2,8 +2,7 @@
 
 import yaml
 
-from novapool.policy.catalogue import POLICIES
-from novapool.policy.judge import Judge
+from novapool.policy.judge import EARLY, POLICIES, Judge
 from tests.fleets import TODAY
 
 
@@ -21,7 +20,7 @@ def judge_all(resources, root, config):
         finding
         for resource in resources
         for id, policy in POLICIES.items()
-        if policy.subject == "resource"
+        if id in EARLY
         for finding in judge.on_resource(policy, resource, settings(id))
     ]
     judge.see_stack(resources)

@@ -4,18 +4,25 @@ import runpy
 import jsonschema
 import pytest
 
-from novapool.impact import hazards
-from novapool.plan.rules import RULES
-from novapool.policy.catalogue import POLICIES
+from novapool.policy.judge import POLICIES, SETTINGS
+from novapool.rules.catalogue import rules
 from tests.fleets import ROOT, findings_of, host, plan_of
 
-EVERY_RULE = [*RULES.values(), *(each.rule for each in POLICIES.values()), *hazards.RULES]
+EVERY_RULE = set(rules())
 
 
 def test_the_manuals_list_of_rules_is_current():
     generator = runpy.run_path(ROOT / "scripts" / "generate_rules.py")
     is_current = generator["PAGE"].read_text() == generator["page"]()
     assert is_current, "docs/rules.md is stale: run `.venv/bin/python scripts/generate_rules.py`"
+
+
+def test_no_id_is_declared_twice():
+    assert len({rule.id for rule in EVERY_RULE}) == len(EVERY_RULE)
+
+
+def test_the_pack_has_exactly_the_rules_that_name_a_level_for_it():
+    assert set(POLICIES) == {rule.id for rule in EVERY_RULE if rule.policy}
 
 
 def test_every_rule_has_a_reason_and_a_remedy():
@@ -38,6 +45,7 @@ def test_an_environment_configures_policies_that_exist_for_its_own_fleet(stack):
     assert config["facts"]["file"] == f"stacks/{stack}/fleet.yaml"
     level = {"enum": ["mandatory", "advisory", "disabled"]}
     for id, given in config.items():
-        properties = {"enforcementLevel": level, **POLICIES[id].settings}
+        assert id in POLICIES
+        properties = {"enforcementLevel": level, **SETTINGS.get(id, {})}
         settings = {"type": "object", "properties": properties, "additionalProperties": False}
         jsonschema.validate(given, {"anyOf": [level, settings]})

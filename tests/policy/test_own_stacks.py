@@ -7,7 +7,7 @@ import yaml
 
 from novapool.fleet import load_fleet
 from novapool.plan import build_plan
-from novapool.policy.catalogue import POLICIES
+from novapool.policy.judge import POLICIES
 from novapool.readback.objects import AGGREGATE
 from novapool.render import render_fleet
 from tests.fleets import ROOT

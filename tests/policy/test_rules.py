@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from novapool.policy.catalogue import POLICIES
+from novapool.policy.judge import POLICIES
 from novapool.readback.objects import UNKNOWN
 from tests.policy import plain
 from tests.policy.plain import compute, hypervisor, kubernetes, on_ceph, pod_of, racks, zone

@@ -9,11 +9,11 @@ import typer
 from novapool.cli import output
 from novapool.cloud.revisions import load_earlier
 from novapool.fleet import FleetError, load_fleet
-from novapool.impact.compare import Impact, compare
 from novapool.plan import build_plan
-from novapool.plan.findings import errors_in
 from novapool.report.blocks import to_markdown, to_text
-from novapool.report.impact import impact_report
+from novapool.report.impact import impact_json, impact_report
+from novapool.rules.change import Impact, impact_of
+from novapool.rules.model import errors_in
 
 
 @output.refusing(FleetError)
@@ -28,9 +28,9 @@ def impact(
         output.refuse_input(["give --json or --markdown, not both"])
     result = load_impact(old, new)
     if as_json:
-        output.print_json(result.to_json())
+        output.print_json(impact_json(result))
     else:
-        report = impact_report(result, f"novapool: {title or result.plan.fleet.name}")
+        report = impact_report(result, f"novapool: {title or result.change.new.fleet.name}")
         if markdown:
             print(to_markdown(report), end="")
         else:
@@ -41,4 +41,4 @@ def impact(
 def load_impact(old: str, new: Path) -> Impact:
     fleet = load_fleet(new)
     earlier = load_earlier(old, fleet, new)
-    return compare(build_plan(earlier), build_plan(fleet), datetime.date.today())
+    return impact_of(build_plan(earlier), build_plan(fleet), datetime.date.today())

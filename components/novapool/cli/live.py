@@ -15,28 +15,22 @@ from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import CloudError, KubernetesConnection, OpenStackConnection
 from novapool.cloud.libvirt_pods import Limits, Progress
 from novapool.cloud.nova import Nova
-from novapool.cloud.nova_admin import NovaAdmin
 from novapool.cloud.project import ProjectStack
+from novapool.cloud.site import Site
 from novapool.fleet import FleetError, load_fleet
 from novapool.importers.adoption.survey import adopt as adopt_cloud
 from novapool.importers.discovery.discover import discover as discover_hosts
 from novapool.importers.discovery.store import Store
-from novapool.operations.commands import (
-    ACCEPTABLE_HAZARDS,
-    ContradictionError,
-    drain_host,
-    roll_out,
-)
-from novapool.operations.drain import Rules
-from novapool.operations.rollout import Options
-from novapool.operations.run import Run
-from novapool.operations.site import Site
-from novapool.operations.status import read_status
-from novapool.operations.waves import budgets
+from novapool.operations.drain import drain_host
+from novapool.operations.lock import Lock
+from novapool.operations.rollout import RolloutOptions, roll_out
+from novapool.operations.run import ContradictionError, Run
 from novapool.plan import build_plan
-from novapool.plan.findings import errors_in
 from novapool.report import operations as reports
 from novapool.report.importers import adoption_text, discovery_json, discovery_text
+from novapool.rules.model import errors_in
+from novapool.schedule.evacuation import GRAVE_HAZARDS, NETWORK_UNREAD, DrainOptions
+from novapool.schedule.waves import budgets
 
 FleetArgument = Annotated[
     Path | None, typer.Argument(metavar="FLEET", help="The fleet file; by default the stack's.")
@@ -69,6 +63,7 @@ MigrationTimeoutOption = Annotated[
     int, typer.Option(min=1, help="Seconds to wait for one migration or one busy server.")
 ]
 
+_ACCEPTABLE = (*GRAVE_HAZARDS, NETWORK_UNREAD)
 _REFUSED = (FleetError, CloudError, ContradictionError, OSError)
 _SECONDS_BETWEEN_LINES = 5
 
@@ -170,11 +165,12 @@ def status(
     timeout: TimeoutOption = 60,
     as_json: output.JsonOption = False,
 ) -> None:
-    found = read_status(_open_site(fleet, stack, no_exec, parallel, timeout))
+    site = _open_site(fleet, stack, no_exec, parallel, timeout)
+    found = site.status(Lock(site.cluster, site.plan.fleet).holder())
     if as_json:
-        output.print_json(reports.status_json(found, no_exec))
+        output.print_json(reports.status_json(found))
     else:
-        output.print_lines(reports.status_text(found, no_exec))
+        output.print_lines(reports.status_text(found))
     output.fail_if(errors_in(found.findings))
 
 
@@ -208,13 +204,13 @@ def rollout(
     dry_run: DryRunOption = False,
     as_json: output.JsonOption = False,
 ) -> None:
-    rules = Rules(migration_timeout, _hazards(accept), leave_stopped=True)
+    draining = DrainOptions(migration_timeout, _hazards(accept), leave_stopped=True)
     try:
         budgets(per_zone, ())
     except ValueError as error:
         output.refuse_input([f"--per-zone: {error}"])
     run = Run(_open_site(fleet, stack, no_exec), _say, dry_run)
-    options = Options(
+    options = RolloutOptions(
         seconds=timeout or run.site.plan.fleet.spec.timeouts.rollout,
         drain=drain,
         per_zone=per_zone,
@@ -223,7 +219,7 @@ def rollout(
         excluded=exclude or (),
         limit=limit,
     )
-    rolled = roll_out(run, options, rules)
+    rolled = roll_out(run, options, draining)
     if as_json:
         output.print_json(reports.rollout_json(run, rolled))
     else:
@@ -251,9 +247,9 @@ def drain(
     dry_run: DryRunOption = False,
     as_json: output.JsonOption = False,
 ) -> None:
-    rules = Rules(migration_timeout, _hazards(accept), to or (), leave_stopped)
+    draining = DrainOptions(migration_timeout, _hazards(accept), to or (), leave_stopped)
     run = Run(_open_site(fleet, stack, no_exec), _say, dry_run)
-    drained = drain_host(run, host, rules, undo=undo)
+    drained = drain_host(run, host, draining, undoing=undo)
     if as_json:
         output.print_json(reports.drain_json(run, drained))
     else:
@@ -282,12 +278,12 @@ def _open_site(
     plan = build_plan(load_fleet(_fleet_file(fleet, stack)))
     kubernetes, openstack = _connections(stack)
     limits = None if no_exec else Limits(parallel, timeout)
-    return Site(plan, Cluster(kubernetes), NovaAdmin(openstack), limits, _progress("reading"))
+    return Site(plan, Cluster(kubernetes), Nova(openstack), limits, _progress("reading"))
 
 
 def _hazards(accept: Sequence[str] | None) -> Sequence[str]:
-    if unknown := sorted(set(accept or ()).difference(ACCEPTABLE_HAZARDS)):
-        output.refuse_input([f"--accept takes {', '.join(ACCEPTABLE_HAZARDS)}; not {unknown[0]!r}"])
+    if unknown := sorted(set(accept or ()).difference(_ACCEPTABLE)):
+        output.refuse_input([f"--accept takes {', '.join(_ACCEPTABLE)}; not {unknown[0]!r}"])
     return accept or ()
 
 

@@ -9,22 +9,22 @@ from typing import Annotated, get_args
 
 import typer
 
-from novapool import plan as planning
+from novapool import rules
 from novapool.cli import output
 from novapool.cpu import Verdict
 from novapool.fleet import FleetError, load_fleet
 from novapool.fleet.features.feature import Service
 from novapool.fleet.json_schema import fleet_schema, hosts_schema
 from novapool.plan import build_plan
-from novapool.plan import explain as explaining
 from novapool.plan.control_plane import control_plane_needs, to_json
-from novapool.plan.findings import errors_in
 from novapool.plan.migration import migration
 from novapool.plan.migration.matrix import group_matrix
 from novapool.plan.migration.verdicts import best_verdict, destinations
-from novapool.plan.rules.features import control_plane_conflict
+from novapool.report import explain as explaining
 from novapool.report import plan as reports
 from novapool.report.text import findings_text
+from novapool.rules.features import control_plane_conflict
+from novapool.rules.model import errors_in
 
 _DEFAULT_FLEET = Path("fleet.yaml")
 
@@ -45,7 +45,7 @@ def check(
             output.refuse_input(error.problems)
         output.print_lines(reports.input_annotations(error.problems))
         raise typer.Exit(output.EXIT_INPUT) from None
-    findings = planning.check(plan, datetime.date.today())
+    findings = rules.check(plan, datetime.date.today())
     if as_json:
         output.print_json(reports.check_json(plan, findings))
     else:
@@ -94,7 +94,7 @@ def report(
     ] = None,
 ) -> None:
     plan, today = build_plan(load_fleet(fleet)), datetime.date.today()
-    findings, matrix = planning.check(plan, today), group_matrix(plan)
+    findings, matrix = rules.check(plan, today), group_matrix(plan)
     if file:
         from novapool.report.page import render_page  # Only the page needs Jinja.
 
@@ -131,7 +131,7 @@ def explain(
     path, name = _fleet_and_host(words, fleet)
     plan = build_plan(load_fleet(path))
     host = plan.host_named(name)
-    found = explaining.explain(plan, host, planning.check(plan, datetime.date.today()))
+    found = explaining.explain(plan, host, rules.check(plan, datetime.date.today()))
     if as_json:
         output.print_json(reports.explanation_json(found))
     else:

@@ -1,17 +1,20 @@
 """`novapool preview`: Pulumi's preview, the policies and the impact, as one comment."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from novapool.cli import output
-
-if TYPE_CHECKING:
-    from novapool.cloud.project import ProjectStack
-    from novapool.plan import Finding
-    from novapool.report.blocks import Report
+from novapool.cli.impact import load_impact
+from novapool.cloud.connections import CloudError
+from novapool.cloud.project import ProjectStack, run_preview
+from novapool.fleet import FleetError
+from novapool.report.blocks import Report, to_markdown
+from novapool.report.impact import impact_report
+from novapool.report.preview import failure_report, preview_report
+from novapool.rules.model import Finding, errors_in
 
 
 def preview(
@@ -24,23 +27,25 @@ def preview(
         bool, typer.Option("--expect-no-changes", help="Fail if `up` would change anything.")
     ] = False,
     policy_pack: Annotated[
-        Path, typer.Option(help="The pack; its STACK.json, if there is one, configures it.")
-    ] = Path("policy"),
+        list[Path] | None,
+        typer.Option(
+            show_default="policy",
+            help="A pack, which its STACK.json configures. Repeat it for several.",
+        ),
+    ] = None,
     no_policy: Annotated[bool, typer.Option("--no-policy", help="Run without a pack.")] = False,
     file: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write the comment to this file.")
     ] = None,
 ) -> None:
-    from novapool.cloud.project import ProjectStack
-    from novapool.report.blocks import Report, to_markdown
 
     project = ProjectStack(stack)
     impact, shown, code = _impact(project, base)
     if impact_only:
         live = Report("", ["Pulumi was not run, so this says nothing of what is deployed."], [])
     else:
-        pack = None if no_policy else policy_pack
-        live, live_code = _pulumi(project, pack, expect_no_changes, shown)
+        packs = [] if no_policy else policy_pack or [Path("policy")]
+        live, live_code = _pulumi(project, packs, expect_no_changes, shown)
         code = max(code, live_code)
     # What stopped the preview comes first, and all that is folded last.
     sections = sorted([*live.sections, *impact.sections], key=lambda each: each.folded)
@@ -58,41 +63,24 @@ def preview(
     raise typer.Exit(code)
 
 
-def _impact(project: "ProjectStack", base: str) -> tuple["Report", Sequence["Finding"], int]:
-    from novapool.cli.impact import load_impact
-    from novapool.fleet import FleetError
-    from novapool.plan.findings import errors_in
-    from novapool.report.impact import impact_report
+def _impact(project: ProjectStack, base: str) -> tuple[Report, Sequence[Finding], int]:
 
     try:
         impact = load_impact(base, project.fleet_file())
     except FleetError as error:
-        report = _failure("The impact could not be worked out.", error.problems)
+        report = failure_report("The impact could not be worked out.", error.problems)
         return report, (), output.EXIT_INPUT
     code = output.EXIT_FINDINGS if errors_in(impact.findings) else 0
     return impact_report(impact, ""), impact.findings, code
 
 
 def _pulumi(
-    project: "ProjectStack", pack: Path | None, settled: bool, shown: Sequence["Finding"]
-) -> tuple["Report", int]:
-    from novapool.cloud.connections import CloudError
-    from novapool.cloud.preview import run_preview
-    from novapool.report.preview import preview_report
+    project: ProjectStack, packs: Sequence[Path], settled: bool, shown: Sequence[Finding]
+) -> tuple[Report, int]:
 
     try:
-        if pack and not (pack / "PulumiPolicy.yaml").exists():
-            raise CloudError(f"{pack} holds no policy pack; give --policy-pack or --no-policy")
-        config = pack / f"{project.short_name}.json" if pack else None
-        result = run_preview(project, pack, config if config and config.exists() else None)
+        result = run_preview(project, packs)
     except CloudError as error:
-        return _failure("The preview could not run.", [error]), output.EXIT_INPUT
+        return failure_report("The preview could not run.", [error]), output.EXIT_INPUT
     failed = not result.succeeded or (settled and bool(result.steps))
     return preview_report(result, settled, shown), output.EXIT_FINDINGS if failed else 0
-
-
-def _failure(summary: str, problems: Iterable[object]) -> "Report":
-    from novapool.report.blocks import Item, Report, Section
-
-    items = [Item(str(each), tag="error") for each in problems]
-    return Report("", [summary], [Section("Errors", items)])

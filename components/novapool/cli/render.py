@@ -8,10 +8,11 @@ import typer
 from novapool.base.words import count
 from novapool.cli import output
 from novapool.fleet import FleetError, load_fleet
-from novapool.plan import build_plan, check
-from novapool.plan.findings import errors_in
+from novapool.plan import build_plan
 from novapool.render import dump_yaml, render_fleet
 from novapool.report.text import findings_text
+from novapool.rules import check
+from novapool.rules.model import errors_in
 
 
 @output.refusing(FleetError)

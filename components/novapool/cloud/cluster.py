@@ -2,35 +2,29 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import urllib3
 import yaml
 from kubernetes import client, config
 
 from novapool.cloud.connections import CloudError, KubernetesConnection
-
-Json = dict[str, Any]
+from novapool.render.labels import FLEET_LABEL
+from novapool.snapshot import LiveNode
+from novapool.snapshot.pods import DaemonPod, Json, daemon_pods, is_ready
 
 _TIMEOUT = urllib3.Timeout(connect=10, read=60)
+
 _RETRIES = urllib3.Retry(3, backoff_factor=0.3, status_forcelist=(429, 502, 503, 504))
+
 _MANAGER = "novapool-cli"
 
 
-class Conflict(CloudError):
+class WriteConflict(CloudError):
     """The object exists already, or has changed since it was read."""
-
-
-@dataclass(frozen=True)
-class LiveNode:
-    name: str
-    ready: bool
-    labels: Mapping[str, str]
-    annotations: Mapping[str, str]
-    kernel: str | None = None
 
 
 class Cluster:
@@ -77,7 +71,7 @@ class Cluster:
         if response.status == 404:
             return None
         if response.status >= 300:
-            raise (Conflict if response.status == 409 else CloudError)(
+            raise (WriteConflict if response.status == 409 else CloudError)(
                 f"the Kubernetes API at {host} answered {response.status} {response.reason} "
                 f"to {method} {path.partition('?')[0]}"
             )
@@ -105,15 +99,19 @@ class Cluster:
         path = f"/api/v1/namespaces/{namespace}/pods"
         return self.items(path, labelSelector=selector(labels), **query)
 
+    def daemon_pods(
+        self, daemon_set: Json, nodes: Collection[str], **query: str
+    ) -> dict[str, DaemonPod]:
+        """`query` narrows the list of pods."""
+        namespace = daemon_set["metadata"]["namespace"]
+        labels = daemon_set["spec"]["selector"]["matchLabels"]
+        path = f"/apis/apps/v1/namespaces/{namespace}/controllerrevisions"
+        revisions = self.items(path, labelSelector=selector(labels))
+        return daemon_pods(daemon_set, revisions, self.pods(namespace, labels, **query), nodes)
+
 
 def selector(labels: Mapping[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in labels.items())
-
-
-def is_ready(item: Json) -> bool:
-    """Whether a Node or a Pod has the condition Ready."""
-    conditions = item.get("status", {}).get("conditions") or ()
-    return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
 
 
 def _node(item: Json) -> LiveNode:
@@ -149,3 +147,55 @@ def _configuration(connection: KubernetesConnection) -> Any:
             "`kubectl get nodes` with the same file shows why"
         ) from None
     return settings
+
+
+Role = Literal["libvirt", "nova-compute"]
+
+
+_ROLES: dict[str, Role] = {
+    "libvirt": "libvirt",
+    "libvirtd": "libvirt",
+    "virtqemud": "libvirt",
+    "nova-libvirt": "libvirt",
+    "nova-compute": "nova-compute",
+}
+
+# Up to here, a request per Node is cheaper than a list of every pod in the cluster.
+_FEW_NODES = 20
+
+
+@dataclass(frozen=True)
+class ForeignPod:
+    role: Role
+    pod: Json
+    container: Json
+
+    @property
+    def node(self) -> str:
+        return str(self.pod["spec"]["nodeName"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.pod["metadata"]["namespace"])
+
+    @property
+    def owner(self) -> str:
+        """The DaemonSet, or else the pod itself, as `namespace/name`."""
+        metadata = self.pod["metadata"]
+        return f"{self.namespace}/{(metadata.get('ownerReferences') or [metadata])[0]['name']}"
+
+
+def foreign_pods(cluster: Cluster, nodes: Collection[str]) -> Iterator[ForeignPod]:
+    """They are known by their containers' names, and by mounting something of the node's."""
+    alive = "status.phase!=Succeeded,status.phase!=Failed"
+    few = len(nodes) <= _FEW_NODES
+    for fields in [f"{alive},spec.nodeName={node}" for node in nodes] if few else [alive]:
+        for pod in cluster.items(
+            "/api/v1/pods", fieldSelector=fields, labelSelector=f"!{FLEET_LABEL}"
+        ):
+            spec = pod["spec"]
+            on_host = any("hostPath" in volume for volume in spec.get("volumes", ()))
+            if on_host and spec.get("nodeName") in nodes:
+                for container in spec["containers"]:
+                    if role := _ROLES.get(container["name"]):
+                        yield ForeignPod(role, pod, container)

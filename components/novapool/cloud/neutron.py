@@ -1,27 +1,22 @@
 """Reads Neutron's agents."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import keystoneauth1.exceptions
 from keystoneauth1.adapter import Adapter
 
-from novapool.cloud.connections import CloudError
+from novapool.snapshot.agents import Agent, NetworkAgents
 
 
-class Agent(NamedTuple):
-    host: str
-    kind: str
-    alive: bool
-
-
-def list_agents(neutron: Adapter) -> list[Agent]:
-    """Empty where the cloud has no Neutron, or its plugin has no agents. Raises CloudError."""
+def read_agents(neutron: Adapter) -> NetworkAgents:
+    """There are none where the cloud has no Neutron, or its plugin has no agents."""
     try:
-        return [Agent(a["host"], a["agent_type"], bool(a["alive"])) for a in _listed(neutron)]
+        agents = [Agent(a["host"], a["agent_type"], bool(a["alive"])) for a in _listed(neutron)]
     except keystoneauth1.exceptions.ClientException as error:
-        raise CloudError(f"cannot read /v2.0/agents from Neutron: {error}") from None
+        return NetworkAgents(unread=f"cannot read /v2.0/agents from Neutron: {error}")
     except (ValueError, LookupError, TypeError):
-        raise CloudError("Neutron's answer to /v2.0/agents is no list of agents") from None
+        return NetworkAgents(unread="Neutron's answer to /v2.0/agents is no list of agents")
+    return NetworkAgents(agents)
 
 
 def _listed(neutron: Adapter) -> list[Any]:

@@ -1,10 +1,12 @@
-"""A stack of the Pulumi project in a folder, driven through the Pulumi CLI."""
+"""A stack of the Pulumi project in a folder, and its preview, through the Pulumi CLI."""
 
 import json
 import os
+import re
 import subprocess
-from collections.abc import Mapping
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from novapool.cloud.connections import (
 )
 from novapool.fleet import FleetError
 from novapool.fleet.document import read_document
+from novapool.rules import Finding, journal
 
 
 @dataclass(frozen=True)
@@ -74,3 +77,105 @@ class ProjectStack:
 
 def _mapping(value: Any) -> Mapping[str, Any]:
     return value if isinstance(value, dict) else {}
+
+
+_COLOUR = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
+
+# The parts of a replacement come as steps of their own, beside the `replace`.
+_NO_CHANGE = {"same", "refresh", "read", "create-replacement", "delete-replaced"}
+
+_AFTERMATH = re.compile(r"an unhandled error occurred: [Pp]rogram exited|^preview failed$")
+
+
+@dataclass(frozen=True)
+class ResourceStep:
+    operation: str
+    type: str
+    name: str
+    properties: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Message:
+    severity: str
+    source: str
+    """The policy or resource that it is about, if any."""
+    text: str
+    findings: Sequence[Finding] = ()
+    """What the text says, if it comes from novapool."""
+
+
+@dataclass
+class Preview:
+    succeeded: bool
+    steps: list[ResourceStep] = field(default_factory=list)
+    diagnostics: list[Message] = field(default_factory=list)
+    violations: list[Message] = field(default_factory=list)
+
+
+def run_preview(stack: ProjectStack, packs: Sequence[Path]) -> Preview:
+    """Each pack is configured by its STACK.json, if it has one."""
+    with tempfile.TemporaryDirectory(prefix="novapool-") as folder:
+        log, noted, no_config = (
+            Path(folder, name) for name in ("events", "findings", "empty.json")
+        )
+        log.touch()
+        noted.touch()
+        # Pulumi pairs packs and configurations by position, so each pack needs one.
+        no_config.write_text("{}")
+        options = []
+        for pack in packs:
+            if not (pack / "PulumiPolicy.yaml").exists():
+                raise CloudError(f"{pack} holds no policy pack; give --policy-pack or --no-policy")
+            own = pack / f"{stack.short_name}.json"
+            config = own if own.exists() else no_config
+            options += [f"--policy-pack={pack}", f"--policy-pack-config={config}"]
+        # As Pulumi's Automation API does; `--json` leaves out policy violations.
+        environment = {"PULUMI_DEBUG_COMMANDS": "true", journal.VARIABLE: str(noted)}
+        done = stack.run(
+            "preview", "--refresh", f"--event-log={log}", *options, environment=environment
+        )
+        events = map(json.loads, log.read_text().split("\n")[:-1])
+        preview = read_events(events, done.returncode == 0, journal.read_journal(noted))
+    explained = any(m.severity == "error" for m in (*preview.diagnostics, *preview.violations))
+    if not (preview.succeeded or explained):
+        said = (done.stderr or done.stdout).strip().removeprefix("error: ")
+        preview.diagnostics.append(Message("error", "", said))
+    return preview
+
+
+def read_events(
+    events: Iterable[dict[str, Any]], succeeded: bool, noted: journal.Journal
+) -> Preview:
+    preview = Preview(succeeded)
+    for event in events:
+        if step := event.get("resourcePreEvent", {}).get("metadata"):
+            if step["op"] not in _NO_CHANGE and not step["type"].startswith(
+                ("pulumi:", "novapool:")
+            ):
+                changed = tuple(sorted(step.get("detailedDiff") or step.get("diffs") or ()))
+                kind = step["type"].rpartition(":")[2]
+                preview.steps.append(ResourceStep(step["op"], kind, _name(step["urn"]), changed))
+        elif said := event.get("diagnosticEvent"):
+            text = _plain(said["message"])
+            if said["severity"] in ("error", "warning") and not _AFTERMATH.search(text):
+                urn = said.get("urn") or ""
+                source = "" if "::pulumi:pulumi:Stack::" in urn else _name(urn)
+                preview.diagnostics.append(
+                    Message(said["severity"], source, text, noted.get(text, ()))
+                )
+        elif broken := event.get("policyEvent"):
+            severity = "error" if broken["enforcementLevel"] == "mandatory" else "warning"
+            name, text = broken["policyName"], _plain(broken["message"])
+            # The SDK puts the policy's description above what it reported.
+            text = text.partition("\n")[2] or text
+            preview.violations.append(Message(severity, name, text, noted.get(text, ())))
+    return preview
+
+
+def _name(urn: str) -> str:
+    return urn.rpartition("::")[2]
+
+
+def _plain(text: str) -> str:
+    return _COLOUR.sub("", text).strip()

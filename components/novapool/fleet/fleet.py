@@ -40,6 +40,8 @@ class Fleet:
     sources: Sources
     outputs: ByPath = field(default_factory=dict)
     """The endpoints that are Pulumi Outputs. `spec` has a stand-in for each."""
+    rule_files: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    """What each file under `rules` defines, by its path."""
 
     @property
     def name(self) -> str:

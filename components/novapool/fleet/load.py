@@ -100,9 +100,17 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
         except CpuInputError as error:
             problems.append(cpu_problem(error, document.locate(["cpu_map"]), "cpu_map"))
     cpus = read_cpus(spec.hosts, hosts_folder, catalogues, sources.locate, problems)
+    rule_files = {}
+    for file in spec.rules:
+        from novapool.fleet.python import run_file
+
+        try:
+            rule_files[str(folder / file)] = run_file(folder / file)
+        except FleetError as error:
+            problems += error.problems
     if problems:
         raise FleetError(problems)
-    return Fleet(spec, cpus, catalogues, sources).with_stand_ins()
+    return Fleet(spec, cpus, catalogues, sources, rule_files=rule_files).with_stand_ins()
 
 
 def refuse_other_files(document: Document) -> None:

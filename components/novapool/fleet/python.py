@@ -42,26 +42,35 @@ def declaration_of(model: Model, file: str = "<fleet>") -> Declaration:
     return Declaration(places[()].file, as_data(model), places=places)
 
 
-def read_python(path: Path) -> Declaration:
-    """Run a file for its `fleet`. Raises FleetError if it fails or defines no valid one."""
-    file, text = str(path), read_text(path)
-    module = ModuleType(_MODULE)
+def run_file(path: Path) -> dict[str, Any]:
+    """The names that a user's file defines. Raises FleetError if it fails."""
+    text, module = read_text(path), ModuleType(_MODULE)
     module.__file__ = str(path.absolute())
-    refused: list[Refusal] = []
-    token = REFUSED.set(refused)
     try:
         # Standard output is the command's, and may be JSON.
         with _own_imports(module, path), redirect_stdout(sys.stderr):
-            exec(compile(text, file, "exec", dont_inherit=True), vars(module))
+            exec(compile(text, str(path), "exec", dont_inherit=True), vars(module))
+    except FleetError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise FleetError([failure_in(str(path), error)]) from None
+    return vars(module)
+
+
+def read_python(path: Path) -> Declaration:
+    """Run a file for its `fleet`. Raises FleetError if it fails or defines no valid one."""
+    file = str(path)
+    refused: list[Refusal] = []
+    token = REFUSED.set(refused)
+    try:
+        names = run_file(path)
     except FleetError as error:
         raise FleetError([*_problems(refused), *error.problems]) from None
-    except (Exception, SystemExit) as error:
-        raise FleetError([*_problems(refused), _failure(error, file)]) from None
     finally:
         REFUSED.reset(token)
-    if not isinstance(fleet := vars(module).get("fleet"), FleetSpec):
+    if not isinstance(fleet := names.get("fleet"), FleetSpec):
         fault = "defines no `fleet`"
-        if "fleet" in vars(module):
+        if "fleet" in names:
             fault = f"`fleet` must be a FleetSpec, not {type(fleet).__name__}"
         raise FleetError([*_problems(refused), Problem(Location(file), f"{fault}; {_REMEDY}")])
     declaration = declaration_of(fleet, file)
@@ -78,7 +87,7 @@ def _problems(refused: list[Refusal]) -> Iterator[Problem]:
         yield from problems_in(error, type(model), declaration_of(model).locate)
 
 
-def _failure(error: BaseException, file: str) -> Problem:
+def failure_in(file: str, error: BaseException) -> Problem:
     """At the last line of the user's own code. Source lines may hold secrets, so none is shown."""
     if isinstance(error, SyntaxError):
         at = Location(error.filename or file, error.lineno)

@@ -1,7 +1,7 @@
 """A fleet's top-level keys."""
 
 import datetime
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -22,6 +22,7 @@ from novapool.fleet.model import (
     Listed,
     Model,
     Numeric,
+    OneOrMore,
     OrEmpty,
     Text,
     Unquoted,
@@ -244,6 +245,9 @@ class FleetSpec(Model):
         (), "Changes that may go ahead on hosts with guests."
     )
     waivers: Listed[Waiver] = optional((), "Findings that are accepted for a while.")
+    rules: Converted[Annotated[tuple[Text, ...], OneOrMore], FilePath | Sequence[FilePath]] = (
+        optional((), "Python files with rules of your own.")
+    )
 
 
 class FleetFile(FleetSpec):

@@ -1,109 +1,83 @@
-"""The impact of going from one plan to another. It needs no credentials."""
+"""The difference between two plans. It needs no credentials."""
 
-import dataclasses
-import datetime
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from novapool.impact import hazards
-from novapool.impact.deployed import deployed_by
-from novapool.impact.guard import guard, guarded_changes, with_aggregate_changes
-from novapool.impact.hosts import Effect, Move, Rendered, host_effects, restarts
-from novapool.impact.membership import LiveAggregate, zone_changes
-from novapool.impact.others import other_changes
-from novapool.impact.paths import OldGuests, PathChange, PathComparison, cohorts
-from novapool.plan import Finding, Plan, Severity, check
-from novapool.plan.rules.waivers import waive
+from novapool.fleet.images import libvirt_image, nova_compute_image
+from novapool.fleet.settings import Settings
+from novapool.impact.deployed import Deployed, deployed_by
+from novapool.impact.hosts import Effect, Move, Rendered, host_effects, host_pairs, restarts
+from novapool.impact.paths import Cohort, OldGuests, PathChange, PathComparison, cohorts
+from novapool.plan import Plan
 
 
 @dataclass(frozen=True)
-class Impact:
-    plan: Plan
-    """The new one."""
+class Change:
+    old: Plan
+    new: Plan
+    deployed: tuple[Deployed, Deployed]
+    """What the cluster holds before and after."""
+    cohorts: Sequence[Cohort]
     effects: Mapping[Effect, tuple[str, ...]]
     lost: Sequence[PathChange]
     gained: Sequence[PathChange]
     old_guests: Sequence[OldGuests]
-    findings: Sequence[Finding]
-    """What the change brings, and every error that would stop `up`."""
-    resolved: Sequence[Finding]
-    others: Sequence[Move] = ()
+    others: Sequence[Move]
+    """What a reviewer should see beside hosts, paths and nova.conf."""
 
     @property
     def restarts(self) -> dict[str, list[str]]:
         return restarts(self.effects)
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "restarts": self.restarts,
-            "findings": [each.to_json() for each in self.findings],
-            "resolved": [each.to_json() for each in self.resolved],
-            "changes": [
-                {"hosts": hosts, **effect._asdict(), "moves": [m._asdict() for m in effect.moves]}
-                for effect, hosts in self.effects.items()
-            ],
-            "other_changes": [each._asdict() for each in self.others],
-            "paths": {"lost": list(map(vars, self.lost)), "gained": list(map(vars, self.gained))},
-            "old_guests": [
-                vars(each) | {key: str(getattr(each, key)) for key in ("old", "new")}
-                for each in self.old_guests
-            ],
-        }
+    @property
+    def staying(self) -> list[str]:
+        """The hosts that have our pods before and after."""
+        pairs = host_pairs(self.old, self.new)
+        return [now.name for was, now in pairs if was and now and was.managed and now.managed]
 
 
-def compare(old: Plan, new: Plan, today: datetime.date) -> Impact:
-    before, after = Rendered.of(old), Rendered.of(new)
-    members = cohorts(old, new)
-    paths = PathComparison(members)
+def compare(old: Plan, new: Plan) -> Change:
+    before, after, members = Rendered.of(old), Rendered.of(new), cohorts(old, new)
+    deployed = deployed_by(old, before.pools.values()), deployed_by(new, after.pools.values())
+    paths, effects = PathComparison(members), host_effects(before, after)
     lost, gained = paths.lost_and_gained()
-    old_guests = paths.old_guests()
-    then, now = check(old, today), check(new, today)
-    change = hazards.Change(old, new, members, old_guests)
-    findings = [
-        *(
-            found
-            for each in hazards.RULES
-            for found in (waive(each(change), new, today) if each.waivable else each(change))
-        ),
-        *(each for each in now if each.severity is Severity.ERROR),
-        *_guarded(before, after),
-        *_only_in((each for each in now if each.severity is not Severity.ERROR), then),
-    ]
-    findings.sort(key=lambda each: list(Severity).index(each.severity))
-    resolved = _only_in((each for each in then if each.severity is not Severity.INFO), now)
-    effects = host_effects(before, after)
     others = other_changes(old, new)
-    return Impact(new, effects, lost, gained, old_guests, findings, list(resolved), others)
+    return Change(old, new, deployed, members, effects, lost, gained, paths.old_guests(), others)
 
 
-def _guarded(old: Rendered, new: Rendered) -> list[Finding]:
-    was, becomes = (deployed_by(each.plan, each.pools.values()) for each in (old, new))
-    held = [
-        LiveAggregate(each.name, "", each.zone, each.metadata, frozenset(each.members))
-        for each in old.plan.aggregates.values()
+def other_changes(old: Plan, new: Plan) -> list[Move]:
+    before, after = _values(old), _values(new)
+    # A new or removed pool shows with its hosts.
+    for pool in old.pools.keys() ^ new.pools.keys():
+        for values in (before, after):
+            for what in ("rollout", "nova-compute image"):
+                values.pop(f"{what} of pool {pool}", None)
+    return [
+        Move(what, before.get(what), after.get(what))
+        for what in sorted(before.keys() | after.keys())
+        if before.get(what) != after.get(what)
     ]
-    running = {host.service for host in old.plan.hosts.values() if host.runs_compute}
-    zones = (each for each in zone_changes(new.plan, held) if each.member in running)
-    changes = with_aggregate_changes(new.plan, guarded_changes(was, becomes), zones, ())
-    return guard(new.plan, changes, None)
 
 
-def _only_in(findings: Iterable[Finding], others: Iterable[Finding]) -> Iterator[Finding]:
-    """The findings, less the hosts that already have their like among the others.
-
-    Messages hold counts and examples, so they tell apart only the findings that have no hosts.
-    """
-
-    def key(finding: Finding) -> tuple[object, ...]:
-        detail = finding.missing if finding.hosts else finding.message
-        return finding.rule, finding.severity, detail
-
-    known: dict[tuple[object, ...], set[str]] = {}
-    for other in others:
-        known.setdefault(key(other), set()).update(other.hosts)
-    for finding in findings:
-        if key(finding) not in known:
-            yield finding
-        elif hosts := tuple(host for host in finding.hosts if host not in known[key(finding)]):
-            yield dataclasses.replace(finding, hosts=hosts)
+def _values(plan: Plan) -> dict[str, str]:
+    found = defaultdict[str, list[str]](list)
+    found["OpenStack release"] = [plan.fleet.release.name]
+    if plan.fleet.manages_pods:
+        found["libvirt image"] = [libvirt_image(plan.fleet)]
+        found["nova-compute image"] = [nova_compute_image(plan.fleet, Settings())]
+    for name, flavor in plan.flavors.items():
+        size = f"{flavor.vcpus} vCPUs, {flavor.ram_mb} MiB, {flavor.disk_gb} GiB"
+        specs = (f"{key}={value}" for key, value in sorted(flavor.extra_specs.items()))
+        found[f"flavor {name}"] = [size, *specs, *([] if flavor.public else ["private"])]
+    for name, pool in plan.pools.items():
+        found[f"rollout of pool {name}"] = [f"{k}: {v}" for k, v in pool.settings.rollout]
+        if pool.settings.nova_compute_image:
+            found[f"nova-compute image of pool {name}"] = [pool.settings.nova_compute_image]
+    for waiver in plan.fleet.spec.waivers:
+        hosts = ", ".join(sorted(waiver.hosts))
+        text = f"until {waiver.expires} ({' '.join(waiver.reason.split())}) for {hosts}"
+        found[f"waiver of {waiver.rule}"].append(text)
+    if resting := [name for name, host in plan.hosts.items() if host.facts.maintenance]:
+        found["hosts in maintenance"] = resting
+    return {what: ", ".join(values) for what, values in found.items()}

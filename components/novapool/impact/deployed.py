@@ -1,8 +1,9 @@
-"""What a set of Kubernetes objects says is deployed. They may be live, or rendered from a plan."""
+"""What Kubernetes objects, live or rendered, say is deployed, and which changes harm guests."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from novapool.fleet.schema import ChangeKind
 from novapool.plan import Plan
 from novapool.render import Workload, labels, render_libvirt, render_node
 from novapool.render.objects import Manifest
@@ -72,3 +73,51 @@ def deployed_by(plan: Plan, pools: Iterable[Workload]) -> Deployed:
     found = deployed_in(plan.fleet.name, [*daemon_sets, *nodes])
     external = frozenset(host.node for host in plan.hosts.values() if not host.managed)
     return Deployed(found.hosts, found.daemon_sets, external)
+
+
+@dataclass(frozen=True, slots=True)
+class GuardedChange:
+    kind: ChangeKind
+    host: str
+    service: str
+    """The name under which Nova holds the host's guests now."""
+    old: str = ""
+    new: str = ""
+
+
+def guarded_changes(old: Deployed, new: Deployed) -> list[GuardedChange]:
+    found = []
+    for node, host in old.hosts.items():
+        after = new.hosts.get(node)
+        if after is None:
+            kind: ChangeKind = "hand-back" if node in new.external else "remove-host"
+            found.append(GuardedChange(kind, host.name, host.service))
+            continue
+        changes: set[tuple[ChangeKind, str, str]] = set()
+        if host.service != after.service and host.pool:
+            changes.add(("rename", host.service, after.service))
+        if host.pool and host.pool not in new.daemon_sets:
+            changes.add(("remove-pool", host.pool, after.pool or "no pool"))
+        was, becomes = old.daemon_sets.get(host.pool), new.daemon_sets.get(after.pool)
+        if was and becomes and was.storage and becomes.storage and was.storage != becomes.storage:
+            changes.add(("backend", was.storage, becomes.storage))
+        for pool in {None, host.pool}:
+            if replaced(old, new, pool):
+                changes.add(
+                    ("replace", old.daemon_sets[pool].namespace, new.daemon_sets[pool].namespace)
+                )
+        found += (
+            GuardedChange(kind, after.name, host.service, *values)
+            for kind, *values in sorted(changes)
+        )
+    return found
+
+
+def replaced(old: Deployed, new: Deployed, pool: str | None) -> bool:
+    """Whether the DaemonSet of a pool, or with None libvirt's, cannot be updated in place."""
+    before, after = old.daemon_sets.get(pool), new.daemon_sets.get(pool)
+    return bool(before and after and _identity(before) != _identity(after))
+
+
+def _identity(daemon_set: DeployedDaemonSet) -> tuple[object, ...]:
+    return daemon_set.name, daemon_set.namespace, daemon_set.selector

@@ -1,88 +1,56 @@
 """Empties a host by live migration."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
+from typing import Literal, NamedTuple
 
 from novapool.base.words import name_some
-from novapool.cloud.network_agents import UNREAD
-from novapool.cloud.nova_admin import DRAINED, NO_AGENT, ROLLING, Server
+from novapool.cloud.connections import CloudError
+from novapool.cloud.nova import MigrationRecord
+from novapool.cloud.site import Site, named
 from novapool.operations import services
-from novapool.operations.domains import Domain
-from novapool.operations.migrate import move
-from novapool.operations.routes import Route, routes, unfit, untrusted
-from novapool.operations.run import Move, Run, Stop, error, warning
-from novapool.operations.site import LiveHost
-from novapool.plan import Finding
-from novapool.plan.findings import errors_in
+from novapool.operations.run import ContradictionError, GuestMove, Run, Stop
+from novapool.rules import drain as drain_rules
+from novapool.rules import outcomes
+from novapool.rules.catalogue import judge
+from novapool.rules.model import Finding, errors_in
+from novapool.schedule.evacuation import DrainOptions, Evacuation, Route, plan_evacuation
+from novapool.snapshot import DRAINED, NO_AGENT, ROLLING, LiveHost, Server
 
-_MOVABLE = ("ACTIVE", "PAUSED")
 _SCHEDULING_SECONDS = 120
-NO_EXEC = "If the pods cannot be entered, `--no-exec` goes by the fleet's files."
-
-
-@dataclass(frozen=True)
-class Rules:
-    seconds: float = 3600
-    """For one migration, or for a server's other task."""
-    accepted: Collection[str] = ()
-    only_to: Collection[str] = ()
-    leave_stopped: bool = False
-
-
-@dataclass
-class Evacuation:
-    routes: list[Route] = field(default_factory=list)
-    busy: list[Server] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-
-    def moves(self, source: str) -> list[Move]:
-        """As they would be if the scheduler agreed with every first choice."""
-        firsts = ((each.server, next(iter(each.destinations))) for each in self.routes)
-        return [Move(server.id, server.name, source, to) for server, to in firsts]
 
 
 @dataclass
 class Drainer:
     run: Run
-    rules: Rules
+    options: DrainOptions
 
     def plan(
         self,
-        host: LiveHost,
+        sources: Collection[LiveHost],
         hosts: Mapping[str, LiveHost],
-        free: dict[str, int],
-        leaving: Collection[str] = (),
-    ) -> Evacuation:
-        """Changes nothing. `leaving` are hosts that are emptied at the same time."""
-        site, result = self.run.site, Evacuation()
-        servers = site.servers([host])[host.name]
-        result.busy = [each for each in servers if each.task]
-        settled = [each for each in servers if not each.task]
-        if _is_dead(host) and (servers or (host.service and not host.service.id)):
-            message = "its Node or its nova-compute is down, so no guest can live-migrate"
-            remedy = "Bring it back, or fence it and use `openstack server evacuate`."
-            result.findings.append(error("host-down", message, host.name, remedy=remedy))
-            return result
-
-        read, unread = site.domains([] if _is_dead(host) else [host])
-        domains = read.get(host.name, {})
-        running = [each for each in settled if each.running or each.id in domains]
-        stopped = [str(each) for each in settled if each not in running]
-        result.findings += self._stopped(host, stopped + site.nova.unconfirmed(host.service_name))
-        result.findings += _immovable(host, running)
-        if strays := sorted(domains.keys() - {each.id for each in servers}):
-            message = f"libvirt runs guests that Nova does not place here: {name_some(strays)}"
-            result.findings.append(warning("guest-unlisted", message, host.name))
-
-        guests = {each: domains.get(each.id) for each in running if each.status in _MOVABLE}
-        if site.limits and (lacking := [str(each) for each in guests if not guests[each]]):
-            why = unread.get(host.name, f"libvirt does not run {name_some(lacking)}")
-            result.findings.append(_unread(host, why))
-        elif guests:
-            self._route(result, host, guests, [hosts[n] for n in hosts if n not in leaving], free)
-        return result
+        *,
+        together: bool = False,
+    ) -> list[tuple[Evacuation, list[Finding]]]:
+        """Changes nothing. Hosts that go `together` share the room, and take no guests."""
+        site = self.run.site
+        snapshot = site.before_drain(sources, hosts, self.options)
+        shared, leaving = dict(snapshot.free_memory), [h.name for h in sources if together]
+        evacuations = (
+            plan_evacuation(
+                site.plan,
+                snapshot,
+                host,
+                self.options,
+                shared if together else dict(shared),
+                leaving,
+            )
+            for host in sources
+        )
+        return [(evacuation, judge("drain", evacuation)) for evacuation in evacuations]
 
     def empty(self, host: LiveHost, mark: str) -> None:
         """Returns once no guest runs there or is on its way. Raises Stop."""
@@ -99,19 +67,18 @@ class Drainer:
             host = hosts.get(host.name) or site.again(host)
             # Asked first, or a guest could arrive between the list of servers and the question.
             quiet = not self.activity(host)
-            evacuation = self.plan(host, hosts, site.free_memory())
-            if errors_in(evacuation.findings):
-                raise Stop(*evacuation.findings)
+            ((evacuation, findings),) = self.plan([host], hosts)
+            if errors_in(findings):
+                raise Stop(*findings)
             for route in evacuation.routes:
-                move(run, host, route, hosts, self.rules.seconds)
+                move(run, host, route, hosts, self.options.seconds)
             if activity := self.activity(host):
                 run.say(f"{host.name}: waiting, because {activity}")
-                if activity := run.wait(partial(self.activity, host), self.rules.seconds):
-                    message = f"after {self.rules.seconds:g} s, {activity}"
-                    remedy = "`openstack server set --state` clears a task that is stuck."
-                    raise Stop(error("host-busy", message, host.name, remedy=remedy))
+                if activity := run.wait(partial(self.activity, host), self.options.seconds):
+                    message = f"after {self.options.seconds:g} s, {activity}"
+                    raise Stop(outcomes.HOST_BUSY(message, host.name))
             elif quiet and not (evacuation.routes or evacuation.busy):
-                run.report(*evacuation.findings)
+                run.report(*findings)
                 return
             services.take_out(run, host, mark)
 
@@ -125,117 +92,156 @@ class Drainer:
                 return f"the server {server} is busy ({server.task})"
         return None
 
-    def _stopped(self, host: LiveHost, servers: Sequence[str]) -> Iterator[Finding]:
-        if not servers:
-            return
-        message = f"servers that do not run here keep their disks here: {name_some(servers)}"
-        if self.rules.leave_stopped:
-            yield warning("servers-stay", message, host.name)
-        else:
-            remedy = (
-                "Move them with `openstack server migrate` and confirm it, or delete them; or "
-                "pass `--leave-stopped`."
-            )
-            yield error("servers-stay", message, host.name, remedy=remedy)
 
-    def _route(
-        self,
-        result: Evacuation,
-        host: LiveHost,
-        guests: Mapping[Server, Domain | None],
-        others: Sequence[LiveHost],
-        free: dict[str, int],
-    ) -> None:
-        only = self.rules.only_to
-        others = [
-            each
-            for each in others
-            if each.name != host.name and (each.name in only if only else each.zone == host.zone)
-        ]
-        site, agents = self.run.site, self.run.site.agents()
-        for unknown in agents.unread_finding():
-            if UNREAD not in self.rules.accepted:
-                remedy = f"{unknown.remedy} `--accept {UNREAD}` goes on without it."
-                result.findings.append(error(UNREAD, unknown.message, host.name, remedy=remedy))
-                return
-            result.findings.append(unknown)
-        ruled_out = {
-            each.name: str(why)
-            for each in others
-            if (
-                why := unfit(each, free)
-                or agents.fault_in(site.plan, each.pool, each.service_name)
-                or untrusted(host, each)
-            )
-        }
-        fit = [each for each in others if each.name not in ruled_out]
-        profiles, unread = site.profiles([host, *fit])
-        if host.name in unread:
-            result.findings.append(_unread(host, unread[host.name]))
-            return
-        ruled_out |= {name: f"Its libvirt was not read: {why}." for name, why in unread.items()}
-        fit = [each for each in fit if each.name in profiles]
-        stuck = defaultdict(list)
-        for route in routes(host, guests, fit, profiles, free, ruled_out, self.rules.accepted):
-            if route.destinations:
-                result.routes.append(route)
-            else:
-                stuck[route.why_not].append(str(route.server))
-        for why, servers in stuck.items():
-            message = f"no host is clear for {name_some(servers)}{why}"
-            remedy = "Make a host fit for them, or stop or cold-migrate them."
-            result.findings.append(error("no-destination", message, host.name, remedy=remedy))
+def first_choices(evacuation: Evacuation) -> list[GuestMove]:
+    """The moves, if the scheduler agrees with every first choice."""
+    return [
+        GuestMove(route.server.id, route.server.name, evacuation.host.name, destination)
+        for route in evacuation.routes
+        for destination in islice(route.destinations, 1)
+    ]
 
 
 def drain(drainer: Drainer, host: LiveHost) -> None:
     """Refuses before it changes anything if it sees that it could not finish."""
     run, site = drainer.run, drainer.run.site
-    evacuation = drainer.plan(site.again(host), site.hosts(), site.free_memory())
-    if errors_in(evacuation.findings):
-        raise Stop(*evacuation.findings)
+    ((evacuation, findings),) = drainer.plan([site.again(host)], site.hosts())
+    if errors_in(findings):
+        raise Stop(*findings)
     if run.dry:
-        run.moves += evacuation.moves(host.name)
-        run.report(*evacuation.findings)
+        run.moves += first_choices(evacuation)
+        run.report(*findings)
         if busy := [str(each) for each in evacuation.busy]:
             message = f"busy servers are judged once their tasks have ended: {name_some(busy)}"
-            run.report(warning("host-busy", message, host.name))
+            run.report(outcomes.HOST_BUSY(message, host.name, level="warning"))
         return
     drainer.empty(host, DRAINED)
-    if any(each.rule == "guest-unlisted" for each in run.findings):
+    if any(found.rule == drain_rules.guest_unlisted.rule.id for found in run.findings):
         message = "guests still run here, and Nova cannot move them"
-        remedy = "After a failed migration such a guest can be the only copy. See `virsh list`."
-        raise Stop(error("host-not-empty", message, host.name, remedy=remedy))
+        raise Stop(outcomes.HOST_NOT_EMPTY(message, host.name))
 
 
 def undo(run: Run, host: LiveHost) -> None:
     host = run.site.again(host)
-    if host.service and not host.service.enabled and not services.mark_of(host):
+    if host.service and not host.service.enabled and not host.mark:
         message = (
             f"novapool did not disable it, so it stays so ({host.service.reason or 'no reason'})"
         )
         remedy = f"`openstack compute service set --enable {host.service_name} nova-compute`"
-        run.report(warning("disabled-by-others", message, host.name, remedy=remedy))
+        run.report(outcomes.DISABLED_BY_OTHERS(message, host.name, remedy=remedy))
     elif not run.dry:
         services.put_back(run, host, DRAINED, ROLLING, NO_AGENT)
 
 
-def _is_dead(host: LiveHost) -> bool:
-    return not host.node.ready or bool(host.service and not host.service.up)
+class Drained(NamedTuple):
+    host: str
+    service: Literal["enabled", "disabled", "unregistered", "unknown"]
 
 
-def _immovable(host: LiveHost, running: Sequence[Server]) -> Iterator[Finding]:
-    for status in sorted({each.status for each in running}.difference(_MOVABLE)):
-        servers = name_some(str(each) for each in running if each.status == status)
-        message = f"Nova live-migrates no server that is {status}, and these are running: {servers}"
-        remedy = "Confirm the resize or end the rescue; or stop them."
-        if status == "ERROR":
-            remedy = (
-                "A failed migration leaves them so. For those that `virsh list` shows on this "
-                "host, `openstack server set --state active` clears it."
-            )
-        yield error("server-immovable", message, host.name, remedy=remedy)
+def drain_host(run: Run, host: str, options: DrainOptions, *, undoing: bool) -> Drained:
+    """Hosts go by their names in the fleet, in Kubernetes or in Nova."""
+    hosts = run.site.hosts()
+    name, *only_to = named(hosts, [host, *options.only_to])
+    if name in only_to:
+        raise ContradictionError(f"--to names {name}, which is the host to drain")
+    drainer, found = Drainer(run, replace(options, only_to=only_to)), hosts[name]
+    run.under_lock(
+        f"the drain of {name}", lambda: undo(run, found) if undoing else drain(drainer, found)
+    )
+    try:
+        service = run.site.again(found).service
+    except CloudError:
+        return Drained(name, "unknown")
+    if not service:
+        return Drained(name, "unregistered")
+    return Drained(name, "enabled" if service.enabled else "disabled")
 
 
-def _unread(host: LiveHost, why: str) -> Finding:
-    message = f"the CPUs that the guests carry are not known: {why}"
-    return error("host-unread", message, host.name, remedy=NO_EXEC)
+_ENDED = ("completed", "error", "failed", "cancelled")
+
+_ATTEMPTS = 8
+"""Each refusal leaves a failed action in the history that the server's owner sees."""
+
+
+def move(
+    run: Run, host: LiveHost, route: Route, hosts: Mapping[str, LiveHost], seconds: float
+) -> None:
+    """Raises Stop."""
+    server, tried = route.server, list(islice(route.destinations, _ATTEMPTS))
+    for name in tried:
+        if run.site.nova.server(server.id) != server:
+            return  # Its owner has done something to it, so it is looked at afresh.
+        run.say(f"{host.name}: migrating {server} to {name}")
+        if _migrate(run, host, server, hosts[name], seconds):
+            for note in route.destinations[name]:
+                run.report(outcomes.MIGRATION_NOTE(f"{note.kind}: {note.message}", host.name, name))
+            return
+        run.say(f"{host.name}: Nova refused {name} for {server}")
+    message = (
+        f"Nova's scheduler or its checks refused {', '.join(tried)} for {server}, which runs on "
+        "where it was"
+    )
+    remedy = f"{_events(server)} {outcomes.MIGRATION_REFUSED.remedy}"
+    raise Stop(outcomes.MIGRATION_REFUSED(message, host.name, remedy=remedy))
+
+
+def _migrate(run: Run, host: LiveHost, server: Server, to: LiveHost, seconds: float) -> bool:
+    """False if Nova refused the destination before anything had moved."""
+    nova = run.site.nova
+    earlier = nova.last_migration(server.id)
+    run.before_change()
+    nova.live_migrate(server.id, to.service_name)
+
+    def look() -> tuple[MigrationRecord | None, Server | None]:
+        record = nova.last_migration(server.id)
+        is_old = record and earlier and record.id == earlier.id
+        return None if is_old else record, nova.server(server.id)
+
+    def under_way() -> str | None:
+        record, now = look()
+        if now is None or (not now.task and now.status == "ERROR"):
+            return None
+        if record is None:
+            return "Nova has not begun it"
+        return f"it is {record.status}" if now.task or record.status not in _ENDED else None
+
+    if state := run.wait(under_way, seconds):
+        message = f"the migration of {server} has not ended in {seconds:g} s: {state}"
+        raise Stop(outcomes.MIGRATION_SLOW(message, host.name))
+    record, now = look()
+    if now is None:
+        return True
+    if record and now.status != "ERROR":
+        if record.status == "completed" and now.host == to.service_name:
+            run.moves.append(GuestMove(server.id, server.name, host.name, to.name))
+            return True
+        if not record.destination and now.host == server.host:
+            return False
+    raise Stop(_failure(run.site, host, to, now, record.status if record else "error"))
+
+
+def _failure(site: Site, host: LiveHost, to: LiveHost, server: Server, ending: str) -> Finding:
+    """Nova's ERROR does not tell whether the guest runs, or where; only libvirt does."""
+    message = (
+        f"the migration of {server} to {to.name} ended as {ending}; the server is {server.status} "
+        f"on {server.host}"
+    )
+    runs = {}
+    with suppress(CloudError):
+        runs = {name: server.id in each for name, each in site.domains([host, to])[0].items()}
+    if server.host == host.service_name and runs == {host.name: True, to.name: False}:
+        message += f", and libvirt still runs it on {host.name}"
+        # Nova sets ERROR only after its rollback, so it may not show yet.
+        advice = (
+            f"If Nova shows ERROR, `openstack server set --state active {server.id}` clears it."
+        )
+    else:
+        advice = (
+            f"See `virsh list` on {host.name} and {to.name} before you reboot it: a second copy "
+            "would damage shared disks."
+        )
+    return outcomes.MIGRATION_FAILED(message, host.name, remedy=f"{advice} {_events(server)}")
+
+
+def _events(server: Server) -> str:
+    return f"`openstack server event list {server.id}` leads to Nova's reason."

@@ -14,10 +14,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from novapool.cloud.cluster import Cluster, Conflict, Json
+from novapool.cloud.cluster import Cluster, WriteConflict
 from novapool.cloud.connections import CloudError
 from novapool.fleet import Fleet
 from novapool.render.labels import FLEET_LABEL
+from novapool.snapshot.pods import Json
 
 _SECONDS = 20
 _RENEWAL_SECONDS = 3
@@ -57,7 +58,7 @@ class Lock:
                 raise Locked(f"{holder} is running")
         try:
             self._write(lease)
-        except Conflict:
+        except WriteConflict:
             raise Locked(f"{self.holder() or 'another run'} has just started") from None
         threading.Thread(target=self._keep, daemon=True).start()
 

@@ -6,21 +6,28 @@ It keeps no list of its own: what is left to do shows in the pods and in Nova's 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from novapool.cloud.nova_admin import ROLLING
+from novapool.base.words import name_some
+from novapool.cloud.connections import CloudError
+from novapool.cloud.site import Site, named
 from novapool.operations import services
-from novapool.operations.drain import Drainer
-from novapool.operations.replace import replace_pods
-from novapool.operations.run import Stop, error, warning
-from novapool.operations.site import LiveHost
-from novapool.operations.waves import Task, Waves, budgets
-from novapool.plan.findings import errors_in
+from novapool.operations.drain import Drainer, first_choices
+from novapool.operations.run import ContradictionError, Run, Stop
+from novapool.render.labels import LIBVIRT
+from novapool.rules import outcomes, status
+from novapool.rules.drain import NO_EXEC
+from novapool.rules.model import errors_in
+from novapool.schedule.evacuation import DrainOptions
+from novapool.schedule.waves import Task, Waves, budgets
+from novapool.snapshot import ROLLING, LiveHost
+from novapool.snapshot.pods import cause_of
 
 
 @dataclass(frozen=True)
-class Options:
+class RolloutOptions:
     seconds: float
     """For a pod to be replaced."""
     drain: bool = False
@@ -37,7 +44,7 @@ class Options:
 @dataclass
 class Rollout:
     drainer: Drainer
-    options: Options
+    options: RolloutOptions
     waves: list[list[str]] = field(default_factory=list)
     done: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
@@ -57,8 +64,7 @@ class Rollout:
             for name, why in sorted(self.skipped.items()):
                 causes[why].append(name)
             for why, names in causes.items():
-                message, remedy = f"skipped, because {why}", "Run the rollout again later."
-                self._run.report(warning("host-skipped", message, *names, remedy=remedy))
+                self._run.report(outcomes.HOST_SKIPPED(f"skipped, because {why}", *names))
 
     def _roll(self) -> None:
         run, options, order = self._run, self.options, Waves(self.options.canary)
@@ -87,7 +93,7 @@ class Rollout:
         for name, host in hosts.items():
             left_out = not self.options.selects(name)
             pods = [pod for pod in host.pods.values() if pod.on_delete]
-            marked = services.mark_of(host) == ROLLING
+            marked = host.mark == ROLLING
             why_not = _why_skipped(host)
             needs_work = marked or any(p.outdated or (p.problem and not why_not) for p in pods)
             if left_out or not needs_work or name in self.done or name in self._passed_over:
@@ -118,24 +124,20 @@ class Rollout:
         run, outdated = self._run, [hosts[task.host] for task in tasks if task.revisions]
         if (canary := self.options.canary) in self.skipped:
             raise Stop(
-                error("canary-skipped", f"the canary cannot go first: {self.skipped[canary]}")
+                outcomes.CANARY_SKIPPED(f"the canary cannot go first: {self.skipped[canary]}")
             )
         if self.options.drain:
             _refuse_new_certificates(outdated)
-            free = self._site.free_memory() if outdated else {}
-            for done, host in enumerate(outdated, 1):
-                evacuation = self.drainer.plan(host, hosts, dict(free))
-                run.report(*(evacuation.findings if run.dry else errors_in(evacuation.findings)))
-                run.moves += evacuation.moves(host.name) if run.dry else ()
-                self._site.progress(done, len(outdated))
+            for evacuation, findings in self.drainer.plan(outdated, hosts) if outdated else ():
+                run.report(*(findings if run.dry else errors_in(findings)))
+                run.moves += first_choices(evacuation) if run.dry else ()
             if stuck := sorted({name for each in errors_in(run.findings) for name in each.hosts}):
                 message = "nothing was changed, because these hosts cannot be drained"
-                remedy = "Leave them out with `--exclude`, and roll them without `--drain`."
-                raise Stop(error("rollout-refused", message, *stuck, remedy=remedy))
-        elif half := [h.name for h in outdated if services.mark_of(h) == ROLLING]:
+                raise Stop(outcomes.ROLLOUT_REFUSED(message, *stuck))
+        elif half := [h.name for h in outdated if h.mark == ROLLING]:
             message = "a rollout with `--drain` has not finished these hosts"
             remedy = "Resume it with `--drain`, or give them up with `novapool drain --undo HOST`."
-            raise Stop(error("rollout-refused", message, *half, remedy=remedy))
+            raise Stop(outcomes.ROLLOUT_REFUSED(message, *half, remedy=remedy))
         elif left := [h.name for h in outdated if self._guests[h.name] and _gets_new_image(h)]:
             message = (
                 "libvirt gets another image, and running guests keep their QEMU from the old one. "
@@ -145,7 +147,7 @@ class Rollout:
             remedy = "Afterwards, move them with `novapool drain`; `novapool status` names them."
             if not any(map(_gets_new_certificate, outdated)):
                 remedy += " `--drain` does both at once."
-            finding = warning("guest-image-older", message, *left, remedy=remedy)
+            finding = status.guest_image_older.rule(message, *left, remedy=remedy)
             run.report(finding)
             if not run.dry:
                 run.say(str(finding))
@@ -157,7 +159,7 @@ class Rollout:
         if task.zone in full:
             return False
         # On a host that is half drained, a migration is waited for: it is likely to be our own.
-        begun = services.mark_of(hosts[task.host]) == ROLLING
+        begun = hosts[task.host].mark == ROLLING
         if not begun and (activity := self.drainer.activity(hosts[task.host])):
             self.skipped[task.host] = activity
             return False
@@ -165,10 +167,8 @@ class Rollout:
         if not self.options.drain:
             return True
         # The hosts of a wave cannot take each other's guests, and share the room that is left.
-        together = [each.host for each in (*wave, task) if each.zone == task.zone]
-        free = self._site.free_memory()
-        for name in together:
-            findings = self.drainer.plan(hosts[name], hosts, free, together).findings
+        together = [hosts[other.host] for other in (*wave, task) if other.zone == task.zone]
+        for _, findings in self.drainer.plan(together, hosts, together=True):
             if errors_in(findings):
                 if len(together) == 1:
                     raise Stop(*findings)
@@ -207,7 +207,7 @@ class Rollout:
 def _why_skipped(host: LiveHost) -> str | None:
     if host.maintenance:
         return "it is marked `maintenance`"
-    if host.service and not host.service.id:
+    if host.is_in_dead_cell:
         return "its cell is down, so Nova shows neither its servers nor its migrations"
     return None if host.node.ready else "its Node is NotReady"
 
@@ -220,9 +220,9 @@ def _refuse_new_certificates(outdated: Sequence[LiveHost]) -> None:
         "and no guest can live-migrate between an old pod and a new one"
     )
     remedy = "Run `novapool rollout` without `--drain`, which restarts no guest."
-    if any(services.mark_of(host) == ROLLING for host in outdated):
+    if any(host.mark == ROLLING for host in outdated):
         remedy += " First end the unfinished rollout with `novapool drain --undo HOST`."
-    raise Stop(error("rollout-refused", message, *(h.name for h in changing), remedy=remedy))
+    raise Stop(outcomes.ROLLOUT_REFUSED(message, *(h.name for h in changing), remedy=remedy))
 
 
 def _gets_new_certificate(host: LiveHost) -> bool:
@@ -239,3 +239,104 @@ def _gets_new_image(host: LiveHost) -> bool:
 
 def _has_outdated(host: LiveHost) -> bool:
     return any(pod.outdated and pod.on_delete for pod in host.pods.values())
+
+
+def roll_out(run: Run, given: RolloutOptions, draining: DrainOptions) -> Rollout:
+    """Hosts go by their names in the fleet, in Kubernetes or in Nova."""
+    hosts = run.site.hosts()
+    options = replace(
+        given,
+        canary=named(hosts, [given.canary])[0] if given.canary else None,
+        only=named(hosts, list(given.only)),
+        excluded=named(hosts, list(given.excluded)),
+    )
+    if options.canary and not options.selects(options.canary):
+        message = f"--canary names {given.canary}, which --host or --exclude leaves out"
+        raise ContradictionError(message)
+    rollout = Rollout(Drainer(run, draining), options)
+    run.under_lock("a rollout", rollout.carry_out)
+    if not run.dry and rollout.waves and (run.failed.is_set() or run.interrupted.is_set()):
+        _name_disabled(run)
+    return rollout
+
+
+def _name_disabled(run: Run) -> None:
+    with suppress(CloudError):
+        if hosts := [name for name, host in run.site.hosts().items() if host.mark == ROLLING]:
+            remedy = "Resume the rollout, or enable them with `novapool drain --undo HOST`."
+            run.report(status.rollout_unfinished.rule("hosts stay disabled", *hosts, remedy=remedy))
+
+
+def replace_pods(run: Run, host: LiveHost, seconds: float) -> None:
+    """Raises Stop. Pods that an earlier run has deleted are only waited for."""
+    site, namespace = run.site, run.site.plan.fleet.namespace
+    host = site.again(host)
+    ours = {component: pod for component, pod in host.pods.items() if pod.on_delete}
+    guests = _guests_before(site, host)
+    for component, pod in ours.items():
+        if pod.outdated:
+            run.before_change()
+            run.say(f"{host.name}: replacing {pod.name}")
+            path = f"/api/v1/namespaces/{namespace}/pods/{pod.name}"
+            site.cluster.send("DELETE", path, {"preconditions": {"uid": pod.uid}})
+        old = pod.uid if pod.outdated else None
+        if problem := run.wait(partial(_pod_problem, run, host, component, old, set()), seconds):
+            remedy = (
+                f"See `kubectl -n {namespace} describe pod`. Correct or revert the change with "
+                "`pulumi up`, then run the rollout again. `--exclude` leaves a host out."
+            )
+            message = f"{component} is not ready after {seconds:g} s: {problem}"
+            raise Stop(status.pod_unready.rule(message, host.name, remedy=remedy))
+        # Before a new nova-compute can resume dead guests, or record them as stopped.
+        if component == LIBVIRT:
+            _assert_running(site, host, guests)
+    expected = host.service and host.service.up
+    if expected and (problem := run.wait(partial(_service_problem, site, host), seconds)):
+        message = f"{seconds:g} s after the pods were ready, {problem}"
+        raise Stop(status.service_down.rule(message, host.name))
+
+
+def _pod_problem(
+    run: Run, host: LiveHost, component: str, old: str | None, told: set[str]
+) -> str | None:
+    """Says each cause of a failure once, as soon as it shows."""
+    pod = run.site.again(host).pods.get(component)
+    if pod is None:
+        return "no DaemonSet selects the Node"
+    if pod.failing and pod.problem and (cause := cause_of(host.node.name, pod.problem)) not in told:
+        told.add(cause)
+        run.say(f"{host.name}: {component}: {pod.problem}")
+    return pod.problem or ("the old pod is still there" if pod.uid == old else None)
+
+
+def _service_problem(site: Site, host: LiveHost) -> str | None:
+    service = site.nova.compute_services(host.service_name).get(host.service_name)
+    if not (service and service.up):
+        return "Nova's service is down"
+    return f"Nova keeps the host disabled: {service.reason}" if service.lost_libvirt else None
+
+
+def _guests_before(site: Site, host: LiveHost) -> Collection[str]:
+    if not (site.limits and host.libvirt and host.libvirt.outdated):
+        return ()
+    if host.libvirt.problem:
+        return [each.id for each in site.servers([host])[host.name] if each.running]
+    return _guests(site, host)
+
+
+def _assert_running(site: Site, host: LiveHost, before: Collection[str]) -> None:
+    gone = sorted(set(before).difference(_guests(site, host))) if before else []
+    servers = filter(None, map(site.nova.server, gone))
+    # Nova itself powers off a server whose guest it finds dead.
+    idle = (each for each in servers if each.task in (None, "powering-off"))
+    if lost := [str(each) for each in idle if each.host == host.service_name]:
+        message = f"guests that ran under the old libvirt pod have stopped: {name_some(lost)}"
+        raise Stop(outcomes.GUESTS_LOST(message, host.name))
+
+
+def _guests(site: Site, host: LiveHost) -> Collection[str]:
+    read, unread = site.domains([host])
+    if unread:
+        message = f"its guests cannot be listed: {unread[host.name]}"
+        raise Stop(status.host_unread.rule(message, host.name, remedy=NO_EXEC))
+    return read[host.name]

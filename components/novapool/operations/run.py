@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from novapool.cloud.connections import CloudError
+from novapool.cloud.site import Site
 from novapool.operations.lock import Lock, Locked
-from novapool.operations.site import Site
-from novapool.plan import Finding, Severity
+from novapool.rules import outcomes, status
+from novapool.rules.model import Finding
 
 
 class Stop(Exception):
@@ -20,15 +21,7 @@ class Stop(Exception):
         self.findings = findings
 
 
-def error(rule: str, message: str, *hosts: str, remedy: str = "") -> Finding:
-    return Finding(rule, Severity.ERROR, message, hosts, remedy=remedy)
-
-
-def warning(rule: str, message: str, *hosts: str, remedy: str = "") -> Finding:
-    return Finding(rule, Severity.WARNING, message, hosts, remedy=remedy)
-
-
-class Move(NamedTuple):
+class GuestMove(NamedTuple):
     server: str
     name: str
     source: str
@@ -41,25 +34,29 @@ class Run:
     say: Callable[[str], None]
     dry: bool = False
     findings: list[Finding] = field(default_factory=list)
-    moves: list[Move] = field(default_factory=list)
+    moves: list[GuestMove] = field(default_factory=list)
     failed: threading.Event = field(default_factory=threading.Event)
     interrupted: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
         self._lock = Lock(self.site.cluster, self.site.plan.fleet)
 
-    @contextmanager
-    def locked(self, doing: str) -> Iterator[None]:
-        """Raises Locked. Whatever stops the work inside becomes a finding."""
-        if not self.dry:
-            self._lock.acquire(doing, self.say)
+    def under_lock(self, doing: str, work: Callable[[], object]) -> None:
+        """Whatever stops the work becomes a finding."""
+        try:
+            if not self.dry:
+                self._lock.acquire(doing, self.say)
+        except Locked as held:
+            self.report(status.locked.rule(f"nothing was changed, because {held}"))
+            self.failed.set()
+            return
         try:
             with self.recording():
-                yield
+                work()
         except KeyboardInterrupt:
             self.interrupted.set()
             message = "interrupted; a migration or a pod that had started goes on by itself"
-            self.report(error("interrupted", message, remedy="Run the command again to resume."))
+            self.report(outcomes.INTERRUPTED(message))
         finally:
             if not self.dry:
                 self._lock.release()
@@ -72,10 +69,9 @@ class Run:
         except Stop as stop:
             self.report(*stop.findings)
         except Locked as lost:
-            self.report(error("locked", str(lost)))
+            self.report(status.locked.rule(str(lost)))
         except CloudError as fault:
-            remedy = "Remove the cause, then run the command again."
-            self.report(error("api-failed", str(fault), *hosts, remedy=remedy))
+            self.report(outcomes.API_FAILED(str(fault), *hosts))
         self.failed.set()
 
     def report(self, *findings: Finding) -> None:
@@ -100,3 +96,7 @@ class Run:
             if self.interrupted.wait(pause):
                 raise Stop
             pause = min(pause * 1.3, 5)
+
+
+class ContradictionError(Exception):
+    """Two arguments name the same host in ways that cannot both hold."""

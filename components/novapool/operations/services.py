@@ -5,27 +5,23 @@ status, so there is no moment at which a killed run would forget a host. A servi
 has disabled is never written to.
 """
 
-from novapool.cloud.network_agents import fault_findings
-from novapool.cloud.nova_admin import DRAINED, NO_AGENT, ROLLING
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from novapool.cloud.connections import CloudError
+from novapool.cloud.neutron import read_agents
+from novapool.cloud.nova import Nova
 from novapool.operations.run import Run
-from novapool.operations.site import LiveHost
-from novapool.plan import Severity
-
-_RANKS = (NO_AGENT, ROLLING, DRAINED)
-"""A later mark replaces an earlier one, whose owner would enable the host too soon."""
-
-
-def mark_of(host: LiveHost) -> str | None:
-    """Our reason, if we disabled the host."""
-    service = host.service
-    ours = service and not service.enabled and service.reason in _RANKS
-    return service.reason if service and ours else None
+from novapool.plan import Plan
+from novapool.rules import network
+from novapool.rules.model import Finding
+from novapool.snapshot import MARKS, NO_AGENT, LiveHost, Service, Snapshot
 
 
 def take_out(run: Run, host: LiveHost, mark: str) -> None:
     host = run.site.again(host)
     service = host.service
-    outranks = mark_of(host) in _RANKS[: _RANKS.index(mark)]
+    outranks = host.mark in MARKS[: MARKS.index(mark)]
     # A service that has disabled itself would enable itself in the middle of our work.
     if service and (service.enabled or service.lost_libvirt or outranks):
         run.before_change()
@@ -35,7 +31,7 @@ def take_out(run: Run, host: LiveHost, mark: str) -> None:
 
 def put_back(run: Run, host: LiveHost, *marks: str) -> None:
     host = run.site.again(host)
-    if not (host.service and mark_of(host) in marks):
+    if not (host.service and host.mark in marks):
         return
     run.before_change(undoes=True)
     agents = run.site.agents()
@@ -43,8 +39,38 @@ def put_back(run: Run, host: LiveHost, *marks: str) -> None:
     if fault and host.pods and agents.keeps_out(fault):
         run.site.nova.disable(host.service, NO_AGENT)
         outcome, then = "; the service stays disabled", "The first `pulumi up` after enables it."
-        run.report(*fault_findings({host.name: fault}, Severity.WARNING, outcome, then))
+        run.report(*network.fault_findings({host.name: fault}, "warning", outcome, then))
     else:
         run.site.nova.enable(host.service)
-        run.report(*agents.unread_finding())
+        run.report(*network.unread(agents.unread))
         run.say(f"{host.name}: enabled its service")
+
+
+def _switch(nova: Nova, services: Mapping[str, Service]) -> None:
+    """Enables those that we hold, and disables the others."""
+
+    def switch(host: str) -> None:
+        service = services[host]
+        enable = not service.enabled and service.reason == NO_AGENT
+        try:
+            if enable:
+                nova.enable(service)
+            else:
+                nova.disable(service, NO_AGENT)
+        except CloudError:
+            # Nova saves the change, then waits for a nova-compute that this `up` may be replacing.
+            now = nova.compute_services(host).get(host)
+            if not (now and (now.enabled if enable else now.reason == NO_AGENT)):
+                raise
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(switch, services))
+
+
+def gate_hosts(plan: Plan, nova: Nova, hosts: Collection[str], dry: bool) -> list[Finding]:
+    """Keeps builds off the hosts on which Neutron would fail them, from one `up` to a later one."""
+    snapshot = Snapshot(agents=read_agents(nova.neutron), services=nova.compute_services())
+    changing, findings = network.gate(plan, snapshot, hosts, dry)
+    if not dry:
+        _switch(nova, changing)
+    return findings

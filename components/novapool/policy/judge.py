@@ -1,22 +1,50 @@
 """Applies the policies over one run of Pulumi: to each resource, and then to the whole stack."""
 
-import dataclasses
 import datetime
-import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from novapool.fleet.validation import suggestion
-from novapool.plan import Finding, Plan, Severity
-from novapool.plan.rules import RULES
-from novapool.plan.rules.waivers import WAIVER_RULE, apply_waivers
-from novapool.policy.catalogue import FACTS, Policy
-from novapool.policy.rules.coverage import OPAQUE_KINDS
+from novapool.plan import Plan
 from novapool.readback.objects import AGGREGATE, POD_PATHS, Resource
 from novapool.readback.stack import Facts, Stack, load_facts, no_facts, rebuild_plan
+from novapool.rules.catalogue import checks, faulty_waivers, own_findings, waive
+from novapool.rules.model import Check, Finding, Severity
+from novapool.rules.stack import OPAQUE_KINDS
+from novapool.rules.standards import ATTACKS
 
 _KINDS = {"ConfigMap", "Secret", "Node", "Release", *POD_PATHS, *OPAQUE_KINDS}
+_ON_PLANS = {
+    check.rule.id: check for check in (*checks("plan"), *checks("standard")) if check.rule.policy
+}
+_ON_STACKS = {check.rule.id: check for check in checks("stack")}
+POLICIES = _ON_STACKS | {id: check for id, check in _ON_PLANS.items() if id not in _ON_STACKS}
+FACTS = POLICIES["facts"]
+"""It comes first, because the others work from its settings."""
+EARLY = (
+    "configmap-credential",
+    "image-unpinned",
+    "libvirt-update-strategy",
+    "migration-insecure",
+    "nova-state",
+)
+"""These are given each resource before it is applied, and at last the whole stack."""
+SETTINGS: Mapping[str, dict[str, dict[str, Any]]] = {
+    "facts": {
+        "file": {"type": "string"},
+        "openstack_release": {"type": "string"},
+        "waivers": {"type": "array", "items": {"type": "object"}},
+    },
+    "cpu-floor": {
+        "level": {"type": "integer", "minimum": 1, "maximum": 4},
+        "mitigations": {"type": "array", "items": {"enum": list(ATTACKS)}},
+    },
+    "image-unpinned": {"require_digest": {"type": "boolean"}},
+}
+"""The JSON Schema of each setting. They are the keyword arguments of the rule's function."""
+
+Policy = Check[Any]
 
 
 def is_of_interest(type: str) -> bool:
@@ -56,33 +84,39 @@ class Judge:
 
     def on_stack(self, policy: Policy, settings: Mapping[str, Any]) -> list[Finding]:
         """The violations in the stack last seen that are neither waived nor reported already."""
-        if unknown := sorted(settings.keys() - policy.settings.keys()):
+        known = [*SETTINGS.get(policy.rule.id, ())]
+        if unknown := sorted(settings.keys() - known):
             # Pulumi lets them through, and a misspelt floor would be no floor.
-            message = f"has no setting {unknown[0]!r}{suggestion(unknown[0], [*policy.settings])}"
-            return [Finding(policy.rule.id, Severity.ERROR, f"this policy {message}")]
-        if policy.subject == "plan" and self._settings is None:
-            policy = FACTS  # Nobody else would say that this rule had nothing to judge.
-        subject: Plan | Stack = self._stack
-        if policy.subject == "plan":
-            subject = self._plan = self._plan or rebuild_plan(self._stack)
-        found = _apply(policy, subject, {} if policy is FACTS else settings)
-        found = [each for each in found if _identity(each) not in self._reported]
-        found = [each for each in self._with_waivers(found) if each.rule != WAIVER_RULE]
-        self._waived += (each for each in found if each.waived)
-        return [each for each in found if not each.waived]
+            hint = suggestion(unknown[0], known)
+            return [policy.rule(f"this policy has no setting {unknown[0]!r}{hint}", level="error")]
+        if policy.rule.id in _ON_STACKS:
+            found = _apply(policy, self._stack, {} if policy is FACTS else settings)
+        elif self._settings is None:
+            # With `facts` disabled this rule has no hosts, and would pass without a word.
+            found = FACTS(self._stack)
+        else:
+            self._plan = self._plan or rebuild_plan(self._stack)
+            found = _apply(policy, self._plan, settings)
+        return self._unwaived(f for f in found if _identity(f) not in self._reported)
+
+    def own(self, severity: Severity) -> list[Finding]:
+        """What the fleet's own rules find at this level. They judge its plan, as in `check`."""
+        found = own_findings(self._facts.plan)
+        return self._unwaived(finding for finding in found if finding.severity is severity)
 
     def waivers(self) -> list[Finding]:
         """What was waived so far, and the waivers that do nothing."""
-        return [*self._waived, *self._with_waivers([])]
+        return [*self._waived, *faulty_waivers(self._facts.plan, self._today)]
 
-    def _with_waivers(self, findings: list[Finding]) -> list[Finding]:
-        return apply_waivers(findings, self._facts.plan, RULES, self._today)
+    def _unwaived(self, findings: Iterable[Finding]) -> list[Finding]:
+        found = waive(findings, self._facts.plan, self._today)
+        self._waived += (finding for finding in found if finding.waived)
+        return [finding for finding in found if not finding.waived]
 
 
 def _apply(policy: Policy, subject: Plan | Stack, settings: Mapping[str, Any]) -> list[Finding]:
-    given = {name: settings[name] for name in policy.settings if name in settings}
-    rule = dataclasses.replace(policy.rule, check=functools.partial(policy.rule.check, **given))
-    return [each for each in rule(subject) if each.severity is not Severity.INFO]
+    given = {name: settings[name] for name in SETTINGS.get(policy.rule.id, ()) if name in settings}
+    return [found for found in policy(subject, **given) if found.severity is not Severity.INFO]
 
 
 def _identity(finding: Finding) -> tuple[str, object, str]:

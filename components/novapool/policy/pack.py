@@ -2,18 +2,19 @@
 
 import dataclasses
 import datetime
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pulumi_policy as sdk
 from pulumi_policy.proxy import UnknownValueError
 
-from novapool.plan import Finding
-from novapool.plan.rules.waivers import WAIVER_RULE
-from novapool.policy.catalogue import FACTS, POLICIES, Policy
-from novapool.policy.judge import Judge, is_of_interest
+from novapool.policy.judge import EARLY, FACTS, POLICIES, SETTINGS, Judge, Policy, is_of_interest
 from novapool.readback.objects import UNKNOWN, Resource
+from novapool.rules import Severity
+from novapool.rules.catalogue import OWN_RULES, WAIVER
+from novapool.rules.journal import noted
+from novapool.rules.model import Finding
 
 NAME = "novapool"
 _MOST_HOSTS = 50
@@ -29,16 +30,32 @@ def serve(root: Path) -> None:
 def policies(judge: Judge) -> list[sdk.Policy]:
     run = _Run(judge)
     found: list[sdk.Policy] = [
-        (_BothStages if each.subject == "resource" or each is FACTS else _AtTheEnd)(each, run)
-        for each in POLICIES.values()
+        (_BothStages if id in EARLY or policy is FACTS else _AtTheEnd)(policy, run)
+        for id, policy in POLICIES.items()
     ]
-    waivers = sdk.StackValidationPolicy(
-        WAIVER_RULE,
-        "Shows what is waived, and the waivers that do nothing.",
-        lambda _, report: _report(judge.waivers(), report),
-        sdk.EnforcementLevel.ADVISORY,
+
+    def add(name: str, about: str, level: str, find: Callable[[], list[Finding]]) -> None:
+        found.append(
+            sdk.StackValidationPolicy(
+                name, about, lambda _, report: _report(find(), report), sdk.EnforcementLevel(level)
+            )
+        )
+
+    # Pulumi asks for the policies' names before it gives the settings that lead to the fleet file.
+    add(
+        OWN_RULES.id,
+        "The errors of your own rules.",
+        "mandatory",
+        lambda: judge.own(Severity.ERROR),
     )
-    return [*found, waivers]
+    add(
+        "own-warnings",
+        "The warnings of your own rules.",
+        "advisory",
+        lambda: judge.own(Severity.WARNING),
+    )
+    add(WAIVER.id, "What is waived, and the waivers that do nothing.", "advisory", judge.waivers)
+    return found
 
 
 class _Run:
@@ -75,8 +92,8 @@ class _Run:
 
 class _AtTheEnd(sdk.StackValidationPolicy):
     def __init__(self, policy: Policy, run: _Run) -> None:
-        level = sdk.EnforcementLevel["MANDATORY" if policy.mandatory else "ADVISORY"]
-        schema = sdk.PolicyConfigSchema(dict(policy.settings)) if policy.settings else None
+        level, settings = sdk.EnforcementLevel(policy.rule.policy), SETTINGS.get(policy.rule.id)
+        schema = sdk.PolicyConfigSchema(settings) if settings else None
         sdk.Policy.__init__(self, policy.rule.id, policy.rule.reason, level, schema)
         self._policy, self._run = policy, run
 
@@ -100,7 +117,7 @@ def _report(findings: Iterable[Finding], report: sdk.ReportViolation) -> None:
         urn = at if at.startswith("urn:") else None
         if urn or not at:
             finding = dataclasses.replace(finding, location=None)
-        report(finding.describe(most=_MOST_HOSTS, severity=False), urn)
+        report(noted(finding.describe(most=_MOST_HOSTS, severity=False), [finding]), urn)
 
 
 def _resource(given: sdk.ResourceValidationArgs | sdk.PolicyResource) -> Resource:

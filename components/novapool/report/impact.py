@@ -3,14 +3,15 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from novapool.base.words import count, name_some
-from novapool.impact.compare import Impact
 from novapool.impact.hosts import Effect, Move
 from novapool.impact.paths import OldGuests, PathChange
-from novapool.plan import Finding, Plan, Severity
-from novapool.plan.findings import tally
+from novapool.plan import Plan
 from novapool.report.blocks import Item, Report, Section
+from novapool.rules.change import Impact
+from novapool.rules.model import Finding, Severity, tally
 
 _FEW_FINDINGS = 6
 _LONGEST_REMEDY = 750
@@ -22,9 +23,30 @@ _POD_WORDS = {
 }
 
 
+def impact_json(impact: Impact) -> dict[str, Any]:
+    change = impact.change
+    return {
+        "restarts": change.restarts,
+        "findings": [finding.to_json() for finding in impact.findings],
+        "resolved": [finding.to_json() for finding in impact.resolved],
+        "changes": [
+            {"hosts": hosts, **effect._asdict(), "moves": [m._asdict() for m in effect.moves]}
+            for effect, hosts in change.effects.items()
+        ],
+        "other_changes": [move._asdict() for move in change.others],
+        "paths": {"lost": list(map(vars, change.lost)), "gained": list(map(vars, change.gained))},
+        "old_guests": [
+            vars(guests) | {"old": str(guests.old), "new": str(guests.new)}
+            for guests in change.old_guests
+        ],
+    }
+
+
 def impact_report(impact: Impact, title: str) -> Report:
-    plan = impact.plan
-    effects = sorted(impact.effects.items(), key=lambda pair: (pair[0].status, -len(pair[1])))
+    plan = impact.change.new
+    effects = sorted(
+        impact.change.effects.items(), key=lambda pair: (pair[0].status, -len(pair[1]))
+    )
     return Report(
         title,
         [_summary(impact), *_by_rule(impact.findings)],
@@ -32,10 +54,12 @@ def impact_report(impact: Impact, title: str) -> Report:
             Section("Findings", [finding_item(finding) for finding in _varied(impact.findings)]),
             Section("Hosts", [_effect(*pair) for pair in effects]),
             Section("nova.conf", list(_conf(impact))),
-            Section("Other changes", [Item(_move(move)) for move in impact.others]),
-            Section("Running guests", [_old_guests(plan, guests) for guests in impact.old_guests]),
-            Section("Migration paths lost", _paths(plan, impact.lost)),
-            Section("Migration paths gained", _paths(plan, impact.gained)),
+            Section("Other changes", [Item(_move(move)) for move in impact.change.others]),
+            Section(
+                "Running guests", [_old_guests(plan, guests) for guests in impact.change.old_guests]
+            ),
+            Section("Migration paths lost", _paths(plan, impact.change.lost)),
+            Section("Migration paths gained", _paths(plan, impact.change.gained)),
             Section(
                 "Resolved findings",
                 [_resolved(finding) for finding in impact.resolved],
@@ -80,12 +104,12 @@ def _resolved(finding: Finding) -> Item:
 
 def _summary(impact: Impact) -> str:
     statuses: Counter[str] = Counter()
-    for effect, hosts in impact.effects.items():
+    for effect, hosts in impact.change.effects.items():
         statuses[effect.status] += len(hosts)
     changed = ", ".join(f"{count(n, 'host')} {status}" for status, n in sorted(statuses.items()))
-    compute, libvirt = (count(len(hosts), "host") for hosts in impact.restarts.values())
+    compute, libvirt = (count(len(hosts), "host") for hosts in impact.change.restarts.values())
     pods = f"Pods replaced or outdated: nova-compute on {compute}, libvirt on {libvirt}"
-    if not any(impact.restarts.values()):
+    if not any(impact.change.restarts.values()):
         pods = "No pod restarts"
     return f"{changed or 'No host changes'}. {pods}. Findings: {tally(impact.findings)}."
 
@@ -112,7 +136,7 @@ def _move(move: Move) -> str:
 
 def _conf(impact: Impact) -> Iterator[Item]:
     by_lines: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-    for effect, hosts in impact.effects.items():
+    for effect, hosts in impact.change.effects.items():
         if effect.nova_conf:
             by_lines[effect.nova_conf][effect.pool] += len(hosts)
     for lines, pools in by_lines.items():

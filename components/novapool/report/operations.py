@@ -4,23 +4,23 @@ from collections.abc import Iterator
 from typing import Any
 
 from novapool.base.words import count, printable
-from novapool.operations.commands import Drained
+from novapool.operations.drain import Drained
 from novapool.operations.rollout import Rollout
 from novapool.operations.run import Run
-from novapool.operations.site import LiveHost
-from novapool.operations.status import Status
-from novapool.plan.findings import tally
 from novapool.report.text import findings_text, table
+from novapool.rules.model import tally
+from novapool.rules.status import Status
+from novapool.snapshot import LiveHost
 
 
-def status_json(status: Status, no_exec: bool) -> dict[str, Any]:
+def status_json(status: Status) -> dict[str, Any]:
     return {
-        "hosts": {name: _host_json(host) for name, host in status.hosts.items()},
+        "hosts": {name: _host_json(host) for name, host in status.snapshot.hosts.items()},
         "outdated": status.outdated,
         "unregistered": status.unregistered,
         "stale": status.stale,
         **{
-            key: None if no_exec else [guest._asdict() for guest in guests]
+            key: [guest._asdict() for guest in guests] if status.snapshot.has_libvirt else None
             for key, guests in (
                 ("older_guests", status.older_guests),
                 ("older_image_guests", status.older_image_guests),
@@ -31,10 +31,10 @@ def status_json(status: Status, no_exec: bool) -> dict[str, Any]:
     }
 
 
-def status_text(status: Status, no_exec: bool) -> Iterator[str]:
+def status_text(status: Status) -> Iterator[str]:
     yield from findings_text(status.findings)
-    unchecked = "; CPUs and guests were not checked" if no_exec else ""
-    yield f"{count(len(status.hosts), 'host')}: {tally(status.findings)}{unchecked}"
+    unchecked = "" if status.snapshot.has_libvirt else "; CPUs and guests were not checked"
+    yield f"{count(len(status.snapshot.hosts), 'host')}: {tally(status.findings)}{unchecked}"
 
 
 def _host_json(host: LiveHost) -> dict[str, Any]:

@@ -16,14 +16,14 @@ from novapool.cpu import HostCpu, Verdict
 from novapool.fleet import Location, Problem
 from novapool.fleet.features.feature import Lines, Need
 from novapool.fleet.schema import DEFAULT_POOL
-from novapool.plan import Finding, Plan, Severity
+from novapool.plan import Plan
 from novapool.plan.control_plane import Needs
-from novapool.plan.explain import Basis, Explanation, Setting
-from novapool.plan.findings import tally
 from novapool.plan.migration import Migration, Reason
 from novapool.plan.migration.matrix import Cell, Matrix
 from novapool.plan.migration.verdicts import Destinations, best_verdict
+from novapool.report.explain import Basis, Explanation, Setting
 from novapool.report.text import findings_text, table
+from novapool.rules.model import Finding, Severity, tally
 
 _ANNOTATION_DATA = str.maketrans({"%": "%25", "\n": "%0A"})
 _ANNOTATION_PROPERTY = _ANNOTATION_DATA | str.maketrans({":": "%3A", ",": "%2C"})

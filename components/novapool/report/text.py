@@ -10,7 +10,7 @@ import typer
 from novapool.base.words import printable
 
 if TYPE_CHECKING:  # `novapool cpu` loads no fleet and no plan.
-    from novapool.plan import Finding
+    from novapool.rules.model import Finding
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
 _LABEL_WIDTH = 14

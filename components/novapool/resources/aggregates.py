@@ -9,14 +9,17 @@ from urllib.parse import quote
 import pulumi
 import pulumi_openstack as openstack
 
-from novapool.cloud.agent_gate import gate_hosts
-from novapool.cloud.cloud_survey import host_names, waiting_finding
 from novapool.cloud.connections import CloudError
-from novapool.cloud.membership_wait import await_registration, disagreements
-from novapool.plan import AggregatePlan, Finding
+from novapool.cloud.update import read_back
+from novapool.cloud.waits import await_registration
+from novapool.operations.services import gate_hosts
+from novapool.plan import AggregatePlan
 from novapool.resources.deployment import Deployment
 from novapool.resources.outputs import resolved
 from novapool.resources.reporting import Outcome, conclude, stop, unreachable
+from novapool.rules.model import Finding
+from novapool.rules.update import after, required_traits, waiting
+from novapool.schedule.update import host_names
 
 # Nova takes one host per request, and the provider would give up on them all after 10 minutes.
 _PATIENCE = pulumi.CustomTimeouts(create="6h", update="6h", delete="6h")
@@ -46,18 +49,18 @@ class HostAggregates(pulumi.ComponentResource):
         self, name: str, args: HostAggregatesArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
         super().__init__("novapool:index:HostAggregates", name, None, opts)
-        self._deployment = args.deployment
-        self._plan, self._survey = args.deployment.plan, args.deployment.cloud
+        self._plan, self._update = args.deployment.plan, args.deployment.update
+        self._nova = args.deployment.nova
         self._wanted = {host.service for host in self._plan.hosts.values() if host.runs_compute}
 
         # A preview shows the members as known values, because unknown ones blunt policies.
-        registered: pulumi.Output[frozenset[str]] = _constant(self._survey.registered)
+        registered: pulumi.Output[frozenset[str]] = _constant(self._update.registered)
         if not pulumi.runtime.is_dry_run():
             registered = pulumi.Output.all(*(each.id for each in args.after)).apply(self._register)
 
         aggregates: dict[str, openstack.compute.AggregateV2] = {}
         members = {}
-        for step in self._survey.schedule.steps:
+        for step in self._update.schedule.steps:
             planned = step.aggregate
             members[planned.name] = registered.apply(functools.partial(_joining, planned))
             aggregates[planned.name] = openstack.compute.AggregateV2(
@@ -69,7 +72,7 @@ class HostAggregates(pulumi.ComponentResource):
                 opts=pulumi.ResourceOptions(
                     parent=self,
                     depends_on=[*args.after, *(aggregates[n] for n in step.after)],
-                    import_=self._survey.existing.get(planned.name),
+                    import_=self._update.existing.get(planned.name),
                     retain_on_delete=planned.named or None,
                     custom_timeouts=_PATIENCE,
                 ),
@@ -116,42 +119,44 @@ class HostAggregates(pulumi.ComponentResource):
         }
 
     async def _register(self, _: object) -> frozenset[str]:
-        plan, known = self._plan, self._survey.registered
+        plan, known = self._plan, self._update.registered
         pending = self._wanted - known
-        expected = pending & {plan.hosts[n].service for n in self._deployment.awaited(plan.hosts)}
+        expected = pending & {plan.hosts[n].service for n in self._update.awaited(plan.hosts)}
         seconds = plan.fleet.spec.timeouts.registration
         if expected:
             status = f"waiting up to {seconds} s for {len(expected)} of the hosts to register"
             pulumi.log.info(status, self, ephemeral=True)
         try:
-            return known.union(
-                await await_registration(self._survey.nova, pending, expected, seconds)
-            )
+            return known.union(await await_registration(self._nova, pending, expected, seconds))
         except CloudError as error:
             stop(unreachable(error))
 
     async def _gate(self, _: object) -> list[Finding]:
-        hosts, dry = self._deployment.awaited(self._plan.hosts), pulumi.runtime.is_dry_run()
+        hosts, dry = self._update.awaited(self._plan.hosts), pulumi.runtime.is_dry_run()
         try:
-            return await asyncio.to_thread(gate_hosts, self._plan, self._survey.nova, hosts, dry)
+            return await asyncio.to_thread(gate_hosts, self._plan, self._nova, hosts, dry)
         except CloudError as error:
             return unreachable(error)
 
     def _waiting(self, registered: Collection[str]) -> list[str]:
-        later = self._survey.staying.union(self._survey.schedule.deferred)
-        waiting = self._wanted.difference(registered) | (self._wanted & later)
-        return list(host_names(self._plan, waiting))
+        later = self._update.staying.union(self._update.schedule.deferred)
+        late = self._wanted.difference(registered) | (self._wanted & later)
+        return list(host_names(self._plan, late))
 
     def _unregistered(self, registered: Collection[str]) -> list[Finding]:
-        late = self._wanted.difference(registered)
-        return [waiting_finding(self._plan, late)] if late else []
+        return waiting(self._plan, self._wanted.difference(registered))
 
     async def _read_back(self, registered: Collection[str]) -> list[Finding]:
         """The provider's state can hold members that Nova refused, so only Nova's word counts."""
-        steps = self._survey.schedule.steps
+        steps = self._update.schedule.steps
         wanted = {step.aggregate.name: _joining(step.aggregate, registered) for step in steps}
+        plan, members = self._plan, {member for joined in wanted.values() for member in joined}
+        hosts = members.intersection(host.service for host in plan.hosts.values())
         try:
-            found = await asyncio.to_thread(disagreements, self._plan, self._survey.nova, wanted)
+            held = await asyncio.to_thread(
+                read_back, self._nova, hosts, wanted, required_traits(plan)
+            )
+            found = list(after(plan, held, wanted))
         except CloudError as error:
             found = unreachable(error)
         return found + self._unregistered(registered)

@@ -18,15 +18,16 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic.alias_generators import to_snake
 
 from novapool.cloud.connections import CloudError
-from novapool.cloud.rollout_wait import RolloutWait
+from novapool.cloud.waits import RolloutWait
 from novapool.fleet import Fleet
-from novapool.plan import Finding
+from novapool.impact.deployed import replaced
 from novapool.render import render_base, render_libvirt, render_node
 from novapool.render.authority import render_guest_ca
 from novapool.render.labels import CREDENTIALS_ANNOTATION
 from novapool.resources.deployment import Deployment
 from novapool.resources.outputs import resolved
 from novapool.resources.reporting import Outcome, conclude, log_findings, unreachable
+from novapool.rules.model import Finding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,8 @@ class ComputeNodes(pulumi.ComponentResource):
     ) -> None:
         super().__init__("novapool:index:ComputeNodes", name, None, opts)
         plan = args.deployment.plan
+        if not args.deployment.update.snapshot.has_cluster:
+            raise ValueError("this component needs a Deployment prepared with `kubernetes`")
         self._base: list[pulumi.Resource] = []
         for manifest in render_base(plan):
             self._base.append(register(manifest, self, self._base))
@@ -54,7 +57,7 @@ class ComputeNodes(pulumi.ComponentResource):
         self._patches = {
             host.name: patch_node(render_node(plan, host), plan.fleet.name, self)
             for host in plan.hosts.values()
-            if host.managed and host.node in args.deployment.cluster.nodes
+            if host.managed and host.node in args.deployment.update.snapshot.nodes
         }
         self.namespace = pulumi.Output.from_input(plan.fleet.namespace)
         self.labelled = pulumi.Output.from_input(list(self._patches))
@@ -90,7 +93,10 @@ class Libvirt(pulumi.ComponentResource):
         config = register(workload.config_map, self, args.nodes.prerequisites())
         authority = register_guest_ca(plan.fleet, self, args.nodes.prerequisites())
         needs = [config, authority, *args.nodes.prerequisites(plan.hosts)]
-        protect = args.protect and plan.fleet.manages_pods and not args.deployment.replaces_libvirt
+        update = args.deployment.update
+        # The guard has let such a replacement through.
+        is_replaced = replaced(update.snapshot.deployed, update.wanted, None)
+        protect = args.protect and plan.fleet.manages_pods and not is_replaced
         self.daemon_set = register(workload.daemon_set, self, needs, protect)
         self.daemon_set_name = pulumi.Output.from_input(object_name)
         hosts = [host.name for host in plan.hosts.values() if host.managed]
@@ -124,7 +130,7 @@ class ComputePool(pulumi.ComponentResource):
         if args.pool not in plan.pools:
             raise ValueError(f"no pool {args.pool!r}; the fleet has {', '.join(plan.pools)}")
         super().__init__("novapool:index:ComputePool", name, None, opts)
-        stuck = deployment.cluster.stuck_pods.get(args.pool, 0)
+        stuck = deployment.update.stuck_pods.get(args.pool, 0)
         workload = deployment.pools[args.pool]
         object_name = workload.daemon_set["metadata"]["name"]
         hosts = [host for host in plan.pools[args.pool].hosts if plan.hosts[host].has_our_compute]
@@ -295,10 +301,10 @@ def await_rollout(
     if pulumi.runtime.is_dry_run():
         return pulumi.Output.from_input([])
     plan = deployment.plan
-    nodes = {plan.hosts[host].node: host for host in deployment.awaited(hosts)}
-    before = deployment.cluster.deployed.nodes_of(name)
+    nodes = {plan.hosts[host].node: host for host in deployment.update.awaited(hosts)}
+    before = deployment.update.snapshot.deployed.nodes_of(name)
     alone = len(nodes) == len(hosts) and nodes.keys() >= before
-    rollout = RolloutWait(deployment.cluster.cluster, plan.fleet.namespace, name, nodes, alone)
+    rollout = RolloutWait(deployment.cluster, plan.fleet.namespace, name, nodes, alone)
 
     async def finish(_: object) -> list[Finding]:
         try:

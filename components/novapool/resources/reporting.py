@@ -5,8 +5,9 @@ from typing import NoReturn
 
 import pulumi
 
-from novapool.plan import Finding, Severity
-from novapool.plan.findings import errors_in
+from novapool.rules.journal import noted
+from novapool.rules.model import Finding, Severity, errors_in
+from novapool.rules.outcomes import API
 
 Outcome = pulumi.Output[list[Finding]]
 """What a component saw once its resources were applied. Empty in a preview."""
@@ -15,14 +16,15 @@ Outcome = pulumi.Output[list[Finding]]
 def log_findings(findings: Iterable[Finding], resource: pulumi.Resource | None = None) -> None:
     for finding in findings:
         log = pulumi.log.info if finding.severity is Severity.INFO else pulumi.log.warn
-        log(finding.describe(most=None, severity=False), resource)
+        log(noted(finding.describe(most=None, severity=False), [finding]), resource)
 
 
 def stop(errors: Sequence[object]) -> NoReturn:
     """End the program with all these errors and no traceback."""
     texts = [e.describe(most=None) if isinstance(e, Finding) else str(e) for e in errors]
     count = "1 error" if len(texts) == 1 else f"{len(texts)} errors"
-    raise pulumi.RunError("\n".join([f"novapool found {count}:", *texts]))
+    findings = [error for error in errors if isinstance(error, Finding)]
+    raise pulumi.RunError(noted("\n".join([f"novapool found {count}:", *texts]), findings))
 
 
 def conclude(*outcomes: Outcome) -> pulumi.Output[None]:
@@ -38,5 +40,4 @@ def conclude(*outcomes: Outcome) -> pulumi.Output[None]:
 
 
 def unreachable(error: Exception) -> list[Finding]:
-    remedy = "What was applied is saved. Run `pulumi up` again when the API answers."
-    return [Finding("api", Severity.ERROR, str(error), remedy=remedy)]
+    return [API(str(error))]

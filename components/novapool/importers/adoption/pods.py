@@ -12,9 +12,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from novapool.base.words import name_some
-from novapool.cloud.cluster import Cluster, Json
+from novapool.cloud.cluster import Cluster, ForeignPod
 from novapool.cloud.connections import CloudError
-from novapool.cloud.foreign_pods import ForeignPod
 from novapool.fleet.releases import Release
 from novapool.fleet.runtime import LibvirtSettings
 from novapool.fleet.settings import Settings
@@ -30,6 +29,7 @@ from novapool.readback.conf import is_true, read_libvirt_conf
 from novapool.readback.nova_conf import NovaConf, nova_conf_of
 from novapool.readback.objects import NOVA_COMPUTE, FoundWorkload, Resource, dig
 from novapool.readback.settings import import_options
+from novapool.snapshot.pods import Json
 
 
 @dataclass

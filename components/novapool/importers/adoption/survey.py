@@ -12,20 +12,19 @@ from typing import Any
 import yaml
 
 from novapool.base.words import comment_text, name_some
-from novapool.cloud.cluster import Cluster, LiveNode
+from novapool.cloud.cluster import Cluster, ForeignPod, foreign_pods
 from novapool.cloud.connections import CloudError
-from novapool.cloud.foreign_pods import ForeignPod, foreign_pods
 from novapool.cloud.libvirt_pods import LibvirtShell, Limits, Progress
 from novapool.cloud.nova import Nova
 from novapool.fleet import FleetError, fleet_from_data
 from novapool.fleet.releases import Release
-from novapool.impact.membership import LiveAggregate
 from novapool.importers.adoption.pods import Configuration, configurations, libvirt_settings
 from novapool.importers.discovery.merge import service_names
 from novapool.importers.discovery.scan import NovaHosts, scan
 from novapool.importers.discovery.store import Store
 from novapool.plan.names import FLEET_KEY
 from novapool.readback.carry import open_consoles
+from novapool.snapshot import LiveAggregate, LiveNode
 
 HOSTS_FILE = "hosts.yaml"
 _HEADER = (

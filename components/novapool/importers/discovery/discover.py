@@ -8,14 +8,15 @@ from pathlib import Path
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.libvirt_pods import LibvirtShell, Limits, Progress
 from novapool.cloud.nova import Nova
+from novapool.importers.discovery.images import read_cpu_maps, running_digests
 from novapool.importers.discovery.merge import differences
-from novapool.importers.discovery.readings import read_cpu_maps, running_digests
 from novapool.importers.discovery.scan import NovaHosts, Scan, Source, scan
 from novapool.importers.discovery.store import Store
-from novapool.plan import Finding, Severity, build_plan
-from novapool.plan.findings import errors_in
-from novapool.plan.rules.images import image_unpinned
-from novapool.plan.rules.waivers import waive
+from novapool.plan import build_plan
+from novapool.rules.catalogue import waive
+from novapool.rules.images import image_unpinned
+from novapool.rules.model import Finding, Severity, errors_in
+from novapool.rules.outcomes import CPU_MAP_UNREAD
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def _copy_cpu_maps(store: Store, shell: LibvirtShell, found: Scan, dry_run: bool
     maps, failures = read_cpu_maps(shell, found.read)
     for image, why in (failures if found.read else {"any image": "no libvirt answered"}).items():
         message = f"no cpu_map was copied from {image}: {why}"
-        found.findings.append(Finding("cpu-map-unread", Severity.ERROR, message))
+        found.findings.append(CPU_MAP_UNREAD(message))
     return {
         image: str(store.folder / copy.name if dry_run else store.save_cpu_map(*copy))
         for image, copy in sorted(maps.items())

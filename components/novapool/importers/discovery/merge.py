@@ -6,12 +6,12 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any
 
-from novapool.cloud.cluster import LiveNode
 from novapool.fleet import Fleet
 from novapool.fleet.hosts import Host, nfd_from_labels
 from novapool.fleet.schema import FleetFile
-from novapool.importers.discovery.readings import FILE_NAME, NOVA_SUFFIX, Reading
 from novapool.render.labels import FLEET_LABEL, HOST_ANNOTATION
+from novapool.snapshot import LiveNode
+from novapool.snapshot.readings import FILE_NAME, NOVA_SUFFIX, Reading
 
 _OWN_LABELS = ("novapool/", "pool.novapool/")
 

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from novapool.cloud.cluster import LiveNode
 from novapool.cloud.connections import CloudError
 from novapool.cloud.libvirt_pods import NO_POD, LibvirtShell, Progress
 from novapool.cloud.nova import Nova
@@ -15,9 +14,12 @@ from novapool.fleet import Fleet
 from novapool.fleet.hosts import Host
 from novapool.fleet.images import Reference, all_images
 from novapool.fleet.settings import effective_settings
-from novapool.importers.discovery import merge, readings
-from novapool.importers.discovery.readings import Digests, Reading
-from novapool.plan import Finding, Severity
+from novapool.importers.discovery import merge
+from novapool.importers.discovery.images import Digests
+from novapool.rules import outcomes, status
+from novapool.rules.model import Finding, Found
+from novapool.snapshot import LiveNode, readings
+from novapool.snapshot.readings import Reading
 
 Source = Literal["libvirt", "nova", "nfd", "kept", "none"]
 
@@ -133,7 +135,7 @@ def _unread(causes: Mapping[tuple[str, Source], list[str]], fall_back: bool) -> 
         if source == "none" and not fall_back:
             remedy += " Zones are named after CPUs here, so fallbacks need `--thin-zones`."
         message = f"hosts could not be read ({why}); {_OUTCOMES[source]}"
-        yield Finding("host-unread", Severity.WARNING, message, tuple(hosts), remedy=remedy)
+        yield status.host_unread.rule(message, *hosts, remedy=remedy, level="warning")
 
 
 def _selection(
@@ -141,21 +143,16 @@ def _selection(
 ) -> Iterator[Finding]:
     for why in sorted(set(refused.values())):
         names = tuple(node for node in refused if refused[node] == why)
-        yield Finding("node-not-added", Severity.WARNING, f"Nodes were not added: {why}", names)
+        yield outcomes.NODE_NOT_ADDED(f"Nodes were not added: {why}", *names)
     wanted = fleet.spec.discovery.selector
     selected = {name for name, node in nodes.items() if wanted.items() <= node.labels.items()}
     if not selected or not (wanted or fleet.hosts):
-        yield Finding(
-            "nothing-selected",
-            Severity.WARNING,
-            "`discovery.selector` selects no Node",
-            remedy="Give it the labels that the compute Nodes have.",
-            location=fleet.locate("discovery", "selector"),
-        )
+        at = fleet.locate("discovery", "selector")
+        yield outcomes.NOTHING_SELECTED.finding(Found("`discovery.selector` selects no Node", at))
     others = nodes.keys() - selected
     if hosts := tuple(sorted(name for name in fleet.hosts if fleet.node_name(name) in others)):
         message = "hosts do not match `discovery.selector`; they stay until you remove them"
-        yield Finding("host-unselected", Severity.WARNING, message, hosts)
+        yield outcomes.HOST_UNSELECTED(message, *hosts)
 
 
 def _without_kvm(
@@ -165,24 +162,13 @@ def _without_kvm(
     needed = any(effective_settings(fleet.spec.defaults, p).virt_type == "kvm" for p in pools)
     hosts = sorted(n for n, node in node_of.items() if node in answers and not answers[node].kvm)
     if needed and hosts:
-        yield Finding(
-            "no-kvm",
-            Severity.WARNING,
-            "libvirt offers no KVM on these hosts, so only their own CPUs are recorded",
-            tuple(hosts),
-            remedy="Enable virtualisation in their firmware and load the kvm module.",
-        )
+        message = "libvirt offers no KVM on these hosts, so only their own CPUs are recorded"
+        yield outcomes.NO_KVM(message, *hosts)
 
 
 def _nova(hosts: Mapping[str, Host], nova: NovaHosts) -> Iterator[Finding]:
     if nova.problem:
-        yield Finding(
-            "nova-unread",
-            Severity.WARNING,
-            f"Nova was not read: {nova.problem}",
-            remedy="If it knows these hosts already, run this again before `up`: it may call them "
-            "otherwise than their Nodes.",
-        )
+        yield outcomes.NOVA_UNREAD(f"Nova was not read: {nova.problem}")
     if others := nova.services - {host.service or name for name, host in hosts.items()}:
         message = "Nova has compute services that are no host of this fleet"
-        yield Finding("service-unlisted", Severity.INFO, message, tuple(sorted(others)))
+        yield outcomes.SERVICE_UNLISTED(message, *others)

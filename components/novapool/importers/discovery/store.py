@@ -25,8 +25,8 @@ from novapool.fleet.load import hosts_in, read_fleet, refuse_other_files
 from novapool.fleet.schema import FleetFile
 from novapool.fleet.validation import validate
 from novapool.importers.discovery.merge import edited
-from novapool.importers.discovery.readings import FILE_NAME
 from novapool.render.dump import NOT_TEXT, UNFOLDED
+from novapool.snapshot.readings import FILE_NAME
 
 _HEADER = "# Written by `novapool discover`, which keeps comments and what only a person can know."
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9._/-]*")

@@ -1,0 +1,169 @@
+"""Waits for a DaemonSet's pods, host by host, and for hosts to register with Nova.
+
+The provider's own wait needs every pod, so one dead node fails it, and it takes no pods at all
+for success.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from novapool.cloud.cluster import Cluster
+from novapool.cloud.nova import Nova
+from novapool.rules import outcomes, status, update
+from novapool.rules.model import Finding
+from novapool.snapshot.pods import by_cause, cause_of, is_observed
+
+_AWAITS_TURN = "still runs the old pod"
+
+# How long the counts may stand still before the pods are asked why, and between later looks.
+_FIRST_LOOK, _LATER_LOOKS = 10, 30
+
+
+@dataclass(frozen=True)
+class RolloutProgress:
+    pending: Mapping[str, str]
+    """What each Node that is not done is waiting for."""
+    outdated: tuple[str, ...] = ()
+    """Nodes whose pod is ready but old, and stays so because the DaemonSet is `OnDelete`."""
+    unnamed: int = 0
+    """How many are not done, where only the DaemonSet's counts were read."""
+    failing: Mapping[str, str] = field(default_factory=dict)
+    """Those of `pending` in whose pod a container has failed."""
+
+    @property
+    def left(self) -> int:
+        return len(self.pending) + self.unnamed
+
+
+@dataclass(frozen=True)
+class RolloutWait:
+    cluster: Cluster
+    namespace: str
+    name: str
+    hosts: Mapping[str, str]
+    """The hosts that must get a ready pod, by their Nodes' names."""
+    alone: bool = False
+    """No other Node has or had one of its pods, so the DaemonSet's counts can tell the end."""
+
+    async def finish(
+        self, patience: float, report: Callable[[str], None], warn: Callable[[Finding], None]
+    ) -> list[Finding]:
+        """Wait until all are done, or until none has finished for `patience` seconds.
+
+        A pod that fails may yet start, once what it needs is there. So its cause goes to `warn`
+        as soon as it is known, and the wait goes on.
+        """
+        fewest, since, pause = len(self.hosts) + 1, time.monotonic(), 0.2
+        looked = -math.inf
+        told: set[str] = set()
+        while True:
+            asked = time.monotonic()
+            late = asked >= since + patience
+            look = late or asked >= max(since + _FIRST_LOOK, looked + _LATER_LOOKS)
+            progress = await asyncio.to_thread(self.progress, by_node=look)
+            looked = asked if look else looked
+            if not late:
+                for finding in self._news(progress.failing, told, patience):
+                    warn(finding)
+            if 0 < progress.left < fewest:
+                fewest, since, pause = progress.left, time.monotonic(), 0.2
+                report(f"{len(self.hosts) - fewest} of {len(self.hosts)} pods are ready")
+            elif late or not progress.left:
+                return await asyncio.to_thread(self._findings, progress, patience)
+            now = time.monotonic()
+            # Every pool waits at once, so a slow answer must make them all ask less.
+            await asyncio.sleep(min(max(pause, 4 * (now - asked)), since + patience - now))
+            pause = min(pause * 1.5, 10)
+
+    def progress(self, by_node: bool = True) -> RolloutProgress:
+        """Without `by_node` it lists no pods while the counts show that some are not done: for
+        such a list the API server reads all pods of the namespace."""
+        apps = f"/apis/apps/v1/namespaces/{self.namespace}"
+        daemon_set = self.cluster.get(f"{apps}/daemonsets/{self.name}")
+        if daemon_set is None:
+            return RolloutProgress(dict.fromkeys(self.hosts, "the DaemonSet does not exist"))
+        if not is_observed(daemon_set):
+            return RolloutProgress(
+                dict.fromkeys(self.hosts, "the DaemonSet controller has not acted")
+            )
+
+        counts = ("desiredNumberScheduled", "updatedNumberScheduled", "numberReady")
+        desired, updated, ready = (daemon_set["status"].get(key, 0) for key in counts)
+        if self.alone and desired == len(self.hosts):
+            if updated == ready == desired:
+                return RolloutProgress({})
+            rolls = daemon_set["spec"]["updateStrategy"]["type"] != "OnDelete"
+            left = desired - (min(updated, ready) if rolls else ready)
+            if left and not by_node:
+                return RolloutProgress({}, unnamed=left)
+
+        pending, outdated, failing = {}, [], {}
+        for node, pod in self.cluster.daemon_pods(daemon_set, self.hosts).items():
+            if pod.problem:
+                pending[node] = pod.problem
+                # Kubernetes is about to replace an old pod, whose failure this `up` may cure.
+                if pod.failing and (pod.on_delete or not pod.outdated):
+                    failing[node] = pod.problem
+            elif pod.outdated and pod.on_delete:
+                outdated.append(node)
+            elif pod.outdated:
+                pending[node] = _AWAITS_TURN
+        return RolloutProgress(pending, tuple(outdated), failing=failing)
+
+    def _news(
+        self, failing: Mapping[str, str], told: set[str], patience: float
+    ) -> Iterator[Finding]:
+        """One finding for each cause that `told` lacks, which gains it."""
+        new = {node: why for node, why in failing.items() if cause_of(node, why) not in told}
+        told.update(cause_of(node, why) for node, why in new.items())
+        remedy = f"Kubernetes tries again, and `up` fails after {patience:g} s without progress."
+        for cause, nodes in by_cause(new):
+            hosts = tuple(self.hosts[node] for node in nodes)
+            message = f"{self.name}: {cause}"
+            yield outcomes.POD_FAILING(message, *hosts, remedy=remedy)
+
+    def _findings(self, progress: RolloutProgress, patience: float) -> list[Finding]:
+        died, stalled = [], {}
+        for node, reason in progress.pending.items():
+            live = None if reason == _AWAITS_TURN else self.cluster.node(node)
+            if reason == _AWAITS_TURN or (live and live.ready):
+                stalled[node] = reason
+            else:
+                died.append(self.hosts[node])
+        findings = []
+        if died:
+            message = f"{self.name}: Nodes became NotReady during the rollout"
+            remedy = "The next `up` rolls the other hosts without them."
+            findings.append(update.node_not_ready.rule(message, *died, remedy=remedy))
+        for cause, nodes in by_cause(stalled):
+            hosts = [self.hosts[node] for node in nodes]
+            message = f"{self.name} made no progress for {patience:g} s: {cause}"
+            remedy = (
+                "They follow once the other pods are ready."
+                if cause == _AWAITS_TURN
+                else f"See `kubectl -n {self.namespace} describe pod`. {outcomes.ROLLOUT.remedy}"
+            )
+            findings.append(outcomes.ROLLOUT(message, *hosts, remedy=remedy))
+        if progress.outdated:
+            message = f"{self.name} updates `OnDelete`, and these hosts still run an old pod"
+            outdated = (self.hosts[node] for node in progress.outdated)
+            findings.append(status.pods_outdated.rule(message, *outdated))
+        return findings
+
+
+async def await_registration(
+    nova: Nova, pending: Collection[str], expected: Collection[str], seconds: float
+) -> set[str]:
+    """Those of `pending` that have registered, once all of `expected` have or time is up."""
+    deadline = time.monotonic() + seconds
+    pause = 0.5
+    while True:
+        found = await asyncio.to_thread(nova.registered, pending) if pending else set()
+        left = deadline - time.monotonic()
+        if found.issuperset(expected) or left <= 0:
+            return found
+        await asyncio.sleep(min(pause, left))
+        pause = min(pause * 1.5, 10)

@@ -1,0 +1,308 @@
+"""Rules that need both plans: what the step from one to the other does to running guests."""
+
+import dataclasses
+import datetime
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from novapool.cpu import GuestCpu, guest_fits
+from novapool.fleet import Fleet
+from novapool.fleet.images import Reference, libvirt_image, nova_compute_image
+from novapool.impact.compare import Change, compare
+from novapool.impact.hosts import host_pairs
+from novapool.plan import Plan
+from novapool.plan.model import recorded_digests
+from novapool.rules import guard
+from novapool.rules.catalogue import check, judge, waive
+from novapool.rules.features import PoolConflict, findings_for
+from novapool.rules.model import Finding, Found, Severity, gravest_first, rule
+
+
+@dataclass(frozen=True)
+class Impact:
+    change: Change
+    findings: Sequence[Finding]
+    """What the change brings, and every error that would stop `up`."""
+    resolved: Sequence[Finding]
+
+
+def impact_of(old: Plan, new: Plan, today: datetime.date) -> Impact:
+    change, then, now = compare(old, new), check(old, today), check(new, today)
+    findings = [
+        *waive(judge("change", change), new, today),
+        *(found for found in now if found.severity is Severity.ERROR),
+        *guard.between_plans(change),
+        *_only_in((found for found in now if found.severity is not Severity.ERROR), then),
+    ]
+    resolved = _only_in((found for found in then if found.severity is not Severity.INFO), now)
+    return Impact(change, gravest_first(findings), list(resolved))
+
+
+_SAFE_ORDER = (
+    "In this order: 1. set {masks} in `cpu_extra_flags`, list the present setting under "
+    "`earlier`, and deploy that alone; 2. hard-reboot the guests and remove the `earlier` entry; "
+    "3. patch the hosts and update their facts."
+)
+
+
+@rule("cpu-flag-lost", "error", remedy=_SAFE_ORDER.format(masks="`-FLAG`"))
+def lost_flags(change: Change) -> Iterator[Found]:
+    """A kernel or microcode patch can take a flag from a host. A running guest that has the flag
+    cannot migrate to a patched host."""
+    new = change.new
+    causes: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for cohort in change.cohorts:
+        was, becomes = cohort.old, cohort.new
+        if not (was and was.in_service and was.cpu and becomes.cpu) or was.cpu == becomes.cpu:
+            continue
+        # Dropping an `earlier` entry says that its guests are gone. The new plan's kind cannot
+        # tell, since it leaves out the entries that the patched host could not start.
+        for host in cohort.hosts:
+            pool = new.pools[new.hosts[host].pool]
+            running = [was.guests[0], *(each for each in was.guests[1:] if each in pool.earlier)]
+            fits = (guest_fits(was.cpu, becomes.cpu, g, virt_type=was.virt_type) for g in running)
+            if missing := tuple(sorted({flag for fit in fits for flag in fit.missing})):
+                causes[missing].append(host)
+    for missing, hosts in causes.items():
+        yield Found(
+            f"hosts lose {', '.join(missing)}, which running guests may use; such a guest cannot "
+            "migrate to a patched host",
+            new.fleet.locate("hosts", min(hosts), "cpu"),
+            hosts,
+            missing=missing,
+            remedy=_SAFE_ORDER.format(masks=", ".join(f"-{flag}" for flag in missing)),
+        )
+
+
+@rule(
+    "guests-keep-cpu",
+    "warning",
+    remedy="List the old setting under the pool's `earlier` until its guests are hard-rebooted.",
+    waivable=False,
+)
+def unlisted_guests(change: Change) -> Iterator[Found]:
+    """A guest keeps the CPU that it was started with until a hard reboot, and verdicts cover only
+    the settings that the fleet file lists."""
+    causes: dict[GuestCpu, list[str]] = defaultdict(list)
+    for each in change.old_guests:
+        if not each.listed:
+            causes[each.old] += each.hosts
+    for guest, hosts in causes.items():
+        entry = f"vcpu_type: [{', '.join(guest.models) or guest.mode}]"
+        if guest.extra_flags:
+            entry += f", cpu_extra_flags: [{', '.join(guest.extra_flags)}]"
+        yield Found(
+            f"running guests keep {guest} until a hard reboot",
+            change.new.locate_setting(change.new.hosts[min(hosts)].pool, "vcpu_type"),
+            hosts,
+            remedy=f"Until then, add `earlier: [{{{entry}}}]` to the pool, so that verdicts "
+            "cover them.",
+        )
+
+
+@rule("guests-tied", "warning", remedy="Move or resize those guests first.", waivable=False)
+def tied_guests(change: Change) -> Iterator[Found]:
+    """A guest keeps the extra specs of the flavor that it was booted with, also when its host
+    leaves the pool or group that they name."""
+    old, new = change.old, change.new
+    flavors = old.fleet.spec.flavors.values()
+    groups, pools = {each.group for each in flavors}, {each.pool for each in flavors}
+    causes: dict[str, list[str]] = defaultdict(list)
+    for before, after in host_pairs(old, new) if flavors else ():
+        if before and after:
+            if before.group and before.group in groups and before.group != after.group:
+                causes[f"group {before.group}"].append(after.name)
+            if before.pool in pools and old.pools[before.pool].id != new.pools[after.pool].id:
+                causes[f"pool {before.pool}"].append(after.name)
+    for left, hosts in causes.items():
+        yield Found(
+            f"hosts leave {left}, and guests whose flavor is tied to it can move only to hosts "
+            "that stay in it",
+            new.fleet.locate("hosts", hosts[0]),
+            hosts,
+        )
+
+
+@rule(
+    "release-downgrade",
+    "warning",
+    remedy="Restore `openstack_release`, unless this undoes an upgrade that some hosts still lack.",
+    waivable=False,
+)
+def older_release(change: Change) -> Iterator[Found]:
+    """A nova-compute refuses to start if it is older than all that Nova has on record."""
+    old, new = change.old.fleet, change.new.fleet
+    if new.release.nova < old.release.nova and (hosts := change.staying):
+        yield Found(
+            f"the release goes back from {old.release.name} to {new.release.name}; once all "
+            "hosts have run the newer one, the older nova-compute no longer starts",
+            new.locate("openstack_release"),
+            hosts,
+        )
+
+
+@rule(
+    "libvirt-image",
+    "warning",
+    remedy="Use `novapool rollout --drain`, so that no guest stays on the old image's files. Do "
+    "one host first, read its facts again, and migrate a guest to it.",
+    waivable=False,
+)
+def new_libvirt_image(change: Change) -> Iterator[Found]:
+    """What a host can give its guests depends on its QEMU, and a migration to a newer QEMU is
+    one-way."""
+    old, new = change.old.fleet, change.new.fleet
+    if not _is_same(change, libvirt_image(old), libvirt_image(new)) and (hosts := change.staying):
+        yield Found(
+            "a new libvirt image brings another QEMU: the hosts' facts go stale, and guests "
+            "cannot migrate back to an older QEMU",
+            new.locate("kubernetes", "images", "libvirt")
+            if new.spec.kubernetes.images.libvirt
+            else new.locate("openstack_release"),
+            hosts,
+        )
+
+
+def _is_same(change: Change, old: str, new: str) -> bool:
+    """Pinning a tag to the digest that all hosts run changes no image."""
+    was, becomes = Reference.of(old), Reference.of(new)
+    running = {was.digest} if was.digest else set(recorded_digests(change.new).get(old, ()))
+    return old == new or running == {becomes.digest}
+
+
+@rule(
+    "release-keeps-image",
+    "warning",
+    remedy="Name the new release's nova-compute image in the same change.",
+    waivable=False,
+)
+def kept_nova_image(change: Change) -> Iterator[Found]:
+    """A named image does not follow `openstack_release`, while nova.conf and the verdicts do."""
+    old, new = change.old, change.new
+    if old.fleet.release == new.fleet.release:
+        return
+    hosts = [
+        after.name
+        for before, after in host_pairs(old, new)
+        if before and after and before.has_our_compute and after.has_our_compute
+        if nova_compute_image(old.fleet, old.pools[before.pool].settings)
+        == nova_compute_image(new.fleet, new.pools[after.pool].settings)
+    ]
+    if hosts:
+        yield Found(
+            f"nova.conf is written for {new.fleet.release.name}, but hosts keep the image that "
+            f"they had under {old.fleet.release.name}",
+            new.fleet.locate("openstack_release"),
+            hosts,
+        )
+
+
+@rule(
+    "qemu-certificate-change",
+    "warning",
+    remedy="Replace the libvirt pods right after `up`, without draining.",
+    waivable=False,
+)
+def new_qemu_certificate(change: Change) -> Iterator[Found]:
+    """Both QEMUs of a migration must trust one CA, and `up` replaces no libvirt pod."""
+    old, new = change.old.fleet.spec.libvirt, change.new.fleet.spec.libvirt
+    changed = old.qemu_certificate != new.qemu_certificate and new.transport == "tls"
+    proxy = ", and the console proxy must trust both CAs" if new.vnc_tls else ""
+    if changed and (hosts := change.staying):
+        yield Found(
+            "QEMU's certificate comes from another CA once a host's libvirt pod is replaced; "
+            f"hosts that have changed over and hosts that have not cannot exchange guests{proxy}",
+            change.new.fleet.locate("libvirt", "qemu_certificate"),
+            hosts,
+        )
+
+
+@rule(
+    "libvirt-transport-change",
+    "warning",
+    remedy="Replace the libvirt pods right after `up`, without draining.",
+    waivable=False,
+)
+def new_transport(change: Change) -> Iterator[Found]:
+    """Both ends of a migration must use one transport, and `up` replaces no libvirt pod."""
+    old, new = change.old.fleet, change.new.fleet
+    if old.spec.libvirt.transport != new.spec.libvirt.transport and (hosts := change.staying):
+        yield Found(
+            "nova-compute uses the new transport at once, but libvirt only when its pod is "
+            "replaced; until then no guest can migrate to a host",
+            new.locate("libvirt", "transport"),
+            hosts,
+        )
+
+
+@rule(
+    "certificate-source-change",
+    "warning",
+    remedy="If the CA changes, first have every host trust both; see docs/tls.md.",
+    waivable=False,
+)
+def new_certificate_source(change: Change) -> Iterator[Found]:
+    """Two hosts exchange guests only while each trusts the CA of the other's certificate."""
+    old, new = change.old.fleet, change.new.fleet
+    if _signer(old) != _signer(new) and (hosts := change.staying):
+        yield Found(
+            "the nodes' certificates come from another source; under another CA, hosts that have "
+            "changed over and hosts that have not cannot exchange guests",
+            new.locate("libvirt", "certificates"),
+            hosts,
+        )
+
+
+def _signer(fleet: Fleet) -> object:
+    given = fleet.spec.libvirt.certificates
+    return given.cert_manager.issuer if given.cert_manager else (given.host_path, given.secret)
+
+
+@rule("fleet-renamed", "error", remedy="Restore the fleet's `name`.", waivable=False)
+def new_name(change: Change) -> Iterator[Found]:
+    """The Nodes' labels and all objects carry the fleet's name, so `up` takes a renamed fleet for
+    another one that claims the same Nodes."""
+    old, new = change.old.fleet, change.new.fleet
+    hosts = [now.name for was, now in host_pairs(change.old, change.new) if was and now]
+    if old.name != new.name and hosts:
+        message = f"the fleet {old.name} becomes {new.name}, which `up` refuses"
+        yield Found(message, new.locate("name"), hosts)
+
+
+@rule("feature-change", "error", remedy="Empty the hosts first.")
+def changed_features(change: Change) -> Iterator[Found]:
+    """Running guests and Placement keep much of what an optional feature gave them, also when
+    their host moves to another pool, and Nova refuses some steps back."""
+    old, new = change.old, change.new
+    moves: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for before, after in host_pairs(old, new):
+        if before and after and before.runs_compute and after.managed:
+            moves[before.pool, after.pool].append(after.name)
+    found: list[PoolConflict] = []
+    for (left, pool), hosts in moves.items():
+        earlier = dict(old.pools[left].settings.features())
+        for key, feature in new.pools[pool].settings.features():
+            if vars(feature) != vars(earlier[key]):
+                found += ((pool, key, each, hosts) for each in feature.changes(earlier[key]))
+    yield from findings_for(new, found)
+
+
+def _only_in(findings: Iterable[Finding], others: Iterable[Finding]) -> Iterator[Finding]:
+    """The findings, less the hosts that already have their like among the others.
+
+    Messages hold counts and examples, so they tell apart only the findings that have no hosts.
+    """
+
+    def key(finding: Finding) -> tuple[object, ...]:
+        detail = finding.missing if finding.hosts else finding.message
+        return finding.rule, finding.severity, detail
+
+    known: dict[tuple[object, ...], set[str]] = {}
+    for other in others:
+        known.setdefault(key(other), set()).update(other.hosts)
+    for finding in findings:
+        if key(finding) not in known:
+            yield finding
+        elif hosts := tuple(host for host in finding.hosts if host not in known[key(finding)]):
+            yield dataclasses.replace(finding, hosts=hosts)

@@ -1,0 +1,85 @@
+"""Ways to keep findings few: one per setting and cause, not one per pool or host."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from novapool.base.words import name_some
+from novapool.cpu import GuestCpu, HostCpu
+from novapool.fleet import Location
+from novapool.plan.model import Plan, per_plan
+from novapool.rules.model import Found
+
+MOST_FINDINGS = 5
+
+
+@dataclass(frozen=True)
+class CpuSetting:
+    """A guest CPU as it is written in one place, with the hosts of every pool that gets it."""
+
+    guest: GuestCpu
+    virt_type: str
+    pools: tuple[str, ...]
+    models_at: Location
+    flags_at: Location
+    cpus: Mapping[HostCpu, Sequence[str]]
+    unread: Sequence[str]
+    """The hosts without CPU facts."""
+
+    @property
+    def label(self) -> str:
+        return pools_label(self.pools)
+
+    @property
+    def hosts(self) -> list[str]:
+        return [*self.unread, *(host for hosts in self.cpus.values() for host in hosts)]
+
+
+@per_plan
+def cpu_settings(plan: Plan) -> tuple[CpuSetting, ...]:
+    sharing: dict[tuple[GuestCpu, str, Location, Location], list[str]] = defaultdict(list)
+    for name, pool in plan.pools.items():
+        models_at = plan.locate_setting(name, "vcpu_type")
+        flags_at = models_at
+        if pool.guest.extra_flags:
+            flags_at = plan.locate_setting(name, "cpu_extra_flags")
+        sharing[pool.guest, pool.settings.virt_type, models_at, flags_at].append(name)
+    found = []
+    for (guest, virt_type, models_at, flags_at), pools in sharing.items():
+        cpus = hosts_by_cpu(plan, (host for pool in pools for host in plan.pools[pool].hosts))
+        read = {cpu: hosts for cpu, hosts in cpus.items() if cpu}
+        unread = cpus.get(None, ())
+        found.append(CpuSetting(guest, virt_type, tuple(pools), models_at, flags_at, read, unread))
+    return tuple(found)
+
+
+def pools_label(pools: Iterable[str]) -> str:
+    names = sorted(set(pools))
+    return f"pool{'s' * (len(names) > 1)} {name_some(names, 4)}"
+
+
+def hosts_by_cpu(plan: Plan, hosts: Iterable[str]) -> dict[HostCpu | None, list[str]]:
+    # Equal CPUs are one object, and an id is much cheaper to hash.
+    found: dict[int, list[str]] = defaultdict(list)
+    for name in hosts:
+        found[id(plan.hosts[name].cpu)].append(name)
+    return {plan.hosts[names[0]].cpu: names for names in found.values()}
+
+
+def folded(findings: Iterable[Found], rest: str) -> list[Found]:
+    """The findings with the most hosts, and one for all the others, whose count replaces `{}`."""
+    ranked = sorted(findings, key=lambda each: (-len(list(each.hosts)), each.message))
+    kept, others = ranked[:MOST_FINDINGS], ranked[MOST_FINDINGS:]
+    if len(others) < 2:
+        return ranked
+    hosts = tuple(sorted({host for each in others for host in each.hosts}))
+    message = rest.format(len(others))
+    return [*kept, dataclasses.replace(others[0], message=message, hosts=hosts, missing=())]
+
+
+def clause(sentence: str) -> str:
+    """A reason's sentence, to follow a colon in a finding."""
+    first, _, rest = sentence.removesuffix(".").partition(" ")
+    ordinary = first in ("The", "Guests", "Guests'", "One", "Under", "A", "Before", "Without")
+    return f"{first.lower() if ordinary else first} {rest}"

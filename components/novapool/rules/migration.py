@@ -1,0 +1,318 @@
+"""Rules on where guests can migrate, and on hosts that differ from their like."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from novapool.base.versions import parse_version
+from novapool.base.words import name_some
+from novapool.cpu import HostCpu, Verdict
+from novapool.cpu.flags import DROPPED_FROM_MODELS, listing, names
+from novapool.fleet import Location
+from novapool.fleet.features import FEATURES
+from novapool.plan.migration import (
+    HostKind,
+    Reason,
+    Stuck,
+    aspects,
+    fleet_paths,
+    host_kinds,
+    stuck_hosts,
+)
+from novapool.plan.migration.paths import OneWay
+from novapool.plan.model import Plan
+from novapool.rules.grouping import MOST_FINDINGS, clause, folded, hosts_by_cpu
+from novapool.rules.model import Found, rule
+
+T = TypeVar("T", bound=Hashable)
+
+Members = Mapping[HostKind, Sequence[str]]
+
+
+# One host among three is odd, and so are up to one in twenty. More is a roll-out under way.
+_ODD_SHARE = 20
+
+# Without a signature, CPUs that differ in more flags than this are taken for different hardware.
+_FEW_FLAGS = 6
+
+_VERSIONS: dict[str, Callable[[HostKind], str | None]] = {
+    "microcode": lambda kind: kind.microcode_hex,
+    "kernel": lambda kind: kind.kernel,
+    "QEMU": lambda kind: kind.qemu,
+    "libvirt": lambda kind: kind.libvirt,
+}
+
+
+@rule(
+    "group-mixed",
+    "warning",
+    remedy="Pin one group per kind of CPU, or give its hosts one named model.",
+)
+def group_mixed(plan: Plan) -> Iterator[Found]:
+    """A group's aggregate and flavors promise identical CPUs."""
+    for group in plan.fleet.spec.groups:
+        cpus = [cpu for cpu in hosts_by_cpu(plan, plan.groups[group]) if cpu]
+        # A name made from features is comparable only with others of its sort.
+        for by_features in (False, True):
+            hardware = sorted({c.group_name for c in cpus if c.grouped_by_features is by_features})
+            if len(hardware) > 1:
+                message = f"group {group} is pinned over unlike CPUs: {name_some(hardware, 6)}"
+                yield Found(message, plan.fleet.locate("groups", group), plan.groups[group])
+                break
+
+
+@rule(
+    "host-differs",
+    "warning",
+    remedy="Compare the host's firmware settings and packages with its siblings'.",
+    policy="advisory",
+)
+def host_differs(plan: Plan) -> Iterator[Found]:
+    """A repaired or reinstalled host often comes back with other firmware settings, microcode or
+    packages than the rest of its hardware, and then takes or gives up no guests."""
+    siblings = defaultdict[Hashable, dict[HostKind, Sequence[str]]](dict)
+    groups = defaultdict[str, dict[HostKind, Sequence[str]]](dict)
+    for kind, hosts in host_kinds(plan).items():
+        if kind.cpu:
+            groups[kind.cpu.group_name][kind] = hosts
+            # Without a signature, a host that lacks one flag is a group of its own.
+            siblings[kind.cpu.arch, kind.cpu.vendor, kind.cpu.signature][kind] = hosts
+    causes = defaultdict[tuple[str, tuple[str, ...]], list[str]](list)
+    for members in siblings.values():
+        for cpu, usual, odd_hosts in _odd(members, lambda kind: kind.plain_cpu):
+            if difference := _flag_difference(cpu, usual):
+                causes[difference] += odd_hosts
+    for members in groups.values():
+        for what, version in _VERSIONS.items():
+            for ours, theirs, odd_hosts in _odd(members, version):
+                causes[f"{what} {ours} instead of {theirs}", ()] += odd_hosts
+    findings = (
+        Found(
+            f"{name_some(sorted(hosts), 2)} {'differs' if len(hosts) == 1 else 'differ'} from the "
+            f"other hosts with that CPU: {difference}",
+            plan.fleet.locate("hosts", min(hosts)),
+            hosts,
+            missing=missing,
+        )
+        for (difference, missing), hosts in causes.items()
+    )
+    yield from folded(findings, "hosts differ from the others with their CPU in {} more ways")
+
+
+def _odd(
+    members: Members, fact: Callable[[HostKind], T | None]
+) -> Iterator[tuple[T, T, list[str]]]:
+    """Each rare value of a fact, the usual value, and the hosts with the rare one."""
+    having = defaultdict[T, list[str]](list)
+    for kind, hosts in members.items():
+        if (value := fact(kind)) is not None:
+            having[value] += hosts
+    total = sum(map(len, having.values()))
+    if len(having) < 2 or total < 3:
+        return
+    usual = max(having, key=lambda value: len(having[value]))
+    if 2 * len(having[usual]) <= total:
+        return
+    for value, odd in having.items():
+        if value != usual and len(odd) <= max(1, total // _ODD_SHARE):
+            yield value, usual, odd
+
+
+def _flag_difference(cpu: HostCpu, usual: HostCpu) -> tuple[str, tuple[str, ...]] | None:
+    compared = cpu.views[-1].known_flags & usual.views[-1].known_flags
+    if [view.catalogue for view in cpu.views] != [view.catalogue for view in usual.views]:
+        # Two releases of libvirt read these differently from one file.
+        details = cpu.views[-1].catalogue.vmx_details | usual.views[-1].catalogue.vmx_details
+        compared &= ~DROPPED_FROM_MODELS & ~details
+    lacks, adds = _beyond(usual, cpu) & compared, _beyond(cpu, usual) & compared
+    differing = (lacks | adds) & ~cpu.views[-1].catalogue.vmx_details
+    if not differing or (cpu.grouped_by_features and differing.bit_count() > _FEW_FLAGS):
+        return None
+    parts = [f"{verb} {listing(names(f))}" for verb, f in (("lacks", lacks), ("adds", adds)) if f]
+    return f"the CPU {' and '.join(parts)}", names(lacks)
+
+
+def _beyond(one: HostCpu, other: HostCpu) -> int:
+    return one.offered.sure & ~other.offered.possible | one.own.sure & ~other.own.possible
+
+
+_DRAIN_REMEDIES = {
+    "immovable": "Boot these guests from volumes, use another backend, or plan for downtime.",
+    "alone": "Add a second host to the zone, or plan for downtime.",
+    "cpu": "Add a host with the same CPU, or choose a model that others run: `novapool baseline`.",
+    "earlier": "Hard-reboot the older guests (`virsh dumpxml` shows a guest's CPU), then remove "
+    "the entry from `earlier`.",
+    "nova-precheck": "Set `skip_cpu_compare_on_dest: true`, or use a named model.",
+    "qemu-certificate": "Set `libvirt.qemu_certificate: node` until all hosts are managed.",
+    "storage": "Give a second host in the zone the same `images`.",
+    "version": "Bring another host in the zone to the same versions.",
+}
+
+_SETTING_AT_FAULT = {
+    "immovable": "images",
+    "storage": "images",
+    "cpu": "vcpu_type",
+    "earlier": "earlier",
+    "nova-precheck": "skip_cpu_compare_on_dest",
+    "cell": "cell",
+    "machine-type": "machine_type",
+}
+
+
+@rule(
+    "host-undrainable",
+    "warning",
+    remedy="`novapool why FLEET HOST` lists what blocks each destination.",
+    policy="mandatory",
+)
+def host_undrainable(plan: Plan) -> Iterator[Found]:
+    """A host whose guests can live-migrate nowhere cannot be patched or repaired without stopping
+    them."""
+    causes = defaultdict[str, list[Stuck]](list)
+    for stuck in stuck_hosts(plan):
+        if stuck.verdict is Verdict.blocked:
+            causes[_cause(stuck)].append(stuck)
+    for cause, alike in causes.items():
+        lacked = {_reason(each).missing if each.migration else () for each in alike}
+        if cause == "immovable":
+            on = " or ".join(sorted({stuck.kind.storage.disks.backend.title for stuck in alike}))
+            why = f"their guests' disks are on {on}, which Nova can neither live- nor cold-migrate"
+        elif cause == "alone":
+            why = "no other host runs nova-compute in their zone"
+        else:
+            why = _example(alike[0])
+        if cause == "earlier":
+            why = f"guests from the earlier setting {alike[0].guest} are stuck; {why}"
+        yield Found(
+            f"hosts cannot be drained: {why}",
+            _locate(plan, alike[0], cause),
+            _hosts(alike),
+            missing=lacked.pop() if len(lacked) == 1 and cause != "immovable" else (),
+            remedy=_DRAIN_REMEDIES.get(cause, ""),
+        )
+
+
+@rule(
+    "host-drain-unknown",
+    "warning",
+    remedy="Add the facts that the named command shows.",
+    policy="mandatory",
+)
+def host_drain_unknown(plan: Plan) -> Iterator[Found]:
+    """The facts prove no destination for these hosts' guests, and do not rule out all of them."""
+    causes = defaultdict[tuple[str, str | None], list[Stuck]](list)
+    for stuck in stuck_hosts(plan):
+        if stuck.verdict is Verdict.unknown:
+            causes[_reason(stuck).kind, _reason(stuck).command].append(stuck)
+    for alike in causes.values():
+        message = f"it is not known whether hosts can be drained: {_example(alike[0])}"
+        yield Found(message, plan.fleet.locate("hosts", alike[0].hosts[0]), _hosts(alike))
+
+
+def _reason(stuck: Stuck) -> Reason:
+    assert stuck.migration
+    return (stuck.migration.blockers or stuck.migration.unknowns)[0]
+
+
+def _cause(stuck: Stuck) -> str:
+    if stuck.kind.storage.disks.backend.why_immovable:
+        return "immovable"
+    if stuck.migration is None:
+        return "alone"
+    return _reason(stuck).kind if stuck.guest == stuck.kind.guests[0] else "earlier"
+
+
+def _example(stuck: Stuck) -> str:
+    path = f"from {stuck.hosts[0]} to {stuck.nearest}, which comes nearest"
+    return f"{path}, {clause(_reason(stuck).message)}"
+
+
+def _hosts(alike: Sequence[Stuck]) -> list[str]:
+    return [host for each in alike for host in each.hosts]
+
+
+def _locate(plan: Plan, stuck: Stuck, cause: str) -> Location:
+    host = stuck.hosts[0]
+    if cause == "qemu-certificate":
+        return plan.fleet.locate("manage_pods")
+    if key := _SETTING_AT_FAULT.get(cause, cause if cause in FEATURES else None):
+        return plan.locate_setting(plan.hosts[host].pool, key)
+    return plan.fleet.locate("hosts", host)
+
+
+_ONE_WAY_REMEDIES = {
+    "cpu": "Give both sides one named model (`novapool baseline`), put them in different zones, or "
+    "keep enough room on the richer hosts to drain one of them.",
+    "nova-precheck": "Set `skip_cpu_compare_on_dest: true`, or use a named model.",
+    "version": "Finish the upgrade, and until then keep room on the upgraded hosts.",
+}
+
+
+@rule(
+    "migration-one-way",
+    "warning",
+    remedy="`novapool why FLEET SRC DST` gives a path's reasons.",
+    policy="advisory",
+)
+def migration_one_way(plan: Plan) -> Iterator[Found]:
+    """Where guests can move in one direction only, every drain shifts them the same way, and the
+    hosts at that end have ever fewer places to send their own."""
+    paths = fleet_paths(plan)
+    by_kind = defaultdict[str, list[OneWay]](list)
+    for slope in paths.one_way():
+        by_kind[slope.reason.kind].append(slope)
+    for kind, slopes in by_kind.items():
+        slopes.sort(key=lambda each: -each.size)
+        shown = len(slopes) if len(slopes) <= MOST_FINDINGS + 1 else MOST_FINDINGS
+        for slope in slopes[:shown]:
+            refused, refusing = paths.hosts_in(slope.refused), paths.hosts_in(slope.refusing)
+            yield Found(
+                f"guests can move from {name_some(refusing, 2)} to {name_some(refused, 2)}, but "
+                f"those started there cannot go the other way: {clause(slope.reason.message)}",
+                plan.fleet.locate("hosts", refused[0]),
+                {*refused, *refusing},
+                missing=slope.reason.missing,
+                remedy=_ONE_WAY_REMEDIES.get(kind, ""),
+            )
+        if rest := slopes[shown:]:
+            others = paths.hosts_in(*(end for s in rest for end in (s.refused, s.refusing)))
+            yield Found(
+                f"paths are one-way for {len(rest)} more causes of the kind `{kind}`; "
+                "`novapool why` lists those of one host",
+                plan.fleet.locate("hosts", others[0]),
+                others,
+                remedy=_ONE_WAY_REMEDIES.get(kind, ""),
+            )
+
+
+@rule(
+    "migration-hazard",
+    "warning",
+    remedy="Remove the cause, or move one guest first and check it.",
+    policy="advisory",
+)
+def migration_hazard(plan: Plan) -> Iterator[Found]:
+    """Some migrations pass every comparison of flags and still harm the guest."""
+    for reason, sources, destinations in fleet_paths(plan).on_open_paths(aspects.cpu_hazards):
+        yield Found(
+            f"from {name_some(sources, 2)} to {name_some(destinations, 2)}: "
+            + clause(reason.message),
+            plan.fleet.locate("hosts", sources[0]),
+            {*sources, *destinations},
+        )
+
+
+@rule(
+    "kernel-skew",
+    "warning",
+    remedy="Bring the hosts to one kernel; until then, move one guest first.",
+    policy="advisory",
+)
+def kernel_skew(plan: Plan) -> Iterator[Found]:
+    """KVM's saved state can differ between kernel series in ways that no CPU flag shows."""
+    skewed = fleet_paths(plan).on_open_paths(aspects.kernel_skew)
+    if hosts := {host for _, sources, targets in skewed for host in (*sources, *targets)}:
+        kinds = (kind for kind, members in host_kinds(plan).items() if members[0] in hosts)
+        series = sorted({aspects.kernel_series(kind) for kind in kinds}, key=parse_version)
+        message = f"guests can move between hosts on Linux {name_some(series, 6)}"
+        yield Found(message, plan.fleet.locate("hosts", min(hosts), "versions"), hosts)

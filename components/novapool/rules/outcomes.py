@@ -1,0 +1,140 @@
+"""What `up`, `drain`, `rollout` and `discover` can meet while they work."""
+
+from novapool.rules.model import Rule
+
+API = Rule(
+    "api",
+    "error",
+    "`up` waits for the pods and reads Nova back, which takes both APIs.",
+    "What was applied is saved. Run `pulumi up` again when the API answers.",
+)
+POD_FAILING = Rule(
+    "pod-failing",
+    "warning",
+    "A container of a new pod has failed, and may yet start.",
+    "See what the container says.",
+)
+ROLLOUT = Rule(
+    "rollout",
+    "error",
+    "No further pod became ready within `timeouts.rollout`.",
+    "Correct or revert the change, or mark a broken host `maintenance: true`.",
+)
+API_FAILED = Rule(
+    "api-failed",
+    "error",
+    "A drain or a rollout stops where an API refuses or stays away.",
+    "Remove the cause, then run the command again.",
+)
+INTERRUPTED = Rule(
+    "interrupted",
+    "error",
+    "A drain or a rollout can be stopped at any point.",
+    "Run the command again to resume.",
+)
+HOST_BUSY = Rule(
+    "host-busy",
+    "error",
+    "A server with a task can be neither moved nor left behind.",
+    "`openstack server set --state` clears a task that is stuck.",
+)
+HOST_NOT_EMPTY = Rule(
+    "host-not-empty",
+    "error",
+    "Nova moves only the guests that it places on the host.",
+    "After a failed migration such a guest can be the only copy. See `virsh list`.",
+)
+DISABLED_BY_OTHERS = Rule(
+    "disabled-by-others",
+    "warning",
+    "`drain --undo` undoes only what novapool did.",
+    "Enable it with `openstack compute service set`.",
+)
+MIGRATION_NOTE = Rule(
+    "migration-note",
+    "warning",
+    "A guest has moved on a path whose verdict has a note.",
+    "Check the guest.",
+)
+MIGRATION_REFUSED = Rule(
+    "migration-refused",
+    "error",
+    "The scheduler has filters that no verdict covers.",
+    "`novapool drain --to` names other hosts.",
+)
+MIGRATION_SLOW = Rule(
+    "migration-slow",
+    "error",
+    "novapool aborts no migration by itself.",
+    "It goes on. Wait, or use `openstack server migration abort` or `force complete`.",
+)
+MIGRATION_FAILED = Rule(
+    "migration-failed",
+    "error",
+    "Nova's ERROR does not tell whether the guest runs, or where.",
+    "See `virsh list` on both hosts.",
+)
+HOST_SKIPPED = Rule(
+    "host-skipped",
+    "warning",
+    "A rollout leaves out hosts that are dead, busy or in maintenance.",
+    "Run the rollout again later.",
+)
+CANARY_SKIPPED = Rule(
+    "canary-skipped", "error", "No other host may go before the canary.", "Name another canary."
+)
+ROLLOUT_REFUSED = Rule(
+    "rollout-refused",
+    "error",
+    "A rollout does not start if a later host is sure to fail.",
+    "Leave them out with `--exclude`, and roll them without `--drain`.",
+)
+GUESTS_LOST = Rule(
+    "guests-lost",
+    "error",
+    "Guests must outlive their libvirt pod.",
+    "Unless their owners stopped them, start them, and go on only with `--drain`.",
+)
+NODE_NOT_ADDED = Rule(
+    "node-not-added",
+    "warning",
+    "`discover` adds no Node whose name is unfit or taken.",
+    "Add the host yourself, with `node:`.",
+)
+NOTHING_SELECTED = Rule(
+    "nothing-selected",
+    "warning",
+    "`discover` adds only the Nodes that the selector matches.",
+    "Give it the labels that the compute Nodes have.",
+)
+HOST_UNSELECTED = Rule(
+    "host-unselected",
+    "warning",
+    "`discover` removes no host.",
+    "Label their Nodes, or remove the hosts.",
+)
+NO_KVM = Rule(
+    "no-kvm",
+    "warning",
+    "Without KVM, libvirt describes an emulator and not the host.",
+    "Enable virtualisation in their firmware and load the kvm module.",
+)
+NOVA_UNREAD = Rule(
+    "nova-unread",
+    "warning",
+    "Only Nova knows its own names for the hosts.",
+    "If it knows these hosts already, run this again before `up`: it may call them "
+    "otherwise than their Nodes.",
+)
+SERVICE_UNLISTED = Rule(
+    "service-unlisted",
+    "info",
+    "Nova can send guests to hosts that no verdict covers.",
+    "Add them, unless they belong to another fleet.",
+)
+CPU_MAP_UNREAD = Rule(
+    "cpu-map-unread",
+    "error",
+    "`discover --cpu-map` copies from a running libvirt pod.",
+    "Run it again when one answers.",
+)

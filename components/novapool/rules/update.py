@@ -1,0 +1,341 @@
+"""Rules on what `pulumi up` is given, what it finds deployed, and what Nova holds afterwards."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from novapool.base.words import name_some
+from novapool.fleet.images import libvirt_image
+from novapool.plan import Plan, names
+from novapool.render import Workload
+from novapool.render.authority import API_VERSION, GROUP
+from novapool.render.labels import FLEET_LABEL
+from novapool.rules import guard, objects
+from novapool.rules.catalogue import judge
+from novapool.rules.model import Finding, Found, Rule, live_rule
+from novapool.schedule.update import MAINTENANCE, NO_NODE, NOT_READY, Update, host_names
+from novapool.snapshot import Snapshot
+
+_KEEP_EMPTY = (
+    "A guest that lands on such a host first locks it out of its zone: set "
+    "`enable_new_services = false` in the control plane's nova.conf, or disable the host with "
+    "`openstack compute service set --disable HOST nova-compute`."
+)
+CONTROL_PLANE = Rule(
+    "control-plane",
+    "error",
+    "nova-compute needs a message bus and Keystone, which `check` does without.",
+    "Set `control_plane.message_bus` and `control_plane.keystone`.",
+)
+SECRET = Rule(
+    "secret",
+    "error",
+    "The pods need each secret that the fleet file names, in a form that nova.conf can hold.",
+    "Set it again.",
+)
+HOST_WAITING = Rule(
+    "host-waiting",
+    "warning",
+    "A host can join an aggregate only after it has registered with Nova.",
+    "Run `up` again once `openstack compute service list` shows them.",
+)
+AGGREGATE_MISMATCH = Rule(
+    "aggregate-mismatch",
+    "error",
+    "After a failed update, the stack's state can hold members that Nova refused.",
+    "The stack's state is out of step with Nova: run `pulumi up --refresh`.",
+)
+TRAIT_STALE = Rule(
+    "trait-stale",
+    "warning",
+    "Nova's provider config adds traits and never removes one.",
+    "Replace their nova-compute pods, then set their other traits again with "
+    "`openstack resource provider trait set`.",
+)
+
+
+def missing_inputs(
+    plan: Plan, pools: Mapping[str, Workload], secrets: Mapping[str, object]
+) -> Iterator[Finding]:
+    """What the pods need beside a valid fleet file."""
+    plane, at = plan.fleet.spec.control_plane, plan.fleet.locate("control_plane")
+    lacks = [f"`control_plane.{k}`" for k in ("message_bus", "keystone") if not getattr(plane, k)]
+    if lacks and plan.fleet.manages_pods:
+        message = "nova-compute cannot start without its control plane"
+        yield CONTROL_PLANE.finding(Found(message, at, remedy=f"Set {' and '.join(lacks)}."))
+    faults: dict[str, str] = {}
+    for template in (pool.secret for pool in pools.values() if pool.secret):
+        values = {name: secrets.get(name) for name in template.needs}
+        for name in (name for name, value in values.items() if value is None):
+            remedy = f"Run `pulumi config set --secret {name}`, or pass it in `secrets`."
+            faults[f"the secret {name} is not set"] = remedy
+        plain = {name: value for name, value in values.items() if isinstance(value, str)}
+        if len(plain) == len(values):
+            try:
+                template.fill(plain)
+            except ValueError as error:
+                faults[str(error)] = ""
+    yield from (SECRET.finding(Found(fault, at, remedy=faults[fault])) for fault in faults)
+
+
+def before(update: Update) -> list[Finding]:
+    return [*guard.guard(update.plan, update.changes, update.occupied), *judge("update", update)]
+
+
+def _about(plan: Plan, message: str, hosts: Collection[str], remedy: str = "") -> list[Found]:
+    at = plan.fleet.locate("hosts", min(hosts, default=""))
+    return [Found(message, at, hosts, remedy=remedy)] if hosts else []
+
+
+def _excused(update: Update, reason: str, message: str) -> list[Found]:
+    return _about(update.plan, message, [h for h, why in update.excused.items() if why == reason])
+
+
+@live_rule(
+    "node-missing",
+    "warning",
+    remedy="Join them to the cluster and run `up` again, or set `node:` to their Nodes' names.",
+)
+def node_missing(update: Update) -> Iterable[Found]:
+    """Pods run only on a Kubernetes Node."""
+    return _excused(update, NO_NODE, "hosts have no Kubernetes Node, so nothing runs on them")
+
+
+@live_rule("node-not-ready", "warning", remedy="Their nova-compute pods catch up when they return.")
+def node_not_ready(update: Update) -> Iterable[Found]:
+    """The pods of a NotReady Node can be neither replaced nor waited for."""
+    message = "Nodes are NotReady; the other hosts roll without waiting for them"
+    return _excused(update, NOT_READY, message)
+
+
+@live_rule("host-maintenance", "warning", remedy="Remove the mark when they are back.")
+def host_maintenance(update: Update) -> Iterable[Found]:
+    """No command waits for a host in maintenance, or sends it a guest."""
+    message = "hosts are marked `maintenance`, so `up` does not wait for them"
+    return _excused(update, MAINTENANCE, message)
+
+
+@live_rule(
+    "node-claimed",
+    "error",
+    remedy="Remove them from that fleet first. If this is that fleet, restore its `name`.",
+)
+def node_claimed(update: Update) -> Iterator[Found]:
+    """A Node belongs to one fleet."""
+    plan, nodes, claimed = update.plan, update.snapshot.nodes, defaultdict(list)
+    for host in plan.hosts.values():
+        owner = nodes[host.node].labels.get(FLEET_LABEL) if host.node in nodes else None
+        if host.managed and owner not in (None, plan.fleet.name):
+            claimed[owner].append(host.name)
+    for owner, hosts in claimed.items():
+        yield from _about(plan, f"the Nodes of these hosts belong to the fleet {owner!r}", hosts)
+
+
+@live_rule(
+    "namespace-claimed",
+    "error",
+    remedy="Set `kubernetes.create_namespace: false`, or name another namespace.",
+)
+def namespace_claimed(update: Update) -> Iterator[Found]:
+    """The provider would take over an existing namespace, and `destroy` would delete all in it."""
+    fleet, labels = update.plan.fleet, update.snapshot.namespace_labels
+    if labels is not None and labels.get(FLEET_LABEL) != fleet.name:
+        message = f"the namespace {fleet.namespace} exists and is not this fleet's"
+        yield Found(message, fleet.locate("kubernetes", "namespace"))
+
+
+@live_rule(
+    "foreign-pods",
+    "error",
+    remedy="Take those pods off them first, or leave the hosts out of `manage_pods`.",
+)
+def foreign_pods(update: Update) -> Iterator[Found]:
+    """Two libvirts or two nova-computes on one host would fight over its guests."""
+    hosts = defaultdict[str, set[str]](set)
+    for node, owner in update.snapshot.foreign_pods:
+        hosts[owner].add(update.newcomers[node])
+    for owner, members in sorted(hosts.items()):
+        message = (
+            f"hosts still run the pods of {owner}, and a host can have only one libvirt and one "
+            "nova-compute"
+        )
+        yield Found(message, update.plan.fleet.locate("manage_pods"), members)
+
+
+@live_rule("image-drift", "error", remedy="Name the digest that the other hosts run.")
+def image_drift(update: Update) -> Iterator[Found]:
+    """A tag can be moved at any time, so a new host may pull another build than the rest run."""
+    fleet, tag = update.plan.fleet, libvirt_image(update.plan.fleet)
+    builds = Counter(i for i in update.snapshot.libvirt_images if i.name == tag and i.digest)
+    if builds and update.newcomers and "@" not in tag:
+        usual = min(builds, key=lambda build: (-builds[build], build.pinned))
+        mixed = f" That is the most common of {len(builds)} builds." if len(builds) > 1 else ""
+        yield Found(
+            f"new hosts would pull whatever the tag {tag} names today, which can be another QEMU "
+            "than the other hosts run; guests might then not migrate back from them",
+            fleet.locate("kubernetes", "images", "libvirt"),
+            update.newcomers.values(),
+            remedy=f"Under `kubernetes.images`, set `libvirt: {usual.pinned}`.{mixed} It restarts "
+            "no libvirt pod.",
+        )
+
+
+@live_rule(
+    "cert-manager",
+    "error",
+    remedy="Install cert-manager, or supply certificates with `host_path` or `secret`.",
+)
+def cert_manager(update: Update) -> Iterator[Found]:
+    """Without cert-manager and a ready issuer, no node gets or renews its certificate."""
+    fleet, snapshot = update.plan.fleet, update.snapshot
+    if not (snapshot.has_cluster and (settings := fleet.spec.libvirt.certificates.cert_manager)):
+        return
+    at, issuer = fleet.locate("libvirt", "certificates", "cert_manager"), settings.issuer
+    if not snapshot.has_cert_manager:
+        lack = f"the cluster serves no {API_VERSION}"
+        yield Found(f"the fleet's certificates need cert-manager, and {lack}", at)
+    # An external issuer's objects are its own business.
+    elif issuer and issuer.group == GROUP:
+        where = f" in {fleet.namespace}" if issuer.kind == "Issuer" else ""
+        subject = f"the {issuer.kind} {issuer.name}{where}"
+        if snapshot.issuer_is_ready is None:
+            remedy = "Create it, or leave `issuer` out for a CA of the fleet's own."
+            yield Found(f"{subject} does not exist", at, remedy=remedy)
+        elif not snapshot.issuer_is_ready:
+            message = f"{subject} is not ready, so no node can get or renew a certificate"
+            remedy = f"See `kubectl describe {issuer.kind.lower()}`."
+            yield Found(message, at, remedy=remedy, level="warning")
+
+
+@live_rule("pods-retiring", "info", remedy="Run `up` again.")
+def pods_retiring(update: Update) -> Iterator[Found]:
+    """libvirt's DaemonSet is protected, so it outlasts its last pod by one `up`."""
+    if update.snapshot.deployed.hosts and not update.plan.fleet.manages_pods:
+        yield Found("this `up` stops the last pods; the next one deletes the rest")
+
+
+@objects.zone_conflict.rule.check
+def zone_conflict(update: Update) -> Iterator[Found]:
+    causes = defaultdict(list)
+    for change in update.zones:
+        if change.held_by:
+            causes[change.held_by, change.old, change.new].append(change.member)
+    for (aggregate, old, new), members in causes.items():
+        yield from _about(
+            update.plan,
+            f"hosts cannot join the zone {new}: the aggregate {aggregate!r} keeps them in {old}",
+            host_names(update.plan, members),
+            "Take them out of that aggregate, or give them its zone.",
+        )
+
+
+@live_rule(
+    "aggregate-conflict",
+    "error",
+    remedy="Give it that zone. To change hosts' zone, move them to another aggregate.",
+)
+def aggregate_conflict(update: Update) -> Iterator[Found]:
+    """An aggregate under `aggregates` is imported, so it must be in its zone and in no fleet."""
+    for live in update.snapshot.aggregates:
+        if wanted := update.plan.fleet.spec.aggregates.get(live.name):
+            at, name = update.plan.fleet.locate("aggregates", live.name), repr(live.name)
+            if owner := live.metadata.get(names.FLEET_KEY):
+                message = f"the aggregate {name} belongs to the fleet {owner!r}"
+                yield Found(message, at, remedy="Remove it from `aggregates`.")
+            elif wanted.zone != live.zone:
+                yield Found(f"Nova has the aggregate {name} in the zone {live.zone or 'none'}", at)
+
+
+@live_rule("zone-deferred", "warning", remedy=f"Run `up` again. {_KEEP_EMPTY}")
+def zone_deferred(update: Update) -> Iterator[Found]:
+    """A host must leave one zone before it joins another, and an `up` changes each zone once."""
+    deferred = update.schedule.deferred
+    for zone in sorted(set(deferred.values())):
+        hosts = host_names(update.plan, (member for member in deferred if deferred[member] == zone))
+        message = (
+            f"zone moves form a cycle, so these hosts leave their zone now and join {zone} on "
+            "the next `up`"
+        )
+        yield from _about(update.plan, message, hosts)
+
+
+@live_rule("zone-overlap", "info", remedy="Run `up` again.")
+def zone_overlap(update: Update) -> Iterable[Found]:
+    """Nova would not let an occupied host be without its zone between two aggregates."""
+    message = "hosts join another aggregate of their zone now, and leave the old one next `up`"
+    return _about(update.plan, message, host_names(update.plan, update.schedule.lingering))
+
+
+@live_rule("aggregate-retiring", "info", remedy="Run `up` again.")
+def aggregate_retiring(update: Update) -> Iterator[Found]:
+    """Pulumi deletes last, which is too late for the hosts that have to leave an aggregate."""
+    if retiring := [step.aggregate.name for step in update.schedule.steps if step.retiring]:
+        yield Found(f"this `up` empties {name_some(retiring)}; the next one deletes it")
+
+
+@live_rule("host-removed", "warning", remedy="Once their pods are gone, delete their services.")
+def host_removed(update: Update) -> Iterator[Found]:
+    """Nova keeps the service of a host that has left, until someone deletes it."""
+    services, planned = update.snapshot.services, {h.service for h in update.plan.hosts.values()}
+    leaving = {change.service for change in update.changes if change.kind == "remove-host"}
+    if gone := sorted((leaving - update.occupied - planned) & services.keys()):
+        remedy = (
+            "Once their pods are gone, run `openstack --os-compute-api-version 2.53 "
+            f"compute service delete {' '.join(services[host].id for host in gone)}`."
+        )
+        yield Found("hosts leave the fleet, but Nova keeps their services", None, gone, (), remedy)
+
+
+def waiting(plan: Plan, services: Iterable[str]) -> list[Finding]:
+    """Names the hosts that are in no aggregate because Nova does not know them yet."""
+    hosts = host_names(plan, services)
+    zoned = any(plan.hosts[name].zone for name in hosts)
+    message = (
+        "hosts have not registered with Nova; they join their aggregates on the first `up` after"
+    )
+    remedy = f"{HOST_WAITING.remedy} {_KEEP_EMPTY}" if zoned else ""
+    return list(map(HOST_WAITING.finding, _about(plan, message, hosts, remedy)))
+
+
+def after(
+    plan: Plan, snapshot: Snapshot, wanted: Mapping[str, Collection[str]]
+) -> Iterator[Finding]:
+    """Where Nova or Placement does not hold the wanted members of these aggregates."""
+
+    def fault(message: str, members: Collection[str], remedy: str = "") -> Finding:
+        return AGGREGATE_MISMATCH(message, *host_names(plan, members), remedy=remedy)
+
+    providers, by_name = snapshot.providers, {live.name: live for live in snapshot.aggregates}
+    for name, members in wanted.items():
+        if not (live := by_name.get(name)):
+            yield fault(f"Nova has no aggregate {name}", members)
+            continue
+        if (planned := plan.aggregates.get(name)) and live.zone != planned.zone:
+            remedy = "Nova cannot unset a zone: delete the aggregate, then `pulumi up --refresh`."
+            message = f"Nova has {name} in the zone {live.zone}"
+            yield fault(message, live.members, "" if planned.zone else remedy)
+        if absent := set(members) - live.members:
+            yield fault(f"hosts are missing from Nova's aggregate {name}", absent)
+        if extra := live.members.difference(members):
+            yield fault(f"hosts should not be in Nova's aggregate {name}", extra)
+        placed = live.members & providers.keys()
+        if lost := [m for m in placed if providers[m] not in snapshot.providers_by_aggregate[name]]:
+            message = f"Placement lacks these members of {name}, so the scheduler passes them over"
+            yield fault(
+                message, lost, "Run `nova-manage placement sync_aggregates` on the control plane."
+            )
+    for trait, owners in required_traits(plan).items():
+        holders = (h for h, name in providers.items() if name in snapshot.providers_by_trait[trait])
+        if stale := set(host_names(plan, holders)).difference(owners):
+            message = (
+                f"hosts keep the trait {trait} of a pool or group that they have left, so "
+                "flavors that rely on it alone can still land there"
+            )
+            yield TRAIT_STALE(message, *stale)
+
+
+def required_traits(plan: Plan) -> dict[str, tuple[str, ...]]:
+    """The traits of pools and groups that a flavor relies on, with the hosts that own them."""
+    owners = {pool.trait: pool.hosts for pool in plan.pools.values()}
+    owners |= {names.group_trait(group): hosts for group, hosts in plan.groups.items()}
+    specs = {key for flavor in plan.flavors.values() for key in flavor.extra_specs}
+    return {trait: hosts for trait, hosts in owners.items() if f"trait:{trait}" in specs}

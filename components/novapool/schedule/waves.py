@@ -1,0 +1,73 @@
+"""Which hosts a rollout takes next."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Task:
+    host: str
+    zone: str
+    revisions: frozenset[str]
+    """Of the pods that it is to get. Without any, it is only waited for and put back."""
+    guests: int = 0
+    unfinished: bool = False
+    """An earlier run has taken it out of service, or has left it without a ready pod."""
+    broken: bool = False
+    """An outdated pod of it is not ready, so there is little to lose."""
+
+
+def budgets(limit: str, zones: Iterable[str]) -> dict[str, int]:
+    """How many hosts of each zone may be out at once. `zones` holds each host's."""
+    if not re.fullmatch(r"[1-9][0-9]{0,4}|([1-9][0-9]?|100)%", limit):
+        raise ValueError(f"{limit!r} is neither a count from 1 nor a percentage")
+    number = int(limit.removesuffix("%"))
+    return {
+        zone: max(1, size * number // 100) if limit.endswith("%") else number
+        for zone, size in Counter(zones).items()
+    }
+
+
+@dataclass
+class Waves:
+    canary: str | None = None
+    proven: set[str] = field(default_factory=set)
+    """The revisions that have become ready on a host in this run."""
+    survived: set[str] = field(default_factory=set)
+    """Those that guests have come through, by migration or in place."""
+
+    def next(
+        self,
+        tasks: Iterable[Task],
+        budget: Mapping[str, int],
+        admit: Callable[[Task, Sequence[Task]], bool],
+        most: int | None = None,
+    ) -> list[Task]:
+        """`admit` is asked last, and says whether a host can join those chosen so far."""
+        ordered = sorted(
+            tasks, key=lambda t: (t.host != self.canary, not t.broken, t.guests, t.host)
+        )
+        if awaited := [task for task in ordered if not task.revisions]:
+            return awaited[:most]
+        ordered = [task for task in ordered if task.unfinished] or ordered
+        if ordered and ordered[0].host == self.canary:
+            return ordered[:1] if admit(ordered[0], ()) else []
+        for task in ordered:
+            if not task.revisions <= self.proven and admit(task, ()):
+                return [task]
+        wave: list[Task] = []
+        for task in ordered:
+            full = sum(each.zone == task.zone for each in wave) >= budget[task.zone]
+            untried = task.guests and not task.revisions <= self.survived
+            risky = untried and any(each.guests for each in wave)
+            ready = task.revisions <= self.proven and len(wave) != most
+            if ready and not (full or risky) and admit(task, wave):
+                wave.append(task)
+        return wave
+
+    def record(self, task: Task) -> None:
+        self.proven |= task.revisions
+        if task.guests:
+            self.survived |= task.revisions

@@ -1,0 +1,204 @@
+"""What the cluster and the cloud held at one moment, as plain values. `novapool.cloud` reads it."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from novapool.cpu import identify
+from novapool.fleet.backends import Disks
+from novapool.fleet.hosts import Host, Versions
+from novapool.impact.deployed import Deployed, deployed_in
+from novapool.plan import HostPlan, Plan
+from novapool.plan.migration import HostKind, Storage
+from novapool.plan.migration.kinds import kind_for
+from novapool.render import labels
+from novapool.snapshot.agents import NetworkAgents
+from novapool.snapshot.domains import Domain
+from novapool.snapshot.pods import DaemonPod, Json, PodImage
+from novapool.snapshot.readings import Reading
+
+
+@dataclass(frozen=True)
+class LiveNode:
+    name: str
+    ready: bool
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    kernel: str | None = None
+
+
+# These reasons for a disabled service stand in running clouds, so they may not change.
+DRAINED = "novapool drain: `novapool drain --undo` enables it again"
+
+ROLLING = "novapool rollout: enabled again when the rollout has finished this host"
+
+NO_AGENT = "novapool up: enabled again by the first `pulumi up` after Neutron has its agent"
+MARKS = (NO_AGENT, ROLLING, DRAINED)
+"""A later mark replaces an earlier one, whose owner would enable the host too soon."""
+
+
+@dataclass(frozen=True)
+class Service:
+    id: str
+    up: bool
+    enabled: bool
+    reason: str
+    zone: str
+
+    @property
+    def lost_libvirt(self) -> bool:
+        """nova-compute has disabled itself, and enables itself when libvirt answers again."""
+        return not self.enabled and self.reason.startswith("AUTO: ")
+
+
+@dataclass(frozen=True)
+class Server:
+    id: str
+    name: str
+    host: str | None
+    status: str
+    task: str | None = None
+    running: bool = True
+    """Whether Nova last saw it with a QEMU process."""
+    memory_mb: int = 0
+    has_volumes: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.id})"
+
+
+@dataclass(frozen=True)
+class LiveAggregate:
+    """An aggregate as Nova has it."""
+
+    name: str
+    uuid: str
+    zone: str | None
+    metadata: Mapping[str, str]
+    members: frozenset[str]
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class LiveHost:
+    name: str
+    node: LiveNode
+    service_name: str
+    service: Service | None
+    pool: str
+    """The name of the pool whose settings come nearest to those that it runs."""
+    storage: str | None
+    pods: Mapping[str, DaemonPod]
+    """Ours, by component, libvirt first."""
+    maintenance: bool = False
+
+    @property
+    def libvirt(self) -> DaemonPod | None:
+        return self.pods.get(labels.LIBVIRT)
+
+    @property
+    def own_certificate(self) -> bool:
+        return bool(self.libvirt and self.libvirt.own_certificate)
+
+    @property
+    def zone(self) -> str:
+        return self.service.zone if self.service else ""
+
+    @property
+    def mark(self) -> str | None:
+        """Our reason, if we disabled the host."""
+        service = self.service
+        return (
+            service.reason if service and not service.enabled and service.reason in MARKS else None
+        )
+
+    @property
+    def is_expected(self) -> bool:
+        return self.node.ready and not self.maintenance
+
+    @property
+    def is_dead(self) -> bool:
+        return not self.node.ready or bool(self.service and not self.service.up)
+
+    @property
+    def is_in_dead_cell(self) -> bool:
+        """Nova then gives its service without an id, and none of its servers."""
+        return bool(self.service and not self.service.id)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """All that a verdict needs to know of a host."""
+
+    kind: HostKind
+    machine_types: frozenset[str] = frozenset()
+    """Empty if libvirt was not asked."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    """A command reads the parts that it needs, and the others stay empty."""
+
+    has_cluster: bool = False
+    nodes: Mapping[str, LiveNode] = field(default_factory=dict)
+    deployed: Deployed = field(default_factory=lambda: Deployed({}, {}))
+    namespace_labels: Mapping[str, str] | None = None
+    """None if the fleet's namespace does not exist."""
+    foreign_pods: Collection[tuple[str, str]] = ()
+    """The Node and the owner of each libvirt or nova-compute pod of another deployment."""
+    libvirt_images: Collection[PodImage] = ()
+    unready_computes: Collection[str] = ()
+    """Among the hosts in maintenance."""
+    has_cert_manager: bool = False
+    issuer_is_ready: bool | None = None
+    """None if the fleet's issuer does not exist."""
+    lock_holder: str | None = None
+
+    # These go by Nova's names for the hosts.
+    has_cloud: bool = False
+    aggregates: Sequence[LiveAggregate] = ()
+    services: Mapping[str, Service] = field(default_factory=dict)
+    providers: Mapping[str, str] = field(default_factory=dict)
+    """The name of each host's Placement provider."""
+    providers_by_aggregate: Mapping[str, Collection[str]] = field(default_factory=dict)
+    providers_by_trait: Mapping[str, Collection[str]] = field(default_factory=dict)
+    empty: Collection[str] = ()
+    """The hosts that are proven to hold no server."""
+    migrating: Collection[str] = ()
+    free_memory: Mapping[str, int] = field(default_factory=dict)
+    """MiB, for the hosts that the scheduler can choose."""
+    agents: NetworkAgents = field(default_factory=NetworkAgents)
+
+    # These go by the fleet's names.
+    hosts: Mapping[str, LiveHost] = field(default_factory=dict)
+    servers: Mapping[str, Sequence[Server]] = field(default_factory=dict)
+    unconfirmed: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The servers that were resized away from a host, and could still be sent back."""
+    has_libvirt: bool = False
+    """False where nothing may be run in the pods, and the fleet's files stand in for libvirt."""
+    profiles: Mapping[str, Profile] = field(default_factory=dict)
+    domains: Mapping[str, Mapping[str, Domain]] = field(default_factory=dict)
+    unread: Mapping[str, str] = field(default_factory=dict)
+    """Why a host's libvirt gave no profile, or no domains."""
+
+
+def deployed_on(plan: Plan, nodes: Iterable[LiveNode], daemon_sets: Iterable[Json]) -> Deployed:
+    marks = ({"name": n.name, "labels": n.labels, "annotations": n.annotations} for n in nodes)
+    objects = [{"kind": "Node", "metadata": metadata} for metadata in marks]
+    objects += (daemon_set | {"kind": "DaemonSet"} for daemon_set in daemon_sets)
+    return deployed_in(plan.fleet.name, objects)
+
+
+def profile_of(plan: Plan, host: LiveHost, reading: Reading | None) -> Profile:
+    """Without a reading, the fleet's files stand in for libvirt."""
+    listed = plan.hosts.get(host.name)
+    facts, cpu = (listed.facts, listed.cpu) if listed else (Host(), None)
+    if reading:
+        facts = Host(versions=Versions(**reading.versions, kernel=host.node.kernel))
+        cpu = identify(list(reading.descriptions), facts.versions.libvirt, plan.fleet.catalogues)
+    names = host.name, host.node.name, host.service_name
+    planned = HostPlan(*names, facts, cpu, host.pool, None, host.zone, True, ())
+    # Whether nova-compute starts is for its service to show, whatever the file now says.
+    kind = kind_for(plan, planned)._replace(starts=True, own_qemu_ca=host.own_certificate)
+    if host.storage and host.storage != plan.pools[host.pool].settings.images.identity:
+        kind = kind._replace(storage=Storage(Disks.of(host.storage)))
+    return Profile(kind, reading.machine_types if reading else frozenset())
