@@ -7,9 +7,9 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
-from novapool.impact.compare import compare
 from novapool.report.blocks import Item, Report, Section, to_markdown
 from novapool.report.impact import impact_report
+from novapool.rules.change import impact_of
 from tests.cli.run import novapool
 from tests.fleets import ROOT, TODAY, host, plan_of
 
@@ -118,7 +118,9 @@ def test_the_comment_for_5000_hosts_in_50_pools_fits_github():
         for name, pool in pools.items()
     }
     zones = {"by": "label", "label": "room"}
-    impact = compare(plan_of(hosts, pools=pools), plan_of(hosts, pools=changed, zones=zones), TODAY)
+    impact = impact_of(
+        plan_of(hosts, pools=pools), plan_of(hosts, pools=changed, zones=zones), TODAY
+    )
     comment = to_markdown(impact_report(impact, "big"))
     assert len(comment) < 65_536
     assert "nova-compute on 5000 hosts" in comment

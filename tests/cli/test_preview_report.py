@@ -28,7 +28,7 @@ def test_a_warning_of_the_program_and_the_pack_is_shown_once():
     parts = {"diagnostics": [from_program(DRAIN)], "violations": [from_pack(DRAIN, "warning")]}
     ((item,),) = report(**parts)[1].values()
     assert item.text == "`host-undrainable` a"
-    assert item.details == (
+    assert tuple(item.details) == (
         f"hosts: {', '.join(HOSTS[:12])} and 58 more",
         "at: f:3",
         "remedy: Do b.",

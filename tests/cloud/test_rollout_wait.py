@@ -12,7 +12,7 @@ SPEC = {"containers": [{"name": "main", "image": "nova"}]}
 class Cluster(cluster.Cluster):
     """Gives a DaemonSet's counts of updated and ready pods in turn, and then stays at the last."""
 
-    containers = ()
+    containers = events = ()
 
     def __init__(self, strategy, *counts):
         self.strategy, self.counts, self.pod_lists = strategy, list(counts), 0
@@ -31,6 +31,8 @@ class Cluster(cluster.Cluster):
         }
 
     def items(self, path, **query):
+        if path.endswith("/events"):
+            return self.events
         return [{"revision": 2, "metadata": self._metadata("revision", True)}]
 
     def pods(self, namespace, labels):
@@ -68,6 +70,19 @@ def test_pods_are_listed_only_to_name_hosts(strategy, counts, patience, pod_list
 
     assert [(each.rule, each.hosts) for each in findings] == found
     assert fake.pod_lists == pod_lists
+
+
+def test_a_pod_that_cannot_mount_a_volume_says_which():
+    fake = Cluster("RollingUpdate", (3, 2))
+    fake.events = [
+        {"lastTimestamp": "2027-01-01T00:00:09Z", "message": "/etc/machine-id is not a file"},
+        {"lastTimestamp": "2027-01-01T00:00:01Z", "message": "an earlier fault"},
+    ]
+    wait = RolloutWait(fake, "ns", "ds", {node: node for node in NODES}, alone=True)
+
+    (finding,) = asyncio.run(wait.finish(0.1, lambda status: None, pytest.fail))
+
+    assert finding.message.endswith("the pod is not ready: /etc/machine-id is not a file")
 
 
 def failing(*counts):

@@ -232,15 +232,15 @@ def test_the_importers_and_the_policy_pack_read_it(tmp_path):
 
 
 @pytest.mark.parametrize("home", ["site", ".", "lib"])
-def test_impact_runs_a_revision_with_its_own_modules(tmp_path, home):
+def test_impact_runs_a_revision_with_its_own_modules(tmp_path, home, monkeypatch):
     checkout = Checkout(tmp_path)
     write(tmp_path / "site", "from shared import NIC\n" + EXAMPLE.replace('"bond1"', "NIC"))
     (tmp_path / home).mkdir(exist_ok=True)
     (tmp_path / home / "shared.py").write_text("NIC = 'bond1'\n")
     commit(checkout)
     checkout.replace(f"{home}/shared.py", "bond1", "bond2")
-    search = os.pathsep.join([str(ROOT / "components"), str(tmp_path / "lib")])
-    done = checkout.novapool("impact", "HEAD", "site/fleet.py", "--json", PYTHONPATH=search)
+    monkeypatch.syspath_prepend(tmp_path / "lib")
+    done = checkout.novapool("impact", "HEAD", "site/fleet.py", "--json")
     assert json.loads(done.stdout)["restarts"] == {"nova-compute": ["cmp-1"], "libvirt": []}
 
 

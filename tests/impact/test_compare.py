@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from novapool.report.impact import impact_json
 from novapool.rules.change import impact_of
 from tests.fleets import CPUS, TODAY, host, plan_of
 
@@ -66,7 +67,7 @@ def test_restarts(edits, compute, libvirt):
 
 
 def test_no_change_has_no_impact():
-    result = impact().to_json()
+    result = impact_json(impact())
     assert [result[key] for key in ("findings", "resolved", "changes", "old_guests")] == [[]] * 4
     assert result["paths"] == {"lost": [], "gained": []}
 

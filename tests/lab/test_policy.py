@@ -49,7 +49,9 @@ def test_a_program_of_plain_resources_fails_only_with_the_pack_which_names_every
     output = stack.preview(*options, succeeds=False)
 
     assert violated(output) == {*POLICIES, "waiver"}, output
-    assert violated(output, "mandatory") >= {id for id, each in POLICIES.items() if each.mandatory}
+    assert violated(output, "mandatory") >= {
+        id for id, each in POLICIES.items() if each.rule.policy == "mandatory"
+    }
     assert "lvm-preview" in violated(output, "mandatory")
     assert "migration-one-way" in violated(output, "advisory")
     assert output.count("[libvirt-update-strategy]") == 1

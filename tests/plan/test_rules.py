@@ -119,7 +119,7 @@ def test_a_waiver_lowers_only_its_hosts_and_holds_through_its_last_day():
     [
         ("zone-missing", "2027-01-14", "expired on 2027-01-14"),
         ("zone-mising", "2030-01-01", "did you mean 'zone-missing'"),
-        ("fleet-renamed", "2030-01-01", "no rule that can be waived"),
+        ("fleet-renamed", "2030-01-01", "cannot be waived"),
         ("pool-overlap", "2030-01-01", "cannot be waived"),
     ],
 )

@@ -34,7 +34,7 @@ def resources_of(fleet_file):
 def is_mandatory(rule, config):
     level = config.get(rule, {})
     level = level.get("enforcementLevel") if isinstance(level, dict) else level
-    return level == "mandatory" if level else POLICIES[rule].mandatory
+    return level == "mandatory" if level else POLICIES[rule].rule.policy == "mandatory"
 
 
 @pytest.mark.parametrize("stack", ["dev", "staging", "prod"])

@@ -6,8 +6,8 @@ import yaml
 
 from novapool.fleet import FleetError
 from novapool.fleet.pod import RESERVED_PATHS, Amounts
-from novapool.impact.compare import compare
 from novapool.render import render_libvirt, render_pool
+from novapool.rules.change import impact_of
 from tests.fleets import ROOT, TODAY, findings_of
 from tests.render.fleets import EVERYTHING, SMALL, plan_of, pod_spec
 
@@ -62,8 +62,8 @@ def test_libvirt_takes_only_its_own_settings():
     ],
 )
 def test_a_change_restarts_only_what_it_names(change, nova_compute, libvirt):
-    impact = compare(plan_of(FLEET), plan_of(FLEET, change), TODAY)
-    assert impact.restarts == {"nova-compute": nova_compute, "libvirt": libvirt}
+    impact = impact_of(plan_of(FLEET), plan_of(FLEET, change), TODAY)
+    assert impact.change.restarts == {"nova-compute": nova_compute, "libvirt": libvirt}
 
 
 def test_an_empty_list_tolerates_nothing_and_null_everything():

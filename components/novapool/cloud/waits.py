@@ -14,7 +14,7 @@ from novapool.cloud.cluster import Cluster
 from novapool.cloud.nova import Nova
 from novapool.rules import outcomes, status, update
 from novapool.rules.model import Finding
-from novapool.snapshot.pods import by_cause, cause_of, is_observed
+from novapool.snapshot.pods import NOT_READY, by_cause, cause_of, is_observed, last_warning
 
 _AWAITS_TURN = "still runs the old pod"
 
@@ -32,6 +32,9 @@ class RolloutProgress:
     """How many are not done, where only the DaemonSet's counts were read."""
     failing: Mapping[str, str] = field(default_factory=dict)
     """Those of `pending` in whose pod a container has failed."""
+
+    silent: Mapping[str, str] = field(default_factory=dict)
+    """The pods of those of `pending` whose status gives no cause."""
 
     @property
     def left(self) -> int:
@@ -100,18 +103,20 @@ class RolloutWait:
             if left and not by_node:
                 return RolloutProgress({}, unnamed=left)
 
-        pending, outdated, failing = {}, [], {}
+        pending, outdated, failing, silent = {}, [], {}, {}
         for node, pod in self.cluster.daemon_pods(daemon_set, self.hosts).items():
             if pod.problem:
                 pending[node] = pod.problem
                 # Kubernetes is about to replace an old pod, whose failure this `up` may cure.
                 if pod.failing and (pod.on_delete or not pod.outdated):
                     failing[node] = pod.problem
+                elif pod.name and pod.problem == NOT_READY:
+                    silent[node] = pod.name
             elif pod.outdated and pod.on_delete:
                 outdated.append(node)
             elif pod.outdated:
                 pending[node] = _AWAITS_TURN
-        return RolloutProgress(pending, tuple(outdated), failing=failing)
+        return RolloutProgress(pending, tuple(outdated), failing=failing, silent=silent)
 
     def _news(
         self, failing: Mapping[str, str], told: set[str], patience: float
@@ -125,12 +130,18 @@ class RolloutWait:
             message = f"{self.name}: {cause}"
             yield outcomes.POD_FAILING(message, *hosts, remedy=remedy)
 
+    def _warning(self, pod: str | None) -> str | None:
+        """A volume that cannot be mounted, or a probe that fails, shows only in a pod's events."""
+        path = f"/api/v1/namespaces/{self.namespace}/events"
+        fields = f"involvedObject.name={pod},type=Warning"
+        return last_warning(self.cluster.items(path, fieldSelector=fields)) if pod else None
+
     def _findings(self, progress: RolloutProgress, patience: float) -> list[Finding]:
         died, stalled = [], {}
         for node, reason in progress.pending.items():
             live = None if reason == _AWAITS_TURN else self.cluster.node(node)
             if reason == _AWAITS_TURN or (live and live.ready):
-                stalled[node] = reason
+                stalled[node] = self._warning(progress.silent.get(node)) or reason
             else:
                 died.append(self.hosts[node])
         findings = []

@@ -118,7 +118,7 @@ def is_ready(item: Json) -> bool:
     return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
 
 
-_NOT_READY = "the pod is not ready"
+NOT_READY = "the pod is not ready"
 
 _ON_ITS_WAY = ("PodInitializing", "ContainerCreating")
 
@@ -139,7 +139,13 @@ def failure_of(pod: Json) -> str | None:
 def why_not_ready(pod: Json) -> str:
     if "nodeName" not in pod["spec"]:
         return "the pod cannot be scheduled"
-    return failure_of(pod) or _NOT_READY
+    return failure_of(pod) or NOT_READY
+
+
+def last_warning(events: Iterable[Json]) -> str | None:
+    """For a pod whose containers name no cause."""
+    last = max(events, key=lambda event: event.get("lastTimestamp") or "", default=None)
+    return f"{NOT_READY}{_quoted(last)}" if last else None
 
 
 def cause_of(node: str, problem: str) -> str:
