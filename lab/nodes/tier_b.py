@@ -22,6 +22,12 @@ DEFAULTS: dict[str, object] = {
 
 # containerd cannot stack its overlays on the root's, and QEMU opens disks with O_DIRECT.
 _REAL_FOLDERS = ("/var/lib/containerd", "/var/lib/kubelet", "/var/lib/nova", "/var/log")
+_CONTAINERD = """disable_apparmor = true
+restrict_oom_score_adj = true
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+base_runtime_spec = "/etc/containerd/base.json"
+"""
 
 
 def prepare() -> None:
@@ -31,8 +37,7 @@ def prepare() -> None:
 
 def additions(node: str) -> Additions:
     # Lowering the score needs CAP_SYS_RESOURCE, which a sandboxed machine may lack.
-    containerd = "disable_apparmor = true\nrestrict_oom_score_adj = true"
-    return Additions(containerd, {"cgroupDriver": "cgroupfs"}, {})
+    return Additions(_CONTAINERD, {"cgroupDriver": "cgroupfs"}, {})
 
 
 def start_node(directory: Path, hub: Hub, processes: Processes) -> None:

@@ -41,8 +41,8 @@ ovs-vswitchd --pidfile --detach --log-file
 sh /etc/lab/switch netdev
 ovn-controller --pidfile --detach --log-file=/var/log/openvswitch/ovn-controller.log
 
-# As containerd 2 leaves it.
-ulimit -Sn 1024
+# Containers get 1,024 open files, and may ask for more, as under containerd 2.
+ctr oci spec | sed "s/\"hard\": 1024/\"hard\": $(ulimit -Hn)/" >/etc/containerd/base.json
 containerd --log-level warn &
 until [ -S /run/containerd/containerd.sock ]; do
     sleep 0.2

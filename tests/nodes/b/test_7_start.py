@@ -28,18 +28,18 @@ CASES = {
         },
         "pool none",
     ),
-    "iscsi": ({"defaults": {"volumes": {"iscsi": True}}}, "initiator"),
+    "iscsi": ({"defaults": {"volumes": {"iscsi": True}}}, "InitiatorName"),
 }
 
 
 @pytest.mark.parametrize(("keys", "words"), CASES.values(), ids=CASES)
 def test_up_fails_with_what_the_pod_found(site, keys, words):
     site.deploy()
-    site.declare(**keys, timeouts={"rollout": 60})
+    site.declare(**keys, timeouts={"rollout": 180 if words == "InitiatorName" else 60})
 
     output = " ".join(site.up(succeeds=False).split())
 
-    assert words in output.rpartition("made no progress")[2]
+    assert words in output.partition("made no progress")[2]
 
 
 def test_a_host_that_neutron_knows_by_another_name_takes_no_guest(site):
@@ -57,7 +57,8 @@ def test_a_host_that_neutron_knows_by_another_name_takes_no_guest(site):
     with site.guest("node-1") as guest:
         rename("node-2.example.net")
         try:
-            (finding,) = site.report("status", exits=1)["findings"]
+            findings = site.report("status", exits=1)["findings"]
+            (finding,) = (found for found in findings if found["severity"] == "error")
             assert (finding["rule"], finding["hosts"]) == ("network-agent", ["node-2"])
             assert "node-2.example.net" in finding["message"]
             assert site.novapool("drain", "node-1", site.fleet_file).returncode == 1

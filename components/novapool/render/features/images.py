@@ -32,6 +32,6 @@ def _lvm(images: Images) -> Part:
             "libvirt": {"images_type": "lvm", "images_volume_group": group},
             "ephemeral_storage_encryption": encryption.model_dump() if encryption.enabled else {},
         },
-        mounts=[from_node("/etc/lvm", "Directory")],
+        mounts=[from_node("/etc/lvm")],
         start=[step("lvm", volume_group=group, encrypted=encryption.enabled)],
     )

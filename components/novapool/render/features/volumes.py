@@ -11,9 +11,7 @@ def part(fleet: Fleet, pool: PoolPlan) -> Part:
     settings, volumes = pool.settings, pool.settings.volumes
     # os-brick reports the names in these folders. The image's own are the same on every host.
     no_initiator = Mount("no-initiator", "/etc/iscsi", "emptyDir", {}, read_only=True)
-    mounts = [
-        from_node("/etc/iscsi", "Directory", read_only=True) if volumes.iscsi else no_initiator
-    ]
+    mounts = [from_node("/etc/iscsi", read_only=True) if volumes.iscsi else no_initiator]
     start = [step("statd")]
     if not settings.pod.mounts_at("/etc/nvme"):
         mounts.append(from_node("/etc/nvme"))
