@@ -17,7 +17,7 @@ def image_backend(fleet: Fleet, pool: PoolPlan) -> Part:
     """What the pool's image backend needs of the node."""
     images, backend = pool.settings.images, pool.settings.images.chosen
     return Part(
-        mounts=[from_node(folder, "Directory") for folder in backend.node_folders],
+        mounts=[from_node(folder) for folder in backend.node_folders],
         start=list(backend.start_steps(encrypted=images.encryption.enabled)),
     )
 
@@ -109,9 +109,7 @@ def volumes(fleet: Fleet, pool: PoolPlan) -> Part:
     settings, volumes = pool.settings, pool.settings.volumes
     # os-brick reports the names in these folders. The image's own are the same on every host.
     no_initiator = Mount("no-initiator", "/etc/iscsi", "emptyDir", {}, read_only=True)
-    mounts = [
-        from_node("/etc/iscsi", "Directory", read_only=True) if volumes.iscsi else no_initiator
-    ]
+    mounts = [from_node("/etc/iscsi", read_only=True) if volumes.iscsi else no_initiator]
     start = [step("statd")]
     if not settings.pod.mounts_at("/etc/nvme"):
         mounts.append(from_node("/etc/nvme"))
