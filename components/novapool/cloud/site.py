@@ -101,17 +101,23 @@ class Site:
         self, sources: Collection[LiveHost], hosts: Mapping[str, LiveHost], options: DrainOptions
     ) -> Snapshot:
         """All that decides how these hosts can be emptied."""
-        free, servers = self.free_memory(), self.servers(sources)
-        alive = [host for host in sources if not host.is_dead]
-        running, unlisted = self.domains(alive)
-        occupied = [host for host in alive if servers[host.name]]
+        free, servers, unconfirmed, running, unlisted = self.free_memory(), {}, {}, {}, {}
+        # Host by host: a server that is deleted between Nova's list and libvirt's stops a drain.
+        for done, host in enumerate(sources, 1):
+            servers.update(self.servers([host]))
+            answers, failures = self.domains([] if host.is_dead else [host])
+            running.update(answers)
+            unlisted.update(failures)
+            unconfirmed[host.name] = self.nova.unconfirmed(host.service_name)
+            self.progress(done, len(sources))
+        occupied = [host for host in sources if servers[host.name] and not host.is_dead]
         in_reach = (h for h in hosts.values() if any(options.allows(s, h) for s in occupied))
         needed = {h.name: h for h in (*occupied, *(h for h in in_reach if not unfit(h, free)))}
         profiles, unread = self.profiles(needed.values())
         return Snapshot(
             hosts=hosts,
             servers=servers,
-            unconfirmed={host.name: self.nova.unconfirmed(host.service_name) for host in sources},
+            unconfirmed=unconfirmed,
             free_memory=free,
             agents=self.agents() if occupied else NetworkAgents(),
             has_libvirt=bool(self.limits),

@@ -20,24 +20,25 @@ def read_update(
     plan: Plan, wanted: Deployed, connect: Callable[[], Cluster] | None, nova: Nova | None
 ) -> Update:
     """The lists come first. What costs a request for each host is read only where it matters."""
-    snapshot, cluster = Snapshot(), None
-    if nova:
-        services = nova.compute_services()
-        snapshot = Snapshot(has_cloud=True, aggregates=nova.aggregates(), services=services)
-    if connect and not (nova and is_aggregates_only(plan, snapshot.aggregates)):
+    snapshot = Snapshot()
+    if connect and (
+        plan.fleet.manages_pods or not (nova and is_aggregates_only(plan, nova.aggregates()))
+    ):
         cluster, ours = connect(), selector({labels.FLEET_LABEL: plan.fleet.name})
         nodes, sets = cluster.nodes(), cluster.items("/apis/apps/v1/daemonsets", labelSelector=ours)
         deployed = deployed_on(plan, nodes.values(), sets)
-        snapshot = replace(snapshot, has_cluster=True, nodes=nodes, deployed=deployed)
-    outline = Update(plan, snapshot, wanted)
-    if cluster:
+        outline = Update(plan, Snapshot(has_cluster=True, nodes=nodes, deployed=deployed), wanted)
         snapshot = _with_issuer(_with_pods(outline, cluster), plan.fleet, cluster)
+    # Nova comes last, so that little can change between its answers and the guard.
     if nova:
+        aggregates, services = nova.aggregates(), nova.compute_services()
+        snapshot = replace(snapshot, has_cloud=True, aggregates=aggregates, services=services)
+        outline = Update(plan, snapshot, wanted)
         # Of a cell that is down, Nova gives the services without an id, and none of the servers.
-        answering = {host for host, service in snapshot.services.items() if service.id}
+        answering = {host for host, service in services.items() if service.id}
         computes = {host.service for host in plan.hosts.values() if host.runs_compute}
         providers = nova.providers((computes & answering) - outline.registered)
-        busy = nova.occupied(outline.occupied & answering) | (snapshot.services.keys() - answering)
+        busy = nova.occupied(outline.occupied & answering) | (services.keys() - answering)
         snapshot = replace(snapshot, providers=providers, empty=outline.occupied - busy)
     return Update(plan, snapshot, wanted)
 

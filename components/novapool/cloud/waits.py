@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from novapool.cloud.cluster import Cluster
+from novapool.cloud.connections import CloudError
 from novapool.cloud.nova import Nova
 from novapool.rules import outcomes, status, update
 from novapool.rules.model import Finding
@@ -134,7 +135,10 @@ class RolloutWait:
         """A volume that cannot be mounted, or a probe that fails, shows only in a pod's events."""
         path = f"/api/v1/namespaces/{self.namespace}/events"
         fields = f"involvedObject.name={pod},type=Warning"
-        return last_warning(self.cluster.items(path, fieldSelector=fields)) if pod else None
+        try:
+            return last_warning(self.cluster.items(path, fieldSelector=fields)) if pod else None
+        except CloudError:  # An account that may not list events still learns which hosts stalled.
+            return None
 
     def _findings(self, progress: RolloutProgress, patience: float) -> list[Finding]:
         died, stalled = [], {}

@@ -174,7 +174,8 @@ def move(
         run.say(f"{host.name}: migrating {server} to {name}")
         if _migrate(run, host, server, hosts[name], seconds):
             for note in route.destinations[name]:
-                run.report(outcomes.MIGRATION_NOTE(f"{note.kind}: {note.message}", host.name, name))
+                message = f"{note.kind}, from {host.name} to {name}: {note.message}"
+                run.report(outcomes.MIGRATION_NOTE(message, host.name, name))
             return
         run.say(f"{host.name}: Nova refused {name} for {server}")
     message = (

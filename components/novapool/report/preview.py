@@ -16,17 +16,15 @@ _REST = "`pulumi preview` shows them all"
 
 def preview_report(preview: Preview, settled: bool, shown: Sequence[Finding] = ()) -> Report:
     """With `settled`, any change is drift. It leaves out the findings that are `shown` already."""
-    errors, violations = (
-        _findings(preview.diagnostics, "error"),
-        _findings(preview.violations, "error"),
-    )
+    errors = _findings(preview.diagnostics, "error")
+    violations = _findings(preview.violations, "error")
     seen = [*shown, *(replace(found, severity=Severity.WARNING) for found in violations)]
     warnings = _unseen(_findings(preview.diagnostics, "warning"), seen)
     warnings += _unseen(_findings(preview.violations, "warning"), [*seen, *warnings])
     others = _texts([*preview.diagnostics, *preview.violations], "warning")
     return Report(
         "",
-        [_summary(preview, settled, errors, violations)],
+        [_summary(preview, settled)],
         [
             _section(
                 "Errors from Pulumi", _unseen(errors, seen), _texts(preview.diagnostics, "error")
@@ -49,17 +47,19 @@ def _section(
     return Section(title, [*map(finding_item, findings), *texts], folded=folded, rest=_REST)
 
 
-def _summary(
-    preview: Preview, settled: bool, errors: list[Finding], violations: list[Finding]
-) -> str:
+def _summary(preview: Preview, settled: bool) -> str:
     operations = Counter(step.operation for step in preview.steps)
     changes = ", ".join(f"{number} to {operation}" for operation, number in operations.items())
     if not preview.succeeded:
-        sentences = ["The preview failed."]
-        for lead, findings in (("Errors:", errors), ("Policies broken:", violations)):
-            if rules := sorted({f"`{found.rule}`" for found in findings}):
-                sentences.append(f"{lead} {name_some(rules)}.")
-        return " ".join(sentences)
+        errors = {found.rule for found in _findings(preview.diagnostics, "error")}
+        broken = {found.rule for found in _findings(preview.violations, "error")}
+        # Another pack's violation has no findings, nor has one in which Pulumi hid a secret.
+        broken |= {m.source for m in preview.violations if m.severity == "error" and not m.findings}
+        return "The preview failed." + "".join(
+            f" {lead}: {name_some(f'`{rule}`' for rule in sorted(rules))}."
+            for lead, rules in (("Errors", errors), ("Policies broken", broken))
+            if rules
+        )
     if settled and changes:
         return f"What is deployed has drifted; `pulumi up` repairs it: {changes}."
     return f"The preview passed: {changes or 'no resource changes'}."
@@ -67,12 +67,9 @@ def _summary(
 
 def _findings(messages: Iterable[Message], severity: str) -> list[Finding]:
     """At the level that Pulumi gave them, since a stack configures its policies' levels."""
-    return [
-        found if found.waived else replace(found, severity=Severity(severity))
-        for message in messages
-        if message.severity == severity
-        for found in message.findings
-    ]
+    said = (found for m in messages if m.severity == severity for found in m.findings)
+    level = Severity(severity)
+    return [f if f.waived else replace(f, severity=level) for f in dict.fromkeys(said)]
 
 
 def _unseen(findings: list[Finding], seen: Iterable[Finding]) -> list[Finding]:

@@ -97,8 +97,8 @@ class Update:
 
 
 def is_aggregates_only(plan: Plan, aggregates: Iterable[LiveAggregate]) -> bool:
-    """Whether the fleet wants no pods and, by the marks on its pools' aggregates, has none."""
-    return not plan.fleet.manages_pods and all(
+    """Whether, by the marks on its pools' aggregates, the deployed fleet has no pods."""
+    return all(
         names.PODS_KEY in live.metadata
         for live in aggregates
         if is_ours(plan, live) and names.POOL_KEY in live.metadata and live.members

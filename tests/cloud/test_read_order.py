@@ -1,0 +1,71 @@
+"""The cloud changes while it is read, so the order of the reads matters."""
+
+import asyncio
+from dataclasses import replace
+
+from novapool.cloud.connections import CloudError
+from novapool.cloud.waits import RolloutWait
+from novapool.operations.drain import Drainer
+from novapool.operations.rollout import Rollout, RolloutOptions
+from novapool.schedule.evacuation import DrainOptions
+from tests.cloud import test_rollout_wait
+from tests.cloud.deployed import Nova, findings_before_up
+from tests.cloud.site import Cloud
+from tests.cloud.test_update import HOSTS, deployed
+from tests.fleets import plan_of
+
+
+def test_a_host_that_registers_and_gets_a_guest_while_the_cluster_is_read_is_guarded():
+    cluster, nova = deployed(plan_of(HOSTS)), Nova("a")
+    read = cluster.get
+
+    def read_while_b_registers(path, **query):
+        nova.hosts, nova.busy = "ab", "b"
+        return read(path, **query)
+
+    cluster.get = read_while_b_registers
+    changed = plan_of(HOSTS, {"images": {"backend": "raw"}})
+
+    (refusal,) = findings_before_up(changed, "guard-backend", cluster, nova)
+
+    assert (refusal.severity, refusal.hosts) == ("error", ("b",))
+
+
+def test_a_server_that_is_deleted_while_a_later_host_is_read_refuses_no_rollout():
+    cloud, counted = Cloud(), []
+    cloud.progress = lambda *count: counted.append(count)
+    list_servers = cloud.servers
+
+    def delete_once_b_is_listed(hosts):
+        found = list_servers(hosts)
+        if "b" in found:
+            cloud.web, cloud.qemu_on = replace(cloud.web, host=None), None
+        return found
+
+    def roll(run):
+        rollout = Rollout(Drainer(run, DrainOptions()), RolloutOptions(seconds=1, drain=True))
+        read_room = cloud.free_memory
+
+        def begin_planning():
+            cloud.servers = delete_once_b_is_listed
+            return read_room()
+
+        cloud.free_memory = begin_planning
+        rollout.carry_out()
+
+    assert cloud.run(roll).findings == []
+    assert counted[:2] == [(1, 2), (2, 2)]
+
+
+def test_a_stalled_pod_is_named_even_if_its_events_cannot_be_listed():
+    def forbidden():
+        raise CloudError("403 Forbidden")
+        yield
+
+    cluster = test_rollout_wait.Cluster("RollingUpdate", (3, 2))
+    cluster.events = forbidden()
+    wait = RolloutWait(cluster, "ns", "ds", {node: node for node in test_rollout_wait.NODES})
+
+    (finding,) = asyncio.run(wait.finish(0.1, print, print))
+
+    assert (finding.rule, finding.hosts) == ("rollout", ("n3",))
