@@ -40,7 +40,7 @@ def test_the_catalogue_has_every_rule_that_the_source_declares():
         node.args[0].value
         for tree in SOURCES.values()
         for node in ast.walk(tree)
-        if isinstance(node, ast.Call) and name_of(node) in ("Rule", "rule", "live_rule")
+        if isinstance(node, ast.Call) and name_of(node) in ("Rule", "rule", "firm_rule")
         if isinstance(node.args[0], ast.Constant)
     }
     assert {"cpu-startup", "host-down", "api"} <= declared <= {rule.id for rule in rules()}

@@ -1,9 +1,10 @@
 """The commands on CPU descriptions. They load the fleet's packages only for an option that asks."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from novapool.cli import output
 from novapool.cpu import NEWEST_NOVA, Catalogues, CpuInputError, advise_baseline
@@ -12,15 +13,15 @@ from novapool.report.cpu import baseline_json, baseline_text, cpu_json, cpu_text
 
 LibvirtOption = Annotated[
     str | None,
-    typer.Option(metavar="VERSION", help="The hosts' libvirt. Default: the newest catalogued."),
+    Option(metavar="VERSION", help="The hosts' libvirt. Default: the newest catalogued."),
 ]
 ReleaseOption = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="The OpenStack release, such as 2025.1. Default: newest."),
+    Option(metavar="NAME", help="The OpenStack release, such as 2025.1. Default: newest."),
 ]
 CpuMapOption = Annotated[
     Path | None,
-    typer.Option(metavar="FOLDER", help="A libvirt cpu_map to use instead of the catalogues."),
+    Option(metavar="FOLDER", help="A libvirt cpu_map to use instead of the catalogues."),
 ]
 
 
@@ -28,7 +29,7 @@ CpuMapOption = Annotated[
 def cpu(
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="Descriptions of one host's CPU, in any format."),
+        Argument(metavar="FILE...", help="Descriptions of one host's CPU, in any format."),
     ],
     libvirt: LibvirtOption = None,
     release: ReleaseOption = None,
@@ -37,34 +38,31 @@ def cpu(
 ) -> None:
     nova = _nova_version(release)
     (host,) = identify_files({"host": files}, libvirt, _catalogues(cpu_map)).values()
-    if as_json:
-        output.print_json(cpu_json(host, nova))
-    else:
-        output.print_lines(cpu_text(host, nova))
+    output.show(cpu_json(host, nova) if as_json else cpu_text(host, nova))
 
 
 @output.refusing(CpuInputError)
 def baseline(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(
+        Argument(
             metavar="[FILE]...",
             help="A CPU description for each host. NAME.capabilities.xml and "
             "NAME.domcapabilities.xml count as one host.",
         ),
     ] = None,
     fleet: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Take the hosts from a fleet file.")
+        Path | None, Option(metavar="FILE", help="Take the hosts from a fleet file.")
     ] = None,
     pool: Annotated[
-        str | None, typer.Option(metavar="NAME", help="With --fleet: only this pool's hosts.")
+        str | None, Option(metavar="NAME", help="With --fleet: only this pool's hosts.")
     ] = None,
     libvirt: LibvirtOption = None,
     release: ReleaseOption = None,
     cpu_map: CpuMapOption = None,
     as_json: output.JsonOption = False,
     all_flags: Annotated[
-        bool, typer.Option("--all-flags", help="Name every flag that is given up or gained.")
+        bool, Option("--all-flags", help="Name every flag that is given up or gained.")
     ] = False,
 ) -> None:
     if fleet and not (files or libvirt or cpu_map):
@@ -84,10 +82,8 @@ def baseline(
         usage = "give CPU files (with --libvirt or --cpu-map), or else --fleet (with --pool)"
         output.refuse_input([usage])
     advice = advise_baseline(hosts, nova=nova)
-    if as_json:
-        output.print_json(baseline_json(advice, hosts, without_facts))
-    else:
-        output.print_lines(baseline_text(advice, hosts, without_facts, all_flags))
+    found = advice, hosts, without_facts
+    output.show(baseline_json(*found) if as_json else baseline_text(*found, all_flags))
     output.fail_if(advice.recommended is None)
 
 
@@ -105,11 +101,8 @@ def _catalogues(cpu_map: Path | None) -> Catalogues:
 
 
 def _is_fleet_file(path: Path) -> bool:
-    try:
-        # Not a pipe, which can be read only once.
-        if path.is_file():
+    with suppress(OSError):
+        if path.is_file():  # Not a pipe, which can be read only once.
             with path.open("rb") as file:
                 return b"openstack_release" in file.read(1 << 16)
-    except OSError:
-        pass
     return False

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from novapool.cli import output
 from novapool.fleet import FleetError
@@ -14,29 +14,27 @@ from novapool.report.importers import init_text
 
 @output.refusing(FleetError, OSError)
 def init(
-    stack: Annotated[str, typer.Argument(metavar="STACK", help="The stack's name.")] = "dev",
-    folder: Annotated[Path, typer.Option("--dir", help="The project's folder.")] = Path(),
-    name: Annotated[
-        str | None, typer.Option(help="The fleet's name; by default the stack's.")
-    ] = None,
+    stack: Annotated[str, Argument(metavar="STACK", help="The stack's name.")] = "dev",
+    folder: Annotated[Path, Option("--dir", help="The project's folder.")] = Path(),
+    name: Annotated[str | None, Option(help="The fleet's name; by default the stack's.")] = None,
     release: Annotated[
-        str | None, typer.Option(help="The control plane's release; by default the newest.")
+        str | None, Option(help="The control plane's release; by default the newest.")
     ] = None,
     live_migration_interface: Annotated[
-        str, typer.Option(help="The interface or CIDR for migrations.")
+        str, Option(help="The interface or CIDR for migrations.")
     ] = "eth1",
     message_bus: Annotated[
-        str, typer.Option(help="RabbitMQ's hosts, comma-separated.")
+        str, Option(help="RabbitMQ's hosts, comma-separated.")
     ] = "rabbitmq.openstack.svc",
     keystone: Annotated[
-        str, typer.Option(help="Keystone's URL, as the hosts reach it.")
+        str, Option(help="Keystone's URL, as the hosts reach it.")
     ] = "http://keystone-api.openstack.svc:5000/v3",
     project: Annotated[
-        str | None, typer.Option(help="A new project's name; by default novapool.")
+        str | None, Option(help="A new project's name; by default novapool.")
     ] = None,
     source: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="Where a new project gets novapool: a git+ or wheel URL."),
+        Option(metavar="URL", help="Where a new project gets novapool: a git+ or wheel URL."),
     ] = None,
 ) -> None:
     wishes = scaffold.Wishes(
@@ -57,36 +55,34 @@ def init(
 @output.refusing(FleetError)
 def import_mosk(
     deployment: Annotated[
-        Path,
-        typer.Argument(metavar="OSDPL", help="An OpenStackDeployment, or just its `spec:`."),
+        Path, Argument(metavar="OSDPL", help="An OpenStackDeployment, or just its `spec:`.")
     ],
     hosts: Annotated[
         Path,
-        typer.Option(
+        Option(
             "--hosts",
             metavar="HOSTS",
             help="A hosts file, a fleet file, or the output of `kubectl get nodes -o yaml|json`.",
         ),
     ],
-    name: Annotated[str | None, typer.Option(help="The fleet's name.")] = None,
+    name: Annotated[str | None, Option(help="The fleet's name.")] = None,
     release: Annotated[
-        str | None, typer.Option(help="The OpenStack release, by number or code name.")
+        str | None, Option(help="The OpenStack release, by number or code name.")
     ] = None,
     live_migration_interface: Annotated[
-        str | None, typer.Option(help="The default interface or CIDR for migrations.")
+        str | None, Option(help="The default interface or CIDR for migrations.")
     ] = None,
     message_bus: Annotated[
-        list[str] | None,
-        typer.Option(help="The cell's RabbitMQ hosts, comma-separated or repeated."),
+        list[str] | None, Option(help="The cell's RabbitMQ hosts, comma-separated or repeated.")
     ] = None,
-    ceph_fsid: Annotated[str | None, typer.Option(help="The Ceph cluster's id.")] = None,
+    ceph_fsid: Annotated[str | None, Option(help="The Ceph cluster's id.")] = None,
     ceph_monitors: Annotated[
-        list[str] | None, typer.Option(help="The Ceph monitors, comma-separated or repeated.")
+        list[str] | None, Option(help="The Ceph monitors, comma-separated or repeated.")
     ] = None,
-    ceph_pool: Annotated[str | None, typer.Option(help="The RBD pool for guests' disks.")] = None,
-    ceph_user: Annotated[str | None, typer.Option(help="Nova's Ceph user.")] = None,
+    ceph_pool: Annotated[str | None, Option(help="The RBD pool for guests' disks.")] = None,
+    ceph_user: Annotated[str | None, Option(help="Nova's Ceph user.")] = None,
     ceph_secret_uuid: Annotated[
-        str | None, typer.Option(help="The rbd_secret_uuid that running guests refer to.")
+        str | None, Option(help="The rbd_secret_uuid that running guests refer to.")
     ] = None,
 ) -> None:
     ceph = {

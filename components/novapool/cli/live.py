@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
 from novapool.base.words import printable
 from novapool.cli import output
 from novapool.cloud import recovery
 from novapool.cloud.cluster import Cluster
-from novapool.cloud.connections import CloudError, KubernetesConnection, OpenStackConnection
+from novapool.cloud.connections import CloudError, Connections, connections_from
 from novapool.cloud.libvirt_pods import Limits, Progress
 from novapool.cloud.nova import Nova
 from novapool.cloud.project import ProjectStack
@@ -33,37 +34,30 @@ from novapool.schedule.evacuation import GRAVE_HAZARDS, NETWORK_UNREAD, DrainOpt
 from novapool.schedule.waves import budgets
 
 FleetArgument = Annotated[
-    Path | None, typer.Argument(metavar="FLEET", help="The fleet file; by default the stack's.")
+    Path | None, Argument(metavar="FLEET", help="The fleet file; by default the stack's.")
 ]
 StackOption = Annotated[
     str | None,
-    typer.Option(
+    Option(
         "--stack",
         "-s",
         help="Connect as this stack of the project in this folder does, instead of through "
         "KUBECONFIG and OS_CLOUD or OS_*.",
     ),
 ]
-ParallelOption = Annotated[int, typer.Option(min=1, max=256, help="Hosts that are read at once.")]
-TimeoutOption = Annotated[int, typer.Option(min=1, help="Seconds that one host has to answer.")]
+ParallelOption = Annotated[int, Option(min=1, max=256, help="Hosts that are read at once.")]
+TimeoutOption = Annotated[int, Option(min=1, help="Seconds that one host has to answer.")]
 NoExecOption = Annotated[
-    bool,
-    typer.Option("--no-exec", help="Run nothing in the libvirt pods; go by the fleet's files."),
+    bool, Option("--no-exec", help="Run nothing in the libvirt pods; go by the fleet's files.")
 ]
-DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the plan; change nothing.")]
-AcceptOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="HAZARD",
-        help="Allow destinations with this hazard: cross-vendor, pkru-leak, pkru-kernel-skew or "
-        "network-unread.",
-    ),
-]
+DryRunOption = Annotated[bool, Option("--dry-run", help="Show the plan; change nothing.")]
+_HAZARDS = (*GRAVE_HAZARDS, NETWORK_UNREAD)
+_ACCEPT = f"Allow destinations with this hazard: {', '.join(GRAVE_HAZARDS)} or {NETWORK_UNREAD}."
+AcceptOption = Annotated[list[str] | None, Option(metavar="HAZARD", help=_ACCEPT)]
 MigrationTimeoutOption = Annotated[
-    int, typer.Option(min=1, help="Seconds to wait for one migration or one busy server.")
+    int, Option(min=1, help="Seconds to wait for one migration or one busy server.")
 ]
 
-_ACCEPTABLE = (*GRAVE_HAZARDS, NETWORK_UNREAD)
 _REFUSED = (FleetError, CloudError, ContradictionError, OSError)
 _SECONDS_BETWEEN_LINES = 5
 
@@ -71,7 +65,7 @@ _SECONDS_BETWEEN_LINES = 5
 @output.refusing(CloudError, ValueError)
 def recover(
     stack: output.StackArgument,
-    yes: Annotated[bool, typer.Option("--yes", help="No update of this stack is running.")] = False,
+    yes: Annotated[bool, Option("--yes", help="No update of this stack is running.")] = False,
 ) -> None:
     if not yes:
         typer.confirm(f"This removes the lock. Has every update of {stack} ended?", abort=True)
@@ -84,18 +78,18 @@ def discover(
     fleet: FleetArgument = None,
     stack: StackOption = None,
     to: Annotated[
-        Path | None, typer.Option("--output", help="The hosts file, if not the fleet's own.")
+        Path | None, Option("--output", help="The hosts file, if not the fleet's own.")
     ] = None,
     cpu_map: Annotated[
-        bool, typer.Option("--cpu-map", help="Also copy each libvirt image's CPU models.")
+        bool, Option("--cpu-map", help="Also copy each libvirt image's CPU models.")
     ] = False,
     thin_zones: Annotated[
         bool,
-        typer.Option(
+        Option(
             "--thin-zones", help="Under `zones: {by: cpu}`, accept facts that are not libvirt's."
         ),
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Write nothing.")] = False,
     parallel: ParallelOption = 16,
     timeout: TimeoutOption = 60,
     as_json: output.JsonOption = False,
@@ -112,27 +106,23 @@ def discover(
         thin_zones=thin_zones,
         dry_run=dry_run,
     )
-    if as_json:
-        output.print_json(discovery_json(found))
-    else:
-        output.print_lines(discovery_text(found, dry_run))
+    output.show(discovery_json(found) if as_json else discovery_text(found, dry_run))
     output.fail_if(errors_in(found.findings))
 
 
 @output.refusing(*_REFUSED)
 def adopt(
     fleet: Annotated[
-        Path,
-        typer.Argument(metavar="FLEET", help="The fleet file to write. hosts.yaml goes beside it."),
+        Path, Argument(metavar="FLEET", help="The fleet file to write. hosts.yaml goes beside it.")
     ],
-    release: Annotated[str, typer.Option(help="The cloud's release, by number or code name.")],
-    name: Annotated[str | None, typer.Option(help="The fleet's name.")] = None,
+    release: Annotated[str, Option(help="The cloud's release, by number or code name.")],
+    name: Annotated[str | None, Option(help="The fleet's name.")] = None,
     selector: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="Only hosts whose Node has all such labels."),
+        Option(metavar="KEY=VALUE", help="Only hosts whose Node has all such labels."),
     ] = None,
     kubernetes: Annotated[
-        bool, typer.Option(help="Also read the Nodes, and the pods that run there now.")
+        bool, Option(help="Also read the Nodes, and the pods that run there now.")
     ] = True,
     stack: StackOption = None,
     parallel: ParallelOption = 16,
@@ -167,10 +157,7 @@ def status(
 ) -> None:
     site = _open_site(fleet, stack, no_exec, parallel, timeout)
     found = site.status(Lock(site.cluster, site.plan.fleet).holder())
-    if as_json:
-        output.print_json(reports.status_json(found))
-    else:
-        output.print_lines(reports.status_text(found))
+    output.show(reports.status_json(found) if as_json else reports.status_text(found))
     output.fail_if(errors_in(found.findings))
 
 
@@ -179,24 +166,19 @@ def rollout(
     fleet: FleetArgument = None,
     stack: StackOption = None,
     drain: Annotated[
-        bool, typer.Option("--drain", help="Live-migrate each host's guests away first.")
+        bool, Option("--drain", help="Live-migrate each host's guests away first.")
     ] = False,
     per_zone: Annotated[
-        str, typer.Option(metavar="N", help="Hosts of a zone at once: a count or a percentage.")
+        str, Option(metavar="N", help="Hosts of a zone at once: a count or a percentage.")
     ] = "1",
-    canary: Annotated[
-        str | None, typer.Option(metavar="HOST", help="The host that goes first.")
-    ] = None,
+    canary: Annotated[str | None, Option(metavar="HOST", help="The host that goes first.")] = None,
     host: Annotated[
-        list[str] | None, typer.Option("--host", metavar="HOST", help="Only these hosts.")
+        list[str] | None, Option("--host", metavar="HOST", help="Only these hosts.")
     ] = None,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="HOST", help="Not these hosts.")
-    ] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Pause after this many hosts.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="HOST", help="Not these hosts.")] = None,
+    limit: Annotated[int | None, Option(min=1, help="Pause after this many hosts.")] = None,
     timeout: Annotated[
-        int | None,
-        typer.Option(min=1, help="Seconds to wait for a pod; by default `timeouts.rollout`."),
+        int | None, Option(min=1, help="Seconds to wait for a pod; by default `timeouts.rollout`.")
     ] = None,
     accept: AcceptOption = None,
     migration_timeout: MigrationTimeoutOption = 3600,
@@ -210,36 +192,26 @@ def rollout(
     except ValueError as error:
         output.refuse_input([f"--per-zone: {error}"])
     run = Run(_open_site(fleet, stack, no_exec), _say, dry_run)
-    options = RolloutOptions(
-        seconds=timeout or run.site.plan.fleet.spec.timeouts.rollout,
-        drain=drain,
-        per_zone=per_zone,
-        canary=canary,
-        only=host or (),
-        excluded=exclude or (),
-        limit=limit,
-    )
+    seconds = timeout or run.site.plan.fleet.spec.timeouts.rollout
+    options = RolloutOptions(seconds, drain, per_zone, canary, host or (), exclude or (), limit)
     rolled = roll_out(run, options, draining)
-    if as_json:
-        output.print_json(reports.rollout_json(run, rolled))
-    else:
-        output.print_lines(reports.rollout_text(run, rolled))
+    output.show(reports.rollout_json(run, rolled) if as_json else reports.rollout_text(run, rolled))
     _exit_as(run)
 
 
 @output.refusing(*_REFUSED)
 def drain(
-    host: Annotated[str, typer.Argument(help="Its name in the fleet, in Kubernetes or in Nova.")],
+    host: Annotated[str, Argument(help="Its name in the fleet, in Kubernetes or in Nova.")],
     fleet: FleetArgument = None,
     stack: StackOption = None,
     undo: Annotated[
-        bool, typer.Option("--undo", help="Enable the host again, if novapool disabled it.")
+        bool, Option("--undo", help="Enable the host again, if novapool disabled it.")
     ] = False,
     to: Annotated[
-        list[str] | None, typer.Option(metavar="HOST", help="Choose only among these hosts.")
+        list[str] | None, Option(metavar="HOST", help="Choose only among these hosts.")
     ] = None,
     leave_stopped: Annotated[
-        bool, typer.Option("--leave-stopped", help="Let servers that are not running stay.")
+        bool, Option("--leave-stopped", help="Let servers that are not running stay.")
     ] = False,
     accept: AcceptOption = None,
     migration_timeout: MigrationTimeoutOption = 3600,
@@ -249,11 +221,8 @@ def drain(
 ) -> None:
     draining = DrainOptions(migration_timeout, _hazards(accept), to or (), leave_stopped)
     run = Run(_open_site(fleet, stack, no_exec), _say, dry_run)
-    drained = drain_host(run, host, draining, undoing=undo)
-    if as_json:
-        output.print_json(reports.drain_json(run, drained))
-    else:
-        output.print_lines(reports.drain_text(run, drained, undo))
+    done = drain_host(run, host, draining, undoing=undo)
+    output.show(reports.drain_json(run, done) if as_json else reports.drain_text(run, done, undo))
     _exit_as(run)
 
 
@@ -265,9 +234,9 @@ def _fleet_file(fleet: Path | None, stack: str | None) -> Path:
     return ProjectStack(stack).fleet_file()
 
 
-def _connections(stack: str | None) -> tuple[KubernetesConnection, OpenStackConnection]:
+def _connections(stack: str | None) -> Connections:
     if not stack:
-        return KubernetesConnection(), OpenStackConnection()
+        return connections_from(lambda setting: None)
     with output.refusing(ValueError):
         return ProjectStack(stack).connections()
 
@@ -282,8 +251,8 @@ def _open_site(
 
 
 def _hazards(accept: Sequence[str] | None) -> Sequence[str]:
-    if unknown := sorted(set(accept or ()).difference(_ACCEPTABLE)):
-        output.refuse_input([f"--accept takes {', '.join(_ACCEPTABLE)}; not {unknown[0]!r}"])
+    if unknown := sorted(set(accept or ()).difference(_HAZARDS)):
+        output.refuse_input([f"--accept takes {', '.join(_HAZARDS)}; not {unknown[0]!r}"])
     return accept or ()
 
 

@@ -8,85 +8,54 @@ import sys
 from typing import Annotated, Any
 
 import typer
+from typer import Option
 from typer.core import TyperGroup
 
-# Each subcommand's module, which has a function of its name, and its help.
 COMMANDS = {
-    "init": (
-        "importers",
-        "Start a Pulumi project, or add a stack to one. Overwrites nothing, and contacts nothing.",
-    ),
-    "check": (
-        "plan",
-        "Say where each host goes and what is wrong, without a cluster or credentials.",
-    ),
-    "render": (
-        "render",
-        "Print the Kubernetes objects as YAML, without secret values. Needs no cluster.",
-    ),
-    "cpu": ("cpu", "Show a host's CPU, and the models with which nova-compute would start on it."),
-    "baseline": (
-        "cpu",
-        "Advise the model and flags with which guests can run on, and move between, all hosts.",
-    ),
-    "why": (
-        "plan",
-        "Say whether guests can live-migrate from one host to another, or to which hosts.\n\n"
-        "Exits with 1 unless the path is clear, or without DST unless at least one is.",
-    ),
-    "report": (
-        "plan",
-        "Show the migration matrix between CPU groups, and write the fleet as one HTML page.",
-    ),
-    "explain": ("plan", "Show a host's pool, group, zone and settings, and where each came from."),
-    "control-plane": (
-        "plan",
-        "Print what the API, scheduler, conductor and console proxies need for this fleet.",
-    ),
-    "impact": (
-        "impact",
-        "Say which pods restart, who moves, and which migration paths are lost or gained.",
-    ),
-    "preview": (
-        "preview",
-        "Run `pulumi preview` with the policy pack, and write one comment, also on failure.",
-    ),
-    "recover": (
-        "live",
-        "After a killed `pulumi up`: unlock the stack and record what that update had created.",
-    ),
-    "discover": (
-        "live",
-        "Write the hosts file from the Nodes, their libvirt pods and Nova. "
-        "It changes none of them.",
-    ),
-    "adopt": (
-        "live",
-        "Write a fleet file that keeps a running cloud's hosts, aggregates and zones as they are.",
-    ),
-    "status": (
-        "live",
-        "Show outdated pods, broken hosts, stale facts and guests with an older CPU or QEMU.",
-    ),
-    "rollout": (
-        "live",
-        "Replace outdated `OnDelete` pods: a canary, then waves. Run it again to resume.",
-    ),
-    "drain": ("live", "Disable a host, and live-migrate its guests to hosts with a clear verdict."),
-    "import-mosk": (
-        "importers",
-        "Convert MOSK's compute settings to a fleet file, and list what is not carried over.",
-    ),
-    "schema": ("plan", "Print the JSON Schema with which an editor completes and checks a file."),
+    "init": "Start a Pulumi project, or add a stack to one. Overwrites nothing, and contacts "
+    "nothing.",
+    "check": "Say where each host goes and what is wrong, without a cluster or credentials.",
+    "render": "Print the Kubernetes objects as YAML, without secret values. Needs no cluster.",
+    "cpu": "Show a host's CPU, and the models with which nova-compute would start on it.",
+    "baseline": "Advise the model and flags with which guests can run on, and move between, all "
+    "hosts.",
+    "why": "Say whether guests can live-migrate from one host to another, or to which hosts.\n\n"
+    "Exits with 1 unless the path is clear, or without DST unless at least one is.",
+    "report": "Show the migration matrix between CPU groups, and write the fleet as one HTML page.",
+    "explain": "Show a host's pool, group, zone and settings, and where each came from.",
+    "control-plane": "Print what the API, scheduler, conductor and console proxies need for this "
+    "fleet.",
+    "impact": "Say which pods restart, who moves, and which migration paths are lost or gained.",
+    "preview": "Run `pulumi preview` with the policy pack, and write one comment, also on failure.",
+    "recover": "After a killed `pulumi up`: unlock the stack and record what that update had "
+    "created.",
+    "discover": "Write the hosts file from the Nodes, their libvirt pods and Nova. It changes none "
+    "of them.",
+    "adopt": "Write a fleet file that keeps a running cloud's hosts, aggregates and zones as they "
+    "are.",
+    "status": "Show outdated pods, broken hosts, stale facts and guests with an older CPU or QEMU.",
+    "rollout": "Replace outdated `OnDelete` pods: a canary, then waves. Run it again to resume.",
+    "drain": "Disable a host, and live-migrate its guests to hosts with a clear verdict.",
+    "import-mosk": "Convert MOSK's compute settings to a fleet file, and list what is not carried "
+    "over.",
+    "schema": "Print the JSON Schema with which an editor completes and checks a file.",
+}
+# Each subcommand is a function of its name in one of these modules.
+_MODULES = {
+    "cpu": ("cpu", "baseline"),
+    "importers": ("init", "import-mosk"),
+    "live": ("recover", "discover", "adopt", "status", "rollout", "drain"),
+    "plan": ("check", "render", "why", "report", "explain", "control-plane", "schema"),
+    "review": ("impact", "preview"),
 }
 
 
 def load_command(name: str) -> Any:
     """A subcommand with its arguments, as Typer runs it."""
-    module, help = COMMANDS[name]
+    module = next(module for module, names in _MODULES.items() if name in names)
     function = getattr(importlib.import_module(f"novapool.cli.{module}"), name.replace("-", "_"))
     single = typer.Typer(add_completion=False)
-    single.command(name, help=help)(function)
+    single.command(name, help=COMMANDS[name])(function)
     return typer.main.get_command(single)
 
 
@@ -106,7 +75,7 @@ app = typer.Typer(
     # Typer's own tracebacks can show local variables.
     pretty_exceptions_enable=False,
 )
-for _name, (_, _help) in COMMANDS.items():
+for _name, _help in COMMANDS.items():
     app.command(_name, help=_help)(lambda: None)
 
 
@@ -121,7 +90,7 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool, Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
     """OpenStack compute pools that know their CPUs.

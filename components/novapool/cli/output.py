@@ -8,19 +8,17 @@ from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
+from typer import Argument, Option
 
 from novapool.base.words import printable
 
-EXIT_FINDINGS = 1
-EXIT_INPUT = 2
-EXIT_INTERRUPTED = 130
+EXIT_FINDINGS, EXIT_INPUT, EXIT_INTERRUPTED = 1, 2, 130
 
 FleetArgument = Annotated[
-    Path,
-    typer.Argument(metavar="FLEET", help="The fleet file: YAML, or Python that defines `fleet`."),
+    Path, Argument(metavar="FLEET", help="The fleet file: YAML, or Python that defines `fleet`.")
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
-StackArgument = Annotated[str, typer.Argument(help="A stack of the project in this folder.")]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
+StackArgument = Annotated[str, Argument(help="A stack of the project in this folder.")]
 
 
 def refuse_input(problems: Iterable[object]) -> NoReturn:
@@ -50,6 +48,10 @@ def print_lines(lines: Iterable[str], *, stderr: bool = False) -> None:
     typer.echo("".join(f"{line}\n" for line in lines), nl=False, err=stderr)
 
 
-def print_json(data: Any) -> None:
-    # Only the compact form is encoded in C, which matters for thousands of hosts.
-    print(json.dumps(data, indent=2 if sys.stdout.isatty() else None))
+def show(report: dict[str, Any] | Iterator[str]) -> None:
+    """Prints data as JSON, and lines as text."""
+    if isinstance(report, dict):
+        # Only the compact form is encoded in C, which matters for thousands of hosts.
+        print(json.dumps(report, indent=2 if sys.stdout.isatty() else None))
+    else:
+        print_lines(report)

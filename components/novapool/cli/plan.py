@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Annotated, get_args
 
 import typer
+from typer import Argument, Option
 
 from novapool import rules
+from novapool.base.words import count
 from novapool.cli import output
 from novapool.cpu import Verdict
 from novapool.fleet import FleetError, load_fleet
@@ -33,7 +35,7 @@ def check(
     fleet: output.FleetArgument,
     as_json: output.JsonOption = False,
     github: Annotated[
-        bool, typer.Option("--github", help="Print the findings as GitHub annotations.")
+        bool, Option("--github", help="Print the findings as GitHub annotations.")
     ] = False,
 ) -> None:
     if as_json and github:
@@ -46,19 +48,30 @@ def check(
         output.print_lines(reports.input_annotations(error.problems))
         raise typer.Exit(output.EXIT_INPUT) from None
     findings = rules.check(plan, datetime.date.today())
-    if as_json:
-        output.print_json(reports.check_json(plan, findings))
-    else:
-        output.print_lines(reports.check_text(plan, findings, github=github))
+    text = reports.check_text(plan, findings, github=github)
+    output.show(reports.check_json(plan, findings) if as_json else text)
     output.fail_if(errors_in(findings))
+
+
+@output.refusing(FleetError)
+def render(fleet: output.FleetArgument) -> None:
+    from novapool.render import dump_yaml, render_fleet  # The other commands start without it.
+
+    plan = build_plan(load_fleet(fleet))
+    if errors := errors_in(rules.check(plan, datetime.date.today())):
+        summary = f"{count(len(errors), 'error')}; nothing rendered"
+        output.print_lines([*findings_text(errors), summary], stderr=True)
+        raise typer.Exit(output.EXIT_FINDINGS)
+    # A YAML stream is UTF-8, whatever the locale.
+    sys.stdout.buffer.write(dump_yaml(render_fleet(plan)).encode())
 
 
 @output.refusing(FleetError)
 def why(
     fleet: output.FleetArgument,
-    source: Annotated[str, typer.Argument(metavar="SRC", help="The host that has the guests.")],
+    source: Annotated[str, Argument(metavar="SRC", help="The host that has the guests.")],
     destination: Annotated[
-        str | None, typer.Argument(metavar="[DST]", help="One destination; by default all.")
+        str | None, Argument(metavar="[DST]", help="One destination; by default all.")
     ] = None,
     as_json: output.JsonOption = False,
 ) -> None:
@@ -67,19 +80,14 @@ def why(
     if destination is None:
         found = destinations(plan, source)
         verdict = best_verdict(found)
-        data, text = (
-            reports.destinations_json(source, found),
-            reports.destinations_text(source, found),
-        )
+        data = reports.destinations_json(source, found)
+        text = reports.destinations_text(source, found)
     else:
         ends = source, plan.host_named(destination).name
         path = migration(plan, *ends)
         verdict = path.verdict
         data, text = reports.path_json(*ends, path), reports.path_text(*ends, path)
-    if as_json:
-        output.print_json(data)
-    else:
-        output.print_lines(text)
+    output.show(data if as_json else text)
     output.fail_if(verdict is not Verdict.clear)
 
 
@@ -88,9 +96,7 @@ def report(
     fleet: output.FleetArgument,
     file: Annotated[
         Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="Write the HTML page here; `-` prints it."
-        ),
+        Option("--output", "-o", metavar="FILE", help="Write the HTML page here; `-` prints it."),
     ] = None,
 ) -> None:
     plan, today = build_plan(load_fleet(fleet)), datetime.date.today()
@@ -118,13 +124,13 @@ def _write(file: Path, page: bytes) -> None:
 def explain(
     words: Annotated[
         list[str],
-        typer.Argument(
+        Argument(
             metavar="[FLEET] HOST", help="The fleet file, and a host, its Node or its Nova service."
         ),
     ],
     fleet: Annotated[
         Path | None,
-        typer.Option("--fleet", metavar="FLEET", help="The fleet file; by default ./fleet.yaml."),
+        Option("--fleet", metavar="FLEET", help="The fleet file; by default ./fleet.yaml."),
     ] = None,
     as_json: output.JsonOption = False,
 ) -> None:
@@ -132,10 +138,7 @@ def explain(
     plan = build_plan(load_fleet(path))
     host = plan.host_named(name)
     found = explaining.explain(plan, host, rules.check(plan, datetime.date.today()))
-    if as_json:
-        output.print_json(reports.explanation_json(found))
-    else:
-        output.print_lines(reports.explanation_text(found))
+    output.show(reports.explanation_json(found) if as_json else reports.explanation_text(found))
     output.fail_if(errors_in(found.findings))
 
 
@@ -150,9 +153,7 @@ def _fleet_and_host(words: list[str], option: Path | None) -> tuple[Path, str]:
 @output.refusing(FleetError)
 def control_plane(
     fleet: output.FleetArgument,
-    service: Annotated[
-        str | None, typer.Option(help="Only this one, such as api or scheduler.")
-    ] = None,
+    service: Annotated[str | None, Option(help="Only this one, such as api or scheduler.")] = None,
     as_json: output.JsonOption = False,
 ) -> None:
     if service not in (None, *get_args(Service)):
@@ -160,10 +161,7 @@ def control_plane(
     plan = build_plan(load_fleet(fleet))
     needs = control_plane_needs(plan, service)
     output.print_lines(findings_text(control_plane_conflict(plan)), stderr=True)
-    if as_json:
-        output.print_json(to_json(needs))
-    else:
-        output.print_lines(reports.control_plane_text(needs, service))
+    output.show(to_json(needs) if as_json else reports.control_plane_text(needs, service))
 
 
 class FileKind(StrEnum):
@@ -171,7 +169,5 @@ class FileKind(StrEnum):
     hosts = "hosts"
 
 
-def schema(
-    kind: Annotated[FileKind, typer.Argument(help="The kind of file.")] = FileKind.fleet,
-) -> None:
+def schema(kind: Annotated[FileKind, Argument(help="The kind of file.")] = FileKind.fleet) -> None:
     print(json.dumps(fleet_schema() if kind is FileKind.fleet else hosts_schema(), indent=2))

@@ -1,1 +1,1 @@
-"""Reads of a live cluster and cloud."""
+"""The clients of Kubernetes, OpenStack, Pulumi and git: what is read, and the waits."""

@@ -17,9 +17,7 @@ from novapool.snapshot import LiveNode
 from novapool.snapshot.pods import DaemonPod, Json, daemon_pods, is_ready
 
 _TIMEOUT = urllib3.Timeout(connect=10, read=60)
-
 _RETRIES = urllib3.Retry(3, backoff_factor=0.3, status_forcelist=(429, 502, 503, 504))
-
 _MANAGER = "novapool-cli"
 
 
@@ -39,7 +37,7 @@ class Cluster:
     def credentials(self) -> dict[str, str]:
         """The headers of a request. Asking renews a token that has expired."""
         settings = self.configuration.auth_settings().values()
-        return {each["key"]: each["value"] for each in settings if each["value"]}
+        return {auth["key"]: auth["value"] for auth in settings if auth["value"]}
 
     def get(self, path: str, **query: str) -> Json | None:
         """The object at an API path, or None if there is none."""
@@ -88,8 +86,7 @@ class Cluster:
             query["continue"] = page["metadata"]["continue"]
 
     def nodes(self) -> dict[str, LiveNode]:
-        nodes = (_node(item) for item in self.items("/api/v1/nodes"))
-        return {node.name: node for node in nodes}
+        return {node.name: node for node in map(_node, self.items("/api/v1/nodes"))}
 
     def node(self, name: str) -> LiveNode | None:
         found = self.get(f"/api/v1/nodes/{name}")
@@ -97,7 +94,12 @@ class Cluster:
 
     def pods(self, namespace: str, labels: Mapping[str, str], **query: str) -> Iterator[Json]:
         path = f"/api/v1/namespaces/{namespace}/pods"
-        return self.items(path, labelSelector=selector(labels), **query)
+        return self.items(path, labelSelector=_selector(labels), **query)
+
+    def daemon_sets(self, fleet: str, namespace: str | None = None) -> list[Json]:
+        """A fleet's, in one namespace or in all."""
+        path = f"/apis/apps/v1{f'/namespaces/{namespace}' if namespace else ''}/daemonsets"
+        return list(self.items(path, labelSelector=f"{FLEET_LABEL}={fleet}"))
 
     def daemon_pods(
         self, daemon_set: Json, nodes: Collection[str], **query: str
@@ -106,23 +108,19 @@ class Cluster:
         namespace = daemon_set["metadata"]["namespace"]
         labels = daemon_set["spec"]["selector"]["matchLabels"]
         path = f"/apis/apps/v1/namespaces/{namespace}/controllerrevisions"
-        revisions = self.items(path, labelSelector=selector(labels))
+        revisions = self.items(path, labelSelector=_selector(labels))
         return daemon_pods(daemon_set, revisions, self.pods(namespace, labels, **query), nodes)
 
 
-def selector(labels: Mapping[str, str]) -> str:
+def _selector(labels: Mapping[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in labels.items())
 
 
 def _node(item: Json) -> LiveNode:
     metadata = item["metadata"]
-    return LiveNode(
-        metadata["name"],
-        is_ready(item),
-        metadata.get("labels", {}),
-        metadata.get("annotations", {}),
-        item.get("status", {}).get("nodeInfo", {}).get("kernelVersion") or None,
-    )
+    labels, annotations = metadata.get("labels", {}), metadata.get("annotations", {})
+    kernel = item.get("status", {}).get("nodeInfo", {}).get("kernelVersion") or None
+    return LiveNode(metadata["name"], is_ready(item), labels, annotations, kernel)
 
 
 def _configuration(connection: KubernetesConnection) -> Any:
@@ -150,15 +148,7 @@ def _configuration(connection: KubernetesConnection) -> Any:
 
 
 Role = Literal["libvirt", "nova-compute"]
-
-
-_ROLES: dict[str, Role] = {
-    "libvirt": "libvirt",
-    "libvirtd": "libvirt",
-    "virtqemud": "libvirt",
-    "nova-libvirt": "libvirt",
-    "nova-compute": "nova-compute",
-}
+_LIBVIRT_CONTAINERS = ("libvirt", "libvirtd", "virtqemud", "nova-libvirt")
 
 # Up to here, a request per Node is cheaper than a list of every pod in the cluster.
 _FEW_NODES = 20
@@ -188,14 +178,14 @@ class ForeignPod:
 def foreign_pods(cluster: Cluster, nodes: Collection[str]) -> Iterator[ForeignPod]:
     """They are known by their containers' names, and by mounting something of the node's."""
     alive = "status.phase!=Succeeded,status.phase!=Failed"
-    few = len(nodes) <= _FEW_NODES
+    few, others = len(nodes) <= _FEW_NODES, f"!{FLEET_LABEL}"
     for fields in [f"{alive},spec.nodeName={node}" for node in nodes] if few else [alive]:
-        for pod in cluster.items(
-            "/api/v1/pods", fieldSelector=fields, labelSelector=f"!{FLEET_LABEL}"
-        ):
+        for pod in cluster.items("/api/v1/pods", fieldSelector=fields, labelSelector=others):
             spec = pod["spec"]
             on_host = any("hostPath" in volume for volume in spec.get("volumes", ()))
-            if on_host and spec.get("nodeName") in nodes:
-                for container in spec["containers"]:
-                    if role := _ROLES.get(container["name"]):
-                        yield ForeignPod(role, pod, container)
+            is_asked_for = on_host and spec.get("nodeName") in nodes
+            for container in spec["containers"] if is_asked_for else ():
+                if container["name"] in _LIBVIRT_CONTAINERS:
+                    yield ForeignPod("libvirt", pod, container)
+                elif container["name"] == "nova-compute":
+                    yield ForeignPod("nova-compute", pod, container)

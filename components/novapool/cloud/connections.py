@@ -51,24 +51,17 @@ class OpenStackConnection:
             )
 
 
-def connections_from(
-    setting: Callable[[str], str | None],
-) -> tuple[KubernetesConnection, OpenStackConnection]:
+Connections = tuple[KubernetesConnection, OpenStackConnection]
+
+
+def connections_from(setting: Callable[[str], str | None]) -> Connections:
     """From the providers' own settings in a stack, such as `openstack:authUrl`."""
 
     def openstack(name: str) -> str | None:
         return setting(f"openstack:{to_camel(name)}")
 
-    login = {each.name: openstack(each.name) for each in fields(OpenStackLogin)}
-    return (
-        KubernetesConnection(
-            kubeconfig=setting("kubernetes:kubeconfig"), context=setting("kubernetes:context")
-        ),
-        OpenStackConnection(
-            cloud=openstack("cloud"),
-            login=OpenStackLogin(**login) if any(login.values()) else None,
-            region=openstack("region"),
-            endpoint_type=openstack("endpoint_type"),
-            cacert_file=openstack("cacert_file"),
-        ),
-    )
+    login = {key.name: openstack(key.name) for key in fields(OpenStackLogin)}
+    cluster = {key: setting(f"kubernetes:{key}") for key in ("kubeconfig", "context")}
+    cloud = {key: openstack(key) for key in ("cloud", "region", "endpoint_type", "cacert_file")}
+    given = OpenStackLogin(**login) if any(login.values()) else None
+    return KubernetesConnection(**cluster), OpenStackConnection(login=given, **cloud)

@@ -103,11 +103,10 @@ def _tls(settings: Any) -> dict[str, Any]:
 
 
 T = TypeVar("T")
-
+Answers = tuple[dict[str, T], dict[str, str]]
+"""What each host said, and why the others said nothing."""
 Progress = Callable[[int, int], None]
 """Takes how many hosts are done, and of how many."""
-
-
 NO_POD = "no libvirt pod is running"
 
 
@@ -143,7 +142,7 @@ class LibvirtShell:
             for pod in cluster.pods(source.namespace, source.selector, **only):
                 node, name = pod["spec"].get("nodeName"), pod["metadata"]["name"]
                 running = pod.get("status", {}).get("phase") == "Running"
-                images = {each["name"]: each["image"] for each in pod["spec"]["containers"]}
+                images = {c["name"]: c["image"] for c in pod["spec"]["containers"]}
                 if running and node in ready and source.container in images:
                     shell.containers[node] = Container(source.namespace, name, source.container)
                     shell.images[node] = images[source.container]
@@ -163,8 +162,7 @@ class LibvirtShell:
         script: str,
         parse: Callable[[str], T],
         progress: Progress = lambda done, total: None,
-    ) -> tuple[dict[str, T], dict[str, str]]:
-        """What each Node said, and why the others said nothing."""
+    ) -> Answers[T]:
         answers, failures = {}, {}
         pool = ThreadPoolExecutor(self.limits.parallel)
         try:

@@ -33,7 +33,7 @@ def _listed(neutron: Adapter) -> list[Any]:
             if found:
                 raise
             return []
-        new = {each["id"]: each for each in page["agents"] if each["id"] not in found}
+        new = {agent["id"]: agent for agent in page["agents"] if agent["id"] not in found}
         found |= new
         if not (new and any(link["rel"] == "next" for link in page.get("agents_links", ()))):
             return list(found.values())

@@ -5,45 +5,37 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, Literal
+from itertools import compress
+from typing import Any, Literal, NamedTuple
 
 import keystoneauth1.exceptions
 import openstack.config
 import openstack.exceptions
 from keystoneauth1.adapter import Adapter
 
+from novapool.base.groups import grouped
 from novapool.cloud.connections import CloudError, OpenStackConnection, OpenStackLogin
 from novapool.snapshot import LiveAggregate, Server, Service
+from novapool.snapshot.pods import Json
 
 # From 2.68 a migration cannot be forced past the scheduler.
 _MICROVERSIONS = {"compute": "2.87", "placement": "1.18"}
-
 _NAMES = {"compute": "Nova", "placement": "Placement"}
-
 _ERRORS = (keystoneauth1.exceptions.ClientException, openstack.exceptions.SDKException)
 
 # openstacksdk's names, where the Pulumi provider has others.
 _SDK_NAMES = {"user_name": "username", "tenant_name": "project_name", "tenant_id": "project_id"}
 
 # In the order in which a migration passes them, so that none slips between two queries.
-_UNDER_WAY = (
-    "accepted",
-    "queued",
-    "preparing",
-    "running",
-    "pre-migrating",
-    "migrating",
-    "post-migrating",
-    "confirming",
-    "reverting",
-)
+_LIVE = ("accepted", "queued", "preparing", "running")
+_UNDER_WAY = (*_LIVE, "pre-migrating", "migrating", "post-migrating", "confirming", "reverting")
 
+# A soft-deleted server still counts, but only shows when asked for.
+_STATES: tuple[Json, ...] = ({}, {"status": "SOFT_DELETED"})
 _RUNNING, _PAUSED = 1, 3
 
 
-@dataclass(frozen=True)
-class MigrationRecord:
+class MigrationRecord(NamedTuple):
     id: int
     status: str
     destination: str | None
@@ -72,23 +64,21 @@ class Nova:
                 f"no usable OpenStack credentials ({error}): set OS_CLOUD, the OS_* variables "
                 "or the stack's openstack:* settings"
             ) from None
-
-    @property
-    def neutron(self) -> Adapter:
-        """The way to the same cloud's Neutron."""
-        return self._adapters["network"]
+        self.neutron = self._adapters["network"]
 
     def aggregates(self) -> list[LiveAggregate]:
         return [
             LiveAggregate(
-                name=each["name"],
-                uuid=each["uuid"],
-                zone=each["availability_zone"],
-                metadata={k: v for k, v in each["metadata"].items() if k != "availability_zone"},
-                members=frozenset(each["hosts"]),
-                id=str(each["id"]),
+                name=aggregate["name"],
+                uuid=aggregate["uuid"],
+                zone=aggregate["availability_zone"],
+                metadata={
+                    k: v for k, v in aggregate["metadata"].items() if k != "availability_zone"
+                },
+                members=frozenset(aggregate["hosts"]),
+                id=str(aggregate["id"]),
             )
-            for each in self._get("compute", "/os-aggregates")["aggregates"]
+            for aggregate in self._get("compute", "/os-aggregates")["aggregates"]
         ]
 
     def services(self) -> set[str]:
@@ -104,11 +94,8 @@ class Nova:
         """
         if not hosts:
             return {}
-        listed = self._get("placement", "/resource_providers")["resource_providers"]
-        roots = {each["name"] for each in listed if not each["parent_provider_uuid"]}
-        short: dict[str, list[str]] = {}
-        for name in roots.difference(hosts):
-            short.setdefault(name.partition(".")[0], []).append(name)
+        roots = {p["name"] for p in self._providers() if not p["parent_provider_uuid"]}
+        short = grouped((name.partition(".")[0], name) for name in roots.difference(hosts))
         found = {}
         for host in hosts:
             alike = short.get(host.partition(".")[0], [])
@@ -123,7 +110,7 @@ class Nova:
                     found[host] = name
         return found
 
-    def hypervisors(self) -> list[dict[str, Any]]:
+    def hypervisors(self) -> list[Json]:
         """The compute nodes that are mapped to a cell, with their `cpu_info`."""
         return list(self._listed("/os-hypervisors/detail", "hypervisors"))
 
@@ -132,61 +119,50 @@ class Nova:
         return set(self.providers(self.services().intersection(hosts)))
 
     def providers_in(self, aggregate: LiveAggregate) -> set[str]:
-        listed = self._get("placement", "/resource_providers", member_of=aggregate.uuid)
-        return {each["name"] for each in listed["resource_providers"]}
+        return {provider["name"] for provider in self._providers(member_of=aggregate.uuid)}
 
     def providers_with(self, trait: str) -> set[str]:
         if not self._get("placement", "/traits", name=f"in:{trait}")["traits"]:
             return set()
-        listed = self._get("placement", "/resource_providers", required=trait)
-        return {each["name"] for each in listed["resource_providers"]}
+        return {provider["name"] for provider in self._providers(required=trait)}
 
     def occupied(self, hosts: Collection[str]) -> set[str]:
         """Those of the hosts that hold a server of any project."""
 
         def has_server(host: str) -> bool:
             # Nova drops the filter by host for callers who may not use it; they fail earlier,
-            # on the aggregates. A soft-deleted server still counts, but only shows when asked for.
+            # on the aggregates.
             query = {"all_tenants": "1", "host": host, "limit": "1"}
-            return any(
-                self._get("compute", "/servers", **query, **state)["servers"]
-                for state in ({}, {"status": "SOFT_DELETED"})
-            )
+            return any(self._get("compute", "/servers", **query, **s)["servers"] for s in _STATES)
 
         with ThreadPoolExecutor(8) as pool:
-            answers = pool.map(has_server, hosts)
-            return {host for host, busy in zip(hosts, answers, strict=True) if busy}
+            return set(compress(hosts, pool.map(has_server, hosts)))
 
     def id_of(self, kind: Literal["aggregates", "flavors"], name: str) -> str | None:
-        path, query = {
-            "aggregates": ("/os-aggregates", {}),
-            "flavors": ("/flavors", {"is_public": "none"}),
-        }[kind]
-        found = (each for each in self._listed(path, kind, **query) if each["name"] == name)
-        return next((str(each["id"]) for each in found), None)
+        if kind == "flavors":
+            listed = self._listed("/flavors", kind, is_public="none")
+        else:
+            listed = self._listed("/os-aggregates", kind)
+        return next((str(item["id"]) for item in listed if item["name"] == name), None)
 
     def compute_services(self, host: str | None = None) -> dict[str, Service]:
         query = {"binary": "nova-compute"} | ({"host": host} if host else {})
         return {
             # Of a cell that is down Nova gives only the names.
-            each["host"]: Service(
-                each.get("id", ""),
-                each.get("state") == "up",
-                each["status"] != "disabled",
-                each.get("disabled_reason") or "",
-                each.get("zone", ""),
+            service["host"]: Service(
+                service.get("id", ""),
+                service.get("state") == "up",
+                service["status"] != "disabled",
+                service.get("disabled_reason") or "",
+                service.get("zone", ""),
             )
-            for each in self._get("compute", "/os-services", **query)["services"]
+            for service in self._get("compute", "/os-services", **query)["services"]
         }
 
     def servers_on(self, host: str) -> list[Server]:
-        found = {
-            each["id"]: _server(each)
-            for state in ({}, {"status": "SOFT_DELETED"})
-            for each in self._listed(
-                "/servers/detail", "servers", all_tenants="1", host=host, **state
-            )
-        }
+        query = {"all_tenants": "1", "host": host}
+        pages = (self._listed("/servers/detail", "servers", **query, **state) for state in _STATES)
+        found = {server["id"]: _server(server) for listed in pages for server in listed}
         # Nova takes the filter as a pattern, in which a dot is any character.
         return [found[key] for key in sorted(found) if found[key].host == host]
 
@@ -198,10 +174,10 @@ class Nova:
     def migrating(self, host: str | None = None) -> dict[str, set[str]]:
         """By host, the servers on their way from it or to it. `host` narrows the search."""
         hosts: dict[str, set[str | None]] = defaultdict(set)
-        for query in [{"host": host}] if host else [{"status": each} for each in _UNDER_WAY]:
-            for each in self._listed("/os-migrations", "migrations", **query):
-                if each["status"] in _UNDER_WAY:
-                    hosts[each["instance_uuid"]] |= {each["source_compute"], each["dest_compute"]}
+        for query in [{"host": host}] if host else [{"status": status} for status in _UNDER_WAY]:
+            for move in self._migrations(**query):
+                if move["status"] in _UNDER_WAY:
+                    hosts[move["instance_uuid"]] |= {move["source_compute"], move["dest_compute"]}
         found = defaultdict(set)
         for key, ends in hosts.items():
             if self._is_busy(key):
@@ -211,37 +187,30 @@ class Nova:
 
     def undecided(self) -> set[str]:
         """The servers whose migrations name no destination yet."""
-        listed = self._listed("/os-migrations", "migrations", status="accepted")
-        servers = {each["instance_uuid"] for each in listed if not each["dest_compute"]}
+        listed = self._migrations(status="accepted")
+        servers = {move["instance_uuid"] for move in listed if not move["dest_compute"]}
         return set(filter(self._is_busy, servers))
 
     def unconfirmed(self, host: str) -> list[str]:
-        """The servers that were resized away from a host, and could still be sent back."""
-        listed = self._listed(
-            "/os-migrations", "migrations", status="finished", source_compute=host
-        )
-        servers = (self.server(key) for key in sorted({each["instance_uuid"] for each in listed}))
-        return [str(each) for each in servers if each and each.status == "VERIFY_RESIZE"]
+        listed = self._migrations(status="finished", source_compute=host)
+        servers = map(self.server, sorted({move["instance_uuid"] for move in listed}))
+        return [str(server) for server in servers if server and server.status == "VERIFY_RESIZE"]
 
     def last_migration(self, server: str) -> MigrationRecord | None:
         """Ids are comparable within a cell, and a live migration stays in one."""
-        query = {"instance_uuid": server, "migration_type": "live-migration"}
-        listed = self._listed("/os-migrations", "migrations", **query)
-        last = max(listed, key=lambda each: each["id"], default=None)
+        listed = self._migrations(instance_uuid=server, migration_type="live-migration")
+        last = max(listed, key=lambda move: move["id"], default=None)
         return MigrationRecord(last["id"], last["status"], last["dest_compute"]) if last else None
 
     def provider_hosts(self) -> dict[str, str]:
         """By its Placement provider's id, each host that the scheduler knows."""
-        return {each["id"]: each["service"]["host"] for each in self.hypervisors()}
+        return {node["id"]: node["service"]["host"] for node in self.hypervisors()}
 
     def free_memory(self) -> dict[str, int]:
         """MiB by provider, with reservations and the allocation ratio applied."""
         found = self._get("placement", "/allocation_candidates", resources="MEMORY_MB:1")
-        memory = {
-            provider: summary["resources"]["MEMORY_MB"]
-            for provider, summary in found["provider_summaries"].items()
-        }
-        return {provider: each["capacity"] - each["used"] for provider, each in memory.items()}
+        memory = {id: s["resources"]["MEMORY_MB"] for id, s in found["provider_summaries"].items()}
+        return {id: size["capacity"] - size["used"] for id, size in memory.items()}
 
     def disable(self, service: Service, reason: str) -> None:
         body = {"status": "disabled", "disabled_reason": reason}
@@ -254,6 +223,12 @@ class Nova:
         """The scheduler still checks the host. The answer comes before it has."""
         action = {"os-migrateLive": {"host": host, "block_migration": "auto"}}
         self._send("POST", f"/servers/{server}/action", action, absent_ok=True)
+
+    def _providers(self, **query: str) -> Any:
+        return self._get("placement", "/resource_providers", **query)["resource_providers"]
+
+    def _migrations(self, **query: str) -> Iterator[Json]:
+        return self._listed("/os-migrations", "migrations", **query)
 
     def _is_busy(self, server: str) -> bool:
         """Nova leaves the record of a migration that crashed as it was, for ever."""
@@ -270,7 +245,7 @@ class Nova:
             raise CloudError(f"Nova did not take {method} {path}: {_said(error)}") from None
         return answer.json() if answer.content else None
 
-    def _listed(self, path: str, key: str, **query: str) -> Iterator[dict[str, Any]]:
+    def _listed(self, path: str, key: str, **query: str) -> Iterator[Json]:
         """Every item of one of Nova's collections, over all its pages."""
         while True:
             page = self._get("compute", path, **query)
@@ -289,7 +264,7 @@ class Nova:
 
 
 def _cloud_region(connection: OpenStackConnection) -> Any:
-    options: dict[str, Any] = {
+    options: Json = {
         "region_name": connection.region,
         "interface": connection.endpoint_type or os.environ.get("OS_ENDPOINT_TYPE"),
         "cacert": connection.cacert_file,
@@ -307,7 +282,7 @@ def _cloud_region(connection: OpenStackConnection) -> Any:
     )
 
 
-def _login_options(login: OpenStackLogin) -> dict[str, Any]:
+def _login_options(login: OpenStackLogin) -> Json:
     auth = {}
     for field, given in dataclasses.asdict(login).items():
         name = _SDK_NAMES.get(field, field)
@@ -332,7 +307,7 @@ def _said(error: Any) -> str:
         return str(error)
 
 
-def _server(found: dict[str, Any]) -> Server:
+def _server(found: Json) -> Server:
     if "OS-EXT-SRV-ATTR:host" not in found:
         raise CloudError(
             f"Nova does not say where the server {found['id']} is: its cell is down, or the user "

@@ -8,14 +8,9 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from novapool.cloud.connections import (
-    CloudError,
-    KubernetesConnection,
-    OpenStackConnection,
-    connections_from,
-)
+from novapool.cloud.connections import CloudError, Connections, connections_from
 from novapool.fleet import FleetError
 from novapool.fleet.document import read_document
 from novapool.rules import Finding, journal
@@ -34,20 +29,16 @@ class ProjectStack:
     def fleet_file(self) -> Path:
         """From the stack's settings file, so that no backend or passphrase is needed."""
         project = _mapping(read_document(self.folder / "Pulumi.yaml").data)
-        path = (
-            self.folder
-            / str(project.get("stackConfigDir") or "")
-            / f"Pulumi.{self.short_name}.yaml"
-        )
+        settings = self.folder / str(project.get("stackConfigDir") or "")
+        path = settings / f"Pulumi.{self.short_name}.yaml"
         config = _mapping(_mapping(read_document(path).data).get("config"))
         fleet = config.get(f"{project.get('name')}:fleet", config.get("fleet"))
         if not isinstance(fleet, str):
-            raise FleetError.at(
-                str(path), None, "names no fleet file: `pulumi config set fleet PATH`"
-            )
+            message = "names no fleet file: `pulumi config set fleet PATH`"
+            raise FleetError.at(str(path), None, message)
         return self.folder / fleet
 
-    def connections(self) -> tuple[KubernetesConnection, OpenStackConnection]:
+    def connections(self) -> Connections:
         config = json.loads(self.output("config", "--json", "--show-secrets"))
         return connections_from(lambda key: config.get(key, {}).get("value"))
 
@@ -83,20 +74,17 @@ _COLOUR = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
 
 # The parts of a replacement come as steps of their own, beside the `replace`.
 _NO_CHANGE = {"same", "refresh", "read", "create-replacement", "delete-replaced"}
-
 _AFTERMATH = re.compile(r"an unhandled error occurred: [Pp]rogram exited|^preview failed$")
 
 
-@dataclass(frozen=True)
-class ResourceStep:
+class ResourceStep(NamedTuple):
     operation: str
     type: str
     name: str
     properties: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(NamedTuple):
     severity: str
     source: str
     """The policy or resource that it is about, if any."""
@@ -116,9 +104,7 @@ class Preview:
 def run_preview(stack: ProjectStack, packs: Sequence[Path]) -> Preview:
     """Each pack is configured by its STACK.json, if it has one."""
     with tempfile.TemporaryDirectory(prefix="novapool-") as folder:
-        log, noted, no_config = (
-            Path(folder, name) for name in ("events", "findings", "empty.json")
-        )
+        log, noted, no_config = (Path(folder, name) for name in ("events", "findings", "none.json"))
         log.touch()
         noted.touch()
         # Pulumi pairs packs and configurations by position, so each pack needs one.
@@ -150,9 +136,8 @@ def read_events(
     preview = Preview(succeeded)
     for event in events:
         if step := event.get("resourcePreEvent", {}).get("metadata"):
-            if step["op"] not in _NO_CHANGE and not step["type"].startswith(
-                ("pulumi:", "novapool:")
-            ):
+            is_component = step["type"].startswith(("pulumi:", "novapool:"))
+            if step["op"] not in _NO_CHANGE and not is_component:
                 changed = tuple(sorted(step.get("detailedDiff") or step.get("diffs") or ()))
                 kind = step["type"].rpartition(":")[2]
                 preview.steps.append(ResourceStep(step["op"], kind, _name(step["urn"]), changed))
@@ -161,9 +146,8 @@ def read_events(
             if said["severity"] in ("error", "warning") and not _AFTERMATH.search(text):
                 urn = said.get("urn") or ""
                 source = "" if "::pulumi:pulumi:Stack::" in urn else _name(urn)
-                preview.diagnostics.append(
-                    Message(said["severity"], source, text, noted.get(text, ()))
-                )
+                message = Message(said["severity"], source, text, noted.get(text, ()))
+                preview.diagnostics.append(message)
         elif broken := event.get("policyEvent"):
             severity = "error" if broken["enforcementLevel"] == "mandatory" else "warning"
             name, text = broken["policyName"], _plain(broken["message"])

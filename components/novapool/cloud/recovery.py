@@ -7,15 +7,14 @@ the next `up`, since the name is taken; so each is looked up, and then adopted o
 
 import json
 import tempfile
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 from novapool.cloud.cluster import Cluster
-from novapool.cloud.connections import KubernetesConnection, OpenStackConnection
 from novapool.cloud.nova import Nova
 from novapool.cloud.project import ProjectStack
+from novapool.snapshot.pods import Json
 
 
 def recover(stack: ProjectStack, say: Callable[[str], None]) -> None:
@@ -24,10 +23,12 @@ def recover(stack: ProjectStack, say: Callable[[str], None]) -> None:
     exported = json.loads(stack.output("stack", "export"))
     state = exported["deployment"]
     if pending := state.pop("pending_operations", None):
-        finder = _Finder(*stack.connections())
-        for resource in (each["resource"] for each in pending if each["type"] == "creating"):
+        kubernetes, openstack = stack.connections()
+        # A stack may have only one of the two halves, and no credentials for the other.
+        cluster, nova = cache(lambda: Cluster(kubernetes)), cache(lambda: Nova(openstack))
+        for resource in (step["resource"] for step in pending if step["type"] == "creating"):
             name = resource["urn"].rpartition("::")[2]
-            if found := finder.find(resource):
+            if found := _find(resource, cluster, nova):
                 say(f"{name} was created: adopting it")
                 _adopt(state["resources"], resource, found)
             else:
@@ -39,41 +40,27 @@ def recover(stack: ProjectStack, say: Callable[[str], None]) -> None:
     stack.output("refresh", "--yes", "--skip-preview")
 
 
-def _adopt(resources: list[dict[str, Any]], resource: Mapping[str, Any], id: str) -> None:
+def _adopt(resources: list[Json], resource: Json, id: str) -> None:
     created = {"id": id, "inputs": resource["inputs"], "outputs": resource["inputs"]}
-    for each in resources:
-        if each["urn"] == resource["urn"]:
+    for known in resources:
+        if known["urn"] == resource["urn"]:
             # The second half of a replacement. It keeps its place before what depends on it.
-            each.update(created, pendingReplacement=False)
+            known.update(created, pendingReplacement=False)
             return
     resources.append({**resource, **created})
 
 
-class _Finder:
-    def __init__(self, kubernetes: KubernetesConnection, openstack: OpenStackConnection) -> None:
-        self._kubernetes, self._openstack = kubernetes, openstack
-
-    @cached_property
-    def _nova(self) -> Nova:
-        return Nova(self._openstack)
-
-    @cached_property
-    def _cluster(self) -> Cluster:
-        return Cluster(self._kubernetes)
-
-    def find(self, resource: Mapping[str, Any]) -> str | None:
-        """The provider's id for the resource, if it exists."""
-        inputs, kind = resource.get("inputs", {}), resource["type"].rpartition(":")[2]
-        if kind in ("AggregateV2", "Flavor"):
-            return self._nova.id_of(
-                "aggregates" if kind == "AggregateV2" else "flavors", inputs["name"]
-            )
-        # A patch is simply applied again, by the same field manager.
-        if not resource["type"].startswith("kubernetes:") or kind.endswith("Patch"):
-            return None
-        name, namespace = inputs["metadata"]["name"], inputs["metadata"].get("namespace")
-        root = "/api/v1" if inputs["apiVersion"] == "v1" else f"/apis/{inputs['apiVersion']}"
-        scope = f"/namespaces/{namespace}" if namespace else ""
-        if self._cluster.get(f"{root}{scope}/{kind.lower()}s/{name}") is None:
-            return None
-        return f"{namespace}/{name}" if namespace else str(name)
+def _find(resource: Json, cluster: Callable[[], Cluster], nova: Callable[[], Nova]) -> str | None:
+    """The provider's id for the resource, if it exists."""
+    inputs, kind = resource.get("inputs", {}), resource["type"].rpartition(":")[2]
+    if kind in ("AggregateV2", "Flavor"):
+        return nova().id_of("aggregates" if kind == "AggregateV2" else "flavors", inputs["name"])
+    # A patch is simply applied again, by the same field manager.
+    if not resource["type"].startswith("kubernetes:") or kind.endswith("Patch"):
+        return None
+    name, namespace = inputs["metadata"]["name"], inputs["metadata"].get("namespace")
+    root = "/api/v1" if inputs["apiVersion"] == "v1" else f"/apis/{inputs['apiVersion']}"
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    if cluster().get(f"{root}{scope}/{kind.lower()}s/{name}") is None:
+        return None
+    return f"{namespace}/{name}" if namespace else str(name)

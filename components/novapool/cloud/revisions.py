@@ -40,7 +40,7 @@ def load_earlier(old: str, new: Fleet, new_path: Path) -> Fleet:
             with _importing_from(Path(files), instead_of=Path(root).resolve()):
                 fleet = load_fleet(path)
         except FleetError as error:
-            raise FleetError(_at_ref(each, files, ref) for each in error.problems) from None
+            raise FleetError(_at_ref(problem, files, ref) for problem in error.problems) from None
     sources = _SourcesAtRef(fleet.sources.fleet, fleet.sources.hosts, folder=files, ref=ref)
     return dataclasses.replace(fleet, sources=sources)
 
@@ -78,13 +78,8 @@ def _importing_from(tree: Path, instead_of: Path) -> Iterator[None]:
 
 
 def _before_its_first_deployment(fleet: Fleet) -> Fleet:
-    nothing: dict[str, object] = {
-        "hosts": {},
-        "pools": {},
-        "groups": {},
-        "flavors": {},
-        "waivers": (),
-    }
+    nothing: dict[str, object] = {key: {} for key in ("hosts", "pools", "groups", "flavors")}
+    nothing["waivers"] = ()
     return dataclasses.replace(fleet, spec=fleet.spec.model_copy(update=nothing), cpus={})
 
 

@@ -6,15 +6,14 @@ and storage come from the cluster and from Nova, and CPUs and versions from libv
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
 
-from novapool.cloud.cluster import Cluster, selector
+from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import CloudError
-from novapool.cloud.libvirt_pods import LibvirtShell, Limits, Progress
+from novapool.cloud.libvirt_pods import Answers, LibvirtShell, Limits, Progress, T
 from novapool.cloud.neutron import read_agents
 from novapool.cloud.nova import Nova
 from novapool.fleet.schema import DEFAULT_POOL
@@ -23,22 +22,11 @@ from novapool.plan import Plan
 from novapool.render import labels
 from novapool.rules.status import Status
 from novapool.schedule.evacuation import DrainOptions, unfit
-from novapool.snapshot import (
-    LiveHost,
-    Profile,
-    Server,
-    Snapshot,
-    deployed_on,
-    domains,
-    profile_of,
-    readings,
-)
+from novapool.snapshot import LiveHost, Profile, Server, Snapshot, deployed_on, profile_of
 from novapool.snapshot.agents import NetworkAgents
-from novapool.snapshot.domains import Domain
+from novapool.snapshot.domains import SCRIPT, Domain, parse
 from novapool.snapshot.pods import DaemonPod, Json, is_observed
-from novapool.snapshot.readings import Reading
-
-T = TypeVar("T")
+from novapool.snapshot.readings import HOST_SCRIPT, Reading, from_libvirt
 
 _CONTROLLER_SECONDS = 60
 
@@ -61,15 +49,15 @@ class Site:
         """All hosts that have a Node, or the one on this Node."""
         sets = self._daemon_sets()
         found = [self.cluster.node(node)] if node else self.cluster.nodes().values()
-        nodes = {each.name: each for each in found if each}
+        nodes = {item.name: item for item in found if item}
         deployed = deployed_on(self.plan, nodes.values(), sets)
         query = {"fieldSelector": f"spec.nodeName={node}"} if node else {}
         pods: dict[str, dict[str, DaemonPod]] = defaultdict(dict)
-        for each in sets:
-            wanted = each["spec"]["template"]["spec"]["nodeSelector"].items()
+        for daemon_set in sets:
+            wanted = daemon_set["spec"]["template"]["spec"]["nodeSelector"].items()
             if on := [name for name in deployed.hosts if wanted <= nodes[name].labels.items()]:
-                for name, pod in self.cluster.daemon_pods(each, on, **query).items():
-                    pods[name][each["metadata"]["labels"][labels.COMPONENT_LABEL]] = pod
+                for name, pod in self.cluster.daemon_pods(daemon_set, on, **query).items():
+                    pods[name][daemon_set["metadata"]["labels"][labels.COMPONENT_LABEL]] = pod
 
         # Something else may run the pods of the fleet's other hosts, which still exchange guests.
         members = {
@@ -142,10 +130,8 @@ class Site:
         )
         # A list of servers costs a request for each host, and here serves only to name guests.
         outline = Status(self.plan, snapshot)
-        holders = {guest.host for guest in outline.older_guests}
-        holders |= {
-            guest.host for guest in (*outline.older_image_guests, *outline.unconfined_guests)
-        }
+        guests = (outline.older_guests, outline.older_image_guests, outline.unconfined_guests)
+        holders = {guest.host for listed in guests for guest in listed}
         servers = self.servers([hosts[name] for name in holders])
         return Status(self.plan, replace(snapshot, servers=servers))
 
@@ -173,29 +159,25 @@ class Site:
         free = self.nova.free_memory()
         return {host: free.get(provider, 0) for provider, host in self._providers.items()}
 
-    def profiles(self, hosts: Collection[LiveHost]) -> tuple[dict[str, Profile], dict[str, str]]:
-        """The hosts as their libvirts describe them now, and why the others could not be read."""
+    def profiles(self, hosts: Collection[LiveHost]) -> Answers[Profile]:
+        """The hosts as their libvirts describe them now."""
         if not self.limits:
             return {host.name: profile_of(self.plan, host, None) for host in hosts}, {}
         # What a host offers changes with its libvirt pod, or with its kernel.
         keys = {h.name: (h.node.name, h.node.kernel, h.libvirt and h.libvirt.uid) for h in hosts}
         unread = [host for host in hosts if keys[host.name] not in self._readings]
-        answers, failures = self._read(unread, readings.HOST_SCRIPT, readings.from_libvirt)
+        answers, failures = self._read(unread, HOST_SCRIPT, from_libvirt)
         self._readings |= {keys[name]: reading for name, reading in answers.items()}
-        read = (host for host in hosts if host.name not in failures)
-        return {
-            h.name: profile_of(self.plan, h, self._readings[keys[h.name]]) for h in read
-        }, failures
+        read = ((h, self._readings[keys[h.name]]) for h in hosts if h.name not in failures)
+        return {host.name: profile_of(self.plan, host, reading) for host, reading in read}, failures
 
-    def domains(
-        self, hosts: Collection[LiveHost]
-    ) -> tuple[dict[str, dict[str, Domain]], dict[str, str]]:
-        """Each host's running guests, and why the other hosts could not be read."""
-        return self._read(hosts, domains.SCRIPT, domains.parse)
+    def domains(self, hosts: Collection[LiveHost]) -> Answers[dict[str, Domain]]:
+        """Each host's running guests."""
+        return self._read(hosts, SCRIPT, parse)
 
     def _read(
         self, hosts: Collection[LiveHost], script: str, parse: Callable[[str], T]
-    ) -> tuple[dict[str, T], dict[str, str]]:
+    ) -> Answers[T]:
         if not (hosts and self.limits):
             return {}, {}
         nodes = {host.node.name: host.node for host in hosts}
@@ -212,16 +194,12 @@ class Site:
 
     def _daemon_sets(self) -> list[Json]:
         fleet, deadline = self.plan.fleet, time.monotonic() + _CONTROLLER_SECONDS
-        path = f"/apis/apps/v1/namespaces/{fleet.namespace}/daemonsets"
-        ours = selector({labels.FLEET_LABEL: fleet.name})
-        while not all(
-            map(is_observed, found := list(self.cluster.items(path, labelSelector=ours)))
-        ):
+        found = self.cluster.daemon_sets(fleet.name, fleet.namespace)
+        while not all(map(is_observed, found)):
             if time.monotonic() > deadline:
-                raise CloudError(
-                    "Kubernetes' DaemonSet controller has not acted on the last change"
-                )
+                raise CloudError("the DaemonSet controller has not acted on the last change")
             time.sleep(1)
+            found = self.cluster.daemon_sets(fleet.name, fleet.namespace)
         if fleet.manages_pods and not found:
             raise CloudError(
                 f"the fleet {fleet.name!r} is not deployed in the namespace {fleet.namespace} of "
@@ -230,7 +208,7 @@ class Site:
         return found
 
 
-def named(hosts: Mapping[str, LiveHost], names: Sequence[str]) -> list[str]:
+def named(hosts: Mapping[str, LiveHost], names: Collection[str]) -> list[str]:
     """The hosts that have these names, in the fleet, in Kubernetes or in Nova."""
     known = {alias: h.name for h in hosts.values() for alias in (h.node.name, h.service_name)}
     known |= {name: name for name in hosts}

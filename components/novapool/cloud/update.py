@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
-from novapool.cloud.cluster import Cluster, foreign_pods, selector
+from novapool.cloud.cluster import Cluster, foreign_pods
 from novapool.cloud.nova import Nova
 from novapool.fleet import Fleet
 from novapool.fleet.images import libvirt_image
@@ -24,9 +24,9 @@ def read_update(
     if connect and (
         plan.fleet.manages_pods or not (nova and is_aggregates_only(plan, nova.aggregates()))
     ):
-        cluster, ours = connect(), selector({labels.FLEET_LABEL: plan.fleet.name})
-        nodes, sets = cluster.nodes(), cluster.items("/apis/apps/v1/daemonsets", labelSelector=ours)
-        deployed = deployed_on(plan, nodes.values(), sets)
+        cluster = connect()
+        nodes = cluster.nodes()
+        deployed = deployed_on(plan, nodes.values(), cluster.daemon_sets(plan.fleet.name))
         outline = Update(plan, Snapshot(has_cluster=True, nodes=nodes, deployed=deployed), wanted)
         snapshot = _with_issuer(_with_pods(outline, cluster), plan.fleet, cluster)
     # Nova comes last, so that little can change between its answers and the guard.
@@ -52,7 +52,8 @@ def _with_pods(update: Update, cluster: Cluster) -> Snapshot:
     for host in (plan.hosts[name] for name, why in update.excused.items() if why == MAINTENANCE):
         of_pool = ours | {labels.POOL_OBJECT_LABEL: plan.pools[host.pool].id}
         pods = cluster.pods(fleet.namespace, of_pool, fieldSelector=f"spec.nodeName={host.node}")
-        unready += [] if all(map(is_ready, pods)) else [host.name]
+        if not all(map(is_ready, pods)):
+            unready.append(host.name)
     creates = fleet.spec.kubernetes.create_namespace
     namespace = cluster.get(f"/api/v1/namespaces/{fleet.namespace}") if creates else None
     return replace(

@@ -33,7 +33,6 @@ class RolloutProgress:
     """How many are not done, where only the DaemonSet's counts were read."""
     failing: Mapping[str, str] = field(default_factory=dict)
     """Those of `pending` in whose pod a container has failed."""
-
     silent: Mapping[str, str] = field(default_factory=dict)
     """The pods of those of `pending` whose status gives no cause."""
 
@@ -60,7 +59,7 @@ class RolloutWait:
         A pod that fails may yet start, once what it needs is there. So its cause goes to `warn`
         as soon as it is known, and the wait goes on.
         """
-        fewest, since, pause = len(self.hosts) + 1, time.monotonic(), 0.2
+        fewest, since, pause = len(self.hosts) + 1, time.monotonic(), pauses(0.2, 10)
         looked = -math.inf
         told: set[str] = set()
         while True:
@@ -73,26 +72,22 @@ class RolloutWait:
                 for finding in self._news(progress.failing, told, patience):
                     warn(finding)
             if 0 < progress.left < fewest:
-                fewest, since, pause = progress.left, time.monotonic(), 0.2
+                fewest, since, pause = progress.left, time.monotonic(), pauses(0.2, 10)
                 report(f"{len(self.hosts) - fewest} of {len(self.hosts)} pods are ready")
             elif late or not progress.left:
                 return await asyncio.to_thread(self._findings, progress, patience)
             now = time.monotonic()
             # Every pool waits at once, so a slow answer must make them all ask less.
-            await asyncio.sleep(min(max(pause, 4 * (now - asked)), since + patience - now))
-            pause = min(pause * 1.5, 10)
+            await asyncio.sleep(min(max(next(pause), 4 * (now - asked)), since + patience - now))
 
     def progress(self, by_node: bool = True) -> RolloutProgress:
         """Without `by_node` it lists no pods while the counts show that some are not done: for
         such a list the API server reads all pods of the namespace."""
-        apps = f"/apis/apps/v1/namespaces/{self.namespace}"
-        daemon_set = self.cluster.get(f"{apps}/daemonsets/{self.name}")
-        if daemon_set is None:
-            return RolloutProgress(dict.fromkeys(self.hosts, "the DaemonSet does not exist"))
-        if not is_observed(daemon_set):
-            return RolloutProgress(
-                dict.fromkeys(self.hosts, "the DaemonSet controller has not acted")
-            )
+        path = f"/apis/apps/v1/namespaces/{self.namespace}/daemonsets/{self.name}"
+        daemon_set = self.cluster.get(path)
+        if daemon_set is None or not is_observed(daemon_set):
+            why = "does not exist" if daemon_set is None else "controller has not acted"
+            return RolloutProgress(dict.fromkeys(self.hosts, f"the DaemonSet {why}"))
 
         counts = ("desiredNumberScheduled", "updatedNumberScheduled", "numberReady")
         desired, updated, ready = (daemon_set["status"].get(key, 0) for key in counts)
@@ -127,9 +122,8 @@ class RolloutWait:
         told.update(cause_of(node, why) for node, why in new.items())
         remedy = f"Kubernetes tries again, and `up` fails after {patience:g} s without progress."
         for cause, nodes in by_cause(new):
-            hosts = tuple(self.hosts[node] for node in nodes)
-            message = f"{self.name}: {cause}"
-            yield outcomes.POD_FAILING(message, *hosts, remedy=remedy)
+            hosts = (self.hosts[node] for node in nodes)
+            yield outcomes.POD_FAILING(f"{self.name}: {cause}", *hosts, remedy=remedy)
 
     def _warning(self, pod: str | None) -> str | None:
         """A volume that cannot be mounted, or a probe that fails, shows only in a pod's events."""
@@ -156,11 +150,9 @@ class RolloutWait:
         for cause, nodes in by_cause(stalled):
             hosts = [self.hosts[node] for node in nodes]
             message = f"{self.name} made no progress for {patience:g} s: {cause}"
-            remedy = (
-                "They follow once the other pods are ready."
-                if cause == _AWAITS_TURN
-                else f"See `kubectl -n {self.namespace} describe pod`. {outcomes.ROLLOUT.remedy}"
-            )
+            remedy = f"See `kubectl -n {self.namespace} describe pod`. {outcomes.ROLLOUT.remedy}"
+            if cause == _AWAITS_TURN:
+                remedy = "They follow once the other pods are ready."
             findings.append(outcomes.ROLLOUT(message, *hosts, remedy=remedy))
         if progress.outdated:
             message = f"{self.name} updates `OnDelete`, and these hosts still run an old pod"
@@ -173,12 +165,17 @@ async def await_registration(
     nova: Nova, pending: Collection[str], expected: Collection[str], seconds: float
 ) -> set[str]:
     """Those of `pending` that have registered, once all of `expected` have or time is up."""
-    deadline = time.monotonic() + seconds
-    pause = 0.5
+    deadline, pause = time.monotonic() + seconds, pauses(0.5, 10)
     while True:
         found = await asyncio.to_thread(nova.registered, pending) if pending else set()
         left = deadline - time.monotonic()
         if found.issuperset(expected) or left <= 0:
             return found
-        await asyncio.sleep(min(pause, left))
-        pause = min(pause * 1.5, 10)
+        await asyncio.sleep(min(next(pause), left))
+
+
+def pauses(seconds: float, longest: float) -> Iterator[float]:
+    """The growing pauses between the looks at something that takes its time."""
+    while True:
+        yield seconds
+        seconds = min(seconds * 1.5, longest)

@@ -1,1 +1,1 @@
-"""What going from one state to another does."""
+"""The difference between two plans, or between a plan and what is deployed."""

@@ -1,19 +1,19 @@
 """The difference between two plans. It needs no credentials."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from novapool.fleet.images import libvirt_image, nova_compute_image
 from novapool.fleet.settings import Settings
 from novapool.impact.deployed import Deployed, deployed_by
-from novapool.impact.hosts import Effect, Move, Rendered, host_effects, host_pairs, restarts
+from novapool.impact.hosts import Effect, Move, Rendered, host_effects
 from novapool.impact.paths import Cohort, OldGuests, PathChange, PathComparison, cohorts
 from novapool.plan import Plan
+from novapool.render.labels import LIBVIRT, NOVA_COMPUTE
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     old: Plan
     new: Plan
     deployed: tuple[Deployed, Deployed]
@@ -28,13 +28,13 @@ class Change:
 
     @property
     def restarts(self) -> dict[str, list[str]]:
-        return restarts(self.effects)
-
-    @property
-    def staying(self) -> list[str]:
-        """The hosts that have our pods before and after."""
-        pairs = host_pairs(self.old, self.new)
-        return [now.name for was, now in pairs if was and now and was.managed and now.managed]
+        """The hosts whose pod is replaced or, under `OnDelete`, becomes outdated."""
+        found: dict[str, list[str]] = {NOVA_COMPUTE: [], LIBVIRT: []}
+        for effect, hosts in self.effects.items():
+            for pod, action in ((NOVA_COMPUTE, effect.nova_compute), (LIBVIRT, effect.libvirt)):
+                if action in ("restarts", "outdated"):
+                    found[pod] += hosts
+        return {pod: sorted(hosts) for pod, hosts in found.items()}
 
 
 def compare(old: Plan, new: Plan) -> Change:
@@ -47,12 +47,9 @@ def compare(old: Plan, new: Plan) -> Change:
 
 
 def other_changes(old: Plan, new: Plan) -> list[Move]:
-    before, after = _values(old), _values(new)
     # A new or removed pool shows with its hosts.
-    for pool in old.pools.keys() ^ new.pools.keys():
-        for values in (before, after):
-            for what in ("rollout", "nova-compute image"):
-                values.pop(f"{what} of pool {pool}", None)
+    pools = old.pools.keys() & new.pools.keys()
+    before, after = _values(old, pools), _values(new, pools)
     return [
         Move(what, before.get(what), after.get(what))
         for what in sorted(before.keys() | after.keys())
@@ -60,7 +57,7 @@ def other_changes(old: Plan, new: Plan) -> list[Move]:
     ]
 
 
-def _values(plan: Plan) -> dict[str, str]:
+def _values(plan: Plan, pools: Iterable[str]) -> dict[str, str]:
     found = defaultdict[str, list[str]](list)
     found["OpenStack release"] = [plan.fleet.release.name]
     if plan.fleet.manages_pods:
@@ -70,10 +67,11 @@ def _values(plan: Plan) -> dict[str, str]:
         size = f"{flavor.vcpus} vCPUs, {flavor.ram_mb} MiB, {flavor.disk_gb} GiB"
         specs = (f"{key}={value}" for key, value in sorted(flavor.extra_specs.items()))
         found[f"flavor {name}"] = [size, *specs, *([] if flavor.public else ["private"])]
-    for name, pool in plan.pools.items():
-        found[f"rollout of pool {name}"] = [f"{k}: {v}" for k, v in pool.settings.rollout]
-        if pool.settings.nova_compute_image:
-            found[f"nova-compute image of pool {name}"] = [pool.settings.nova_compute_image]
+    for name in pools:
+        settings = plan.pools[name].settings
+        found[f"rollout of pool {name}"] = [f"{key}: {value}" for key, value in settings.rollout]
+        if settings.nova_compute_image:
+            found[f"nova-compute image of pool {name}"] = [settings.nova_compute_image]
     for waiver in plan.fleet.spec.waivers:
         hosts = ", ".join(sorted(waiver.hosts))
         text = f"until {waiver.expires} ({' '.join(waiver.reason.split())}) for {hosts}"

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import NamedTuple
 
 from novapool.fleet.schema import ChangeKind
 from novapool.plan import Plan
@@ -9,16 +11,14 @@ from novapool.render import Workload, labels, render_libvirt, render_node
 from novapool.render.objects import Manifest
 
 
-@dataclass(frozen=True, slots=True)
-class DeployedHost:
+class DeployedHost(NamedTuple):
     name: str
     service: str
     pool: str | None
     """The pool's id. None where only libvirt runs."""
 
 
-@dataclass(frozen=True, slots=True)
-class DeployedDaemonSet:
+class DeployedDaemonSet(NamedTuple):
     name: str
     namespace: str
     selector: Mapping[str, str]
@@ -35,32 +35,29 @@ class Deployed:
     """The Nodes of hosts that stay in the fleet, with someone else's pods."""
 
     def nodes_of(self, daemon_set: str) -> set[str]:
-        pools = {pool for pool, each in self.daemon_sets.items() if each.name == daemon_set}
+        pools = {pool for pool, found in self.daemon_sets.items() if found.name == daemon_set}
         return {node for node, host in self.hosts.items() if None in pools or host.pool in pools}
 
 
 def deployed_in(fleet: str, objects: Iterable[Manifest]) -> Deployed:
     hosts, daemon_sets = {}, {}
-    for each in objects:
-        metadata = each["metadata"]
-        name, marks, notes = (
-            metadata["name"],
-            metadata.get("labels", {}),
-            metadata.get("annotations", {}),
-        )
+    for item in objects:
+        metadata = item["metadata"]
+        name, marks = metadata["name"], metadata.get("labels", {})
+        notes = metadata.get("annotations", {})
         if marks.get(labels.FLEET_LABEL) != fleet:
             continue
-        if each["kind"] == "Node":
+        if item["kind"] == "Node":
             hosts[name] = DeployedHost(
                 notes.get(labels.HOST_ANNOTATION, name),
                 notes.get(labels.SERVICE_ANNOTATION, name),
                 marks.get(labels.pool_label(fleet)),
             )
-        elif each["kind"] == "DaemonSet":
+        elif item["kind"] == "DaemonSet":
             daemon_sets[marks.get(labels.POOL_OBJECT_LABEL)] = DeployedDaemonSet(
                 name,
                 metadata["namespace"],
-                each["spec"]["selector"].get("matchLabels", {}),
+                item["spec"]["selector"].get("matchLabels", {}),
                 notes.get(labels.STORAGE_ANNOTATION),
             )
     return Deployed(hosts, daemon_sets)
@@ -68,15 +65,14 @@ def deployed_in(fleet: str, objects: Iterable[Manifest]) -> Deployed:
 
 def deployed_by(plan: Plan, pools: Iterable[Workload]) -> Deployed:
     """What would be deployed after an `up` of the plan, whose rendered pools these are."""
-    daemon_sets = (each.daemon_set for each in (render_libvirt(plan), *pools))
+    daemon_sets = (workload.daemon_set for workload in (render_libvirt(plan), *pools))
     nodes = (render_node(plan, host) for host in plan.hosts.values() if host.managed)
     found = deployed_in(plan.fleet.name, [*daemon_sets, *nodes])
     external = frozenset(host.node for host in plan.hosts.values() if not host.managed)
     return Deployed(found.hosts, found.daemon_sets, external)
 
 
-@dataclass(frozen=True, slots=True)
-class GuardedChange:
+class GuardedChange(NamedTuple):
     kind: ChangeKind
     host: str
     service: str
@@ -103,21 +99,14 @@ def guarded_changes(old: Deployed, new: Deployed) -> list[GuardedChange]:
             changes.add(("backend", was.storage, becomes.storage))
         for pool in {None, host.pool}:
             if replaced(old, new, pool):
-                changes.add(
-                    ("replace", old.daemon_sets[pool].namespace, new.daemon_sets[pool].namespace)
-                )
-        found += (
-            GuardedChange(kind, after.name, host.service, *values)
-            for kind, *values in sorted(changes)
-        )
+                namespaces = old.daemon_sets[pool].namespace, new.daemon_sets[pool].namespace
+                changes.add(("replace", *namespaces))
+        found += (GuardedChange(kind, after.name, host.service, *v) for kind, *v in sorted(changes))
     return found
 
 
 def replaced(old: Deployed, new: Deployed, pool: str | None) -> bool:
     """Whether the DaemonSet of a pool, or with None libvirt's, cannot be updated in place."""
     before, after = old.daemon_sets.get(pool), new.daemon_sets.get(pool)
-    return bool(before and after and _identity(before) != _identity(after))
-
-
-def _identity(daemon_set: DeployedDaemonSet) -> tuple[object, ...]:
-    return daemon_set.name, daemon_set.namespace, daemon_set.selector
+    fixed = attrgetter("name", "namespace", "selector")
+    return bool(before and after and fixed(before) != fixed(after))

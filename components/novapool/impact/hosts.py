@@ -2,12 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from novapool.plan import HostPlan, Plan
 from novapool.render import Workload, render_libvirt, render_pool
-from novapool.render.labels import LIBVIRT, NOVA_COMPUTE
 from novapool.render.objects import Manifest
 
 PodAction = Literal["starts", "stops", "restarts", "outdated"]
@@ -29,21 +27,19 @@ class Effect(NamedTuple):
     leaves: tuple[str, ...]
     nova_compute: PodAction | None
     libvirt: PodAction | None
-    nova_conf: tuple[str, ...]
+    nova_conf: tuple[str, ...] = ()
     """The lines that change, each starting with `-` or `+`."""
 
 
-@dataclass(frozen=True)
-class Rendered:
+class Rendered(NamedTuple):
     plan: Plan
     libvirt: Workload
     pools: Mapping[str, Workload]
 
     @classmethod
     def of(cls, plan: Plan) -> "Rendered":
-        return cls(
-            plan, render_libvirt(plan), {name: render_pool(plan, name) for name in plan.pools}
-        )
+        pools = {name: render_pool(plan, name) for name in plan.pools}
+        return cls(plan, render_libvirt(plan), pools)
 
 
 def host_pairs(old: Plan, new: Plan) -> Iterator[tuple[HostPlan | None, HostPlan | None]]:
@@ -58,40 +54,24 @@ def host_effects(old: Rendered, new: Rendered) -> dict[Effect, tuple[str, ...]]:
     """The hosts to which anything happens, by what happens."""
     libvirt = _action(old.libvirt.daemon_set, new.libvirt.daemon_set)
     by_pools: dict[tuple[str, str], tuple[PodAction | None, tuple[str, ...]]] = {}
-    found: dict[Effect, list[str]] = defaultdict(list)
+    found = defaultdict(list)
     for before, after in host_pairs(old.plan, new.plan):
         if before and after:
             if (pools := (before.pool, after.pool)) not in by_pools:
                 was, becomes = old.pools[before.pool], new.pools[after.pool]
-                by_pools[pools] = (
-                    _action(was.daemon_set, becomes.daemon_set),
-                    _conf_lines(was, becomes),
-                )
+                action = _action(was.daemon_set, becomes.daemon_set)
+                by_pools[pools] = action, _conf_lines(was, becomes)
             effect = _changed(before, after, *by_pools[pools], libvirt)
             if any(effect[2:]):
                 found[effect].append(after.name)
         elif after:
             moves = _moves(("CPU group", None, after.group), ("zone", None, after.zone))
-            effect = Effect(
-                "added", after.pool, moves, after.aggregates, (), *_pods(None, after), ()
-            )
+            effect = Effect("added", after.pool, moves, after.aggregates, (), *_pods(None, after))
             found[effect].append(after.name)
         elif before:
-            effect = Effect(
-                "removed", before.pool, (), (), before.aggregates, *_pods(before, None), ()
-            )
+            effect = Effect("removed", before.pool, (), (), before.aggregates, *_pods(before, None))
             found[effect].append(before.name)
     return {effect: tuple(hosts) for effect, hosts in found.items()}
-
-
-def restarts(effects: Mapping[Effect, tuple[str, ...]]) -> dict[str, list[str]]:
-    """The hosts whose pod is replaced or, under `OnDelete`, becomes outdated."""
-    found: dict[str, list[str]] = {NOVA_COMPUTE: [], LIBVIRT: []}
-    for effect, hosts in effects.items():
-        for pod, action in ((NOVA_COMPUTE, effect.nova_compute), (LIBVIRT, effect.libvirt)):
-            if action in ("restarts", "outdated"):
-                found[pod] += hosts
-    return {pod: sorted(hosts) for pod, hosts in found.items()}
 
 
 def _changed(
@@ -115,13 +95,9 @@ def _changed(
         now = dict(after.facts.versions)
         moves += _moves(*((key, value, now[key]) for key, value in before.facts.versions))
     if before.cpu != after.cpu and before.cpu and after.cpu:
-        lost, gained = (
-            before.cpu.features - after.cpu.features,
-            after.cpu.features - before.cpu.features,
-        )
-        moves += _moves(
-            ("CPU flags", " ".join(sorted(lost)) or None, " ".join(sorted(gained)) or None)
-        )
+        had, has = before.cpu.features, after.cpu.features
+        lost, gained = (" ".join(sorted(flags)) or None for flags in (had - has, has - had))
+        moves += _moves(("CPU flags", lost, gained))
     joins = tuple(name for name in after.aggregates if name not in before.aggregates)
     leaves = tuple(name for name in before.aggregates if name not in after.aggregates)
     return Effect("changed", after.pool, moves, joins, leaves, action, libvirt, conf)
@@ -132,16 +108,13 @@ def _pods(
 ) -> tuple[PodAction | None, PodAction | None]:
     """Whether our nova-compute pod and our libvirt pod start or stop."""
     actions: dict[tuple[bool, bool], PodAction] = {(False, True): "starts", (True, False): "stops"}
-    return (
-        actions.get(
-            (bool(before and before.has_our_compute), bool(after and after.has_our_compute))
-        ),
-        actions.get((bool(before and before.managed), bool(after and after.managed))),
-    )
+    compute = bool(before and before.has_our_compute), bool(after and after.has_our_compute)
+    libvirt = bool(before and before.managed), bool(after and after.managed)
+    return actions.get(compute), actions.get(libvirt)
 
 
 def _moves(*values: tuple[str, str | None, str | None]) -> tuple[Move, ...]:
-    return tuple(Move(*each) for each in values if each[1] != each[2])
+    return tuple(Move(what, old, new) for what, old, new in values if old != new)
 
 
 def _action(old: Manifest, new: Manifest) -> PodAction | None:

@@ -3,16 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from novapool.cpu import GuestCpu
 from novapool.impact.hosts import host_pairs
 from novapool.plan import Plan
 from novapool.plan.migration import HostKind, HostPaths, judge, kind_of
-from novapool.plan.migration.paths import KindSet
 
 
-@dataclass(frozen=True)
-class Cohort:
+class Cohort(NamedTuple):
     """Hosts that are of one kind before the change and of one kind after it."""
 
     old: HostKind | None
@@ -56,14 +55,14 @@ def cohorts(old: Plan, new: Plan) -> list[Cohort]:
 class PathComparison:
     def __init__(self, members: Sequence[Cohort]) -> None:
         # Where no cohort changes its kind, there is no path to judge.
-        self._cohorts = members if any(each.old != each.new for each in members) else ()
-        self._kinds = [each.new for each in self._cohorts]
-        self._now = HostPaths(self._kinds, [each.hosts for each in self._cohorts])
+        self._cohorts = members if any(cohort.old != cohort.new for cohort in members) else ()
+        self._kinds = [cohort.new for cohort in self._cohorts]
+        self._now = HostPaths(self._kinds, [cohort.hosts for cohort in self._cohorts])
 
     def lost_and_gained(self) -> tuple[list[PathChange], list[PathChange]]:
         """Lost paths were `clear`, or at least not `blocked`, and are now worse. Those of
         removed hosts are left out; those of added hosts count as gained."""
-        lost, gained = self._now.changes_since([each.old for each in self._cohorts])
+        lost, gained = self._now.changes_since([cohort.old for cohort in self._cohorts])
         return (
             [self._change(sources, to, self._reasons(sources, to)) for sources, to in lost],
             [self._change(sources, to, ()) for sources, to in gained],
@@ -71,20 +70,18 @@ class PathComparison:
 
     def old_guests(self) -> list[OldGuests]:
         running = {
-            index: each.new._replace(cpu=each.old.cpu, guests=each.old.guests[:1])
-            for index, each in enumerate(self._cohorts)
-            if each.old and each.old.in_service and _boots_differently(each.old, each.new)
+            index: cohort.new._replace(cpu=cohort.old.cpu, guests=cohort.old.guests[:1])
+            for index, cohort in enumerate(self._cohorts)
+            if cohort.old and cohort.old.in_service and _boots_differently(cohort.old, cohort.new)
         }
         now = self._now
-        rows: dict[tuple[GuestCpu, GuestCpu, bool, KindSet, KindSet], list[int]] = defaultdict(list)
+        rows = defaultdict(list)
         for index, (to, closed) in now.reach_of(running).items():
             old, guests = running[index].guests[0], self._kinds[index].guests
             rows[old, guests[0], old in guests, to, closed].append(index)
         return [
-            OldGuests(
-                now.hosts_at(members), old, new, listed, now.hosts_in(to), now.hosts_in(closed)
-            )
-            for (old, new, listed, to, closed), members in rows.items()
+            OldGuests(now.hosts_at(at), old, new, listed, now.hosts_in(to), now.hosts_in(closed))
+            for (old, new, listed, to, closed), at in rows.items()
         ]
 
     def _change(self, sources: list[int], to: list[int], reasons: Iterable[str]) -> PathChange:
@@ -95,7 +92,7 @@ class PathComparison:
         """A sample; `novapool why` has every reason of every pair."""
         for destination in to[:3]:
             verdict = judge(self._kinds[sources[0]], self._kinds[destination])
-            yield from (each.message for each in (*verdict.blockers, *verdict.unknowns)[:1])
+            yield from (reason.message for reason in (*verdict.blockers, *verdict.unknowns)[:1])
 
 
 def _boots_differently(old: HostKind, new: HostKind) -> bool:

@@ -1,1 +1,1 @@
-"""`novapool status`, `drain` and `rollout`: work on what is deployed, beside `pulumi up`."""
+"""Changes to what is deployed that are no Pulumi resources: drains, rollouts and services."""

@@ -1,6 +1,6 @@
 """Empties a host by live migration."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,39 +29,24 @@ class Drainer:
     options: DrainOptions
 
     def plan(
-        self,
-        sources: Collection[LiveHost],
-        hosts: Mapping[str, LiveHost],
-        *,
-        together: bool = False,
-    ) -> list[tuple[Evacuation, list[Finding]]]:
+        self, sources: Collection[LiveHost], hosts: Mapping[str, LiveHost], together: bool = False
+    ) -> Iterator[tuple[Evacuation, list[Finding]]]:
         """Changes nothing. Hosts that go `together` share the room, and take no guests."""
         site = self.run.site
         snapshot = site.before_drain(sources, hosts, self.options)
         shared, leaving = dict(snapshot.free_memory), [h.name for h in sources if together]
-        evacuations = (
-            plan_evacuation(
-                site.plan,
-                snapshot,
-                host,
-                self.options,
-                shared if together else dict(shared),
-                leaving,
-            )
-            for host in sources
-        )
-        return [(evacuation, judge("drain", evacuation)) for evacuation in evacuations]
+        for host in sources:
+            free = shared if together else dict(shared)
+            evacuation = plan_evacuation(site.plan, snapshot, host, self.options, free, leaving)
+            yield evacuation, judge("drain", evacuation)
 
     def empty(self, host: LiveHost, mark: str) -> None:
         """Returns once no guest runs there or is on its way. Raises Stop."""
         run, site = self.run, self.run.site
         services.take_out(run, host, mark)
         # The scheduler may have chosen this host already, some time before a record says so.
-        if undecided := site.nova.undecided():
-            run.wait(
-                lambda: "undecided" if undecided & site.nova.undecided() else None,
-                _SCHEDULING_SECONDS,
-            )
+        if pending := site.nova.undecided():
+            run.wait(lambda: name_some(pending & site.nova.undecided()), _SCHEDULING_SECONDS)
         while True:
             hosts = site.hosts()
             host = hosts.get(host.name) or site.again(host)
@@ -111,7 +96,7 @@ def drain(drainer: Drainer, host: LiveHost) -> None:
     if run.dry:
         run.moves += first_choices(evacuation)
         run.report(*findings)
-        if busy := [str(each) for each in evacuation.busy]:
+        if busy := [str(server) for server in evacuation.busy]:
             message = f"busy servers are judged once their tasks have ended: {name_some(busy)}"
             run.report(outcomes.HOST_BUSY(message, host.name, level="warning"))
         return
@@ -124,9 +109,8 @@ def drain(drainer: Drainer, host: LiveHost) -> None:
 def undo(run: Run, host: LiveHost) -> None:
     host = run.site.again(host)
     if host.service and not host.service.enabled and not host.mark:
-        message = (
-            f"novapool did not disable it, so it stays so ({host.service.reason or 'no reason'})"
-        )
+        reason = host.service.reason or "no reason"
+        message = f"novapool did not disable it, so it stays so ({reason})"
         remedy = f"`openstack compute service set --enable {host.service_name} nova-compute`"
         run.report(outcomes.DISABLED_BY_OTHERS(message, host.name, remedy=remedy))
     elif not run.dry:
@@ -158,7 +142,6 @@ def drain_host(run: Run, host: str, options: DrainOptions, *, undoing: bool) -> 
 
 
 _ENDED = ("completed", "error", "failed", "cancelled")
-
 _ATTEMPTS = 8
 """Each refusal leaves a failed action in the history that the server's owner sees."""
 
@@ -229,13 +212,12 @@ def _failure(site: Site, host: LiveHost, to: LiveHost, server: Server, ending: s
     )
     runs = {}
     with suppress(CloudError):
-        runs = {name: server.id in each for name, each in site.domains([host, to])[0].items()}
+        runs = {name: server.id in guests for name, guests in site.domains([host, to])[0].items()}
     if server.host == host.service_name and runs == {host.name: True, to.name: False}:
         message += f", and libvirt still runs it on {host.name}"
         # Nova sets ERROR only after its rollback, so it may not show yet.
-        advice = (
-            f"If Nova shows ERROR, `openstack server set --state active {server.id}` clears it."
-        )
+        reset = f"openstack server set --state active {server.id}"
+        advice = f"If Nova shows ERROR, `{reset}` clears it."
     else:
         advice = (
             f"See `virsh list` on {host.name} and {to.name} before you reboot it: a second copy "

@@ -3,13 +3,13 @@
 It keeps no list of its own: what is left to do shows in the pods and in Nova's services.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from novapool.base.groups import grouped
 from novapool.base.words import name_some
 from novapool.cloud.connections import CloudError
 from novapool.cloud.site import Site, named
@@ -60,10 +60,7 @@ class Rollout:
         try:
             self._roll()
         finally:
-            causes = defaultdict(list)
-            for name, why in sorted(self.skipped.items()):
-                causes[why].append(name)
-            for why, names in causes.items():
+            for why, names in grouped((why, h) for h, why in sorted(self.skipped.items())).items():
                 self._run.report(outcomes.HOST_SKIPPED(f"skipped, because {why}", *names))
 
     def _roll(self) -> None:
@@ -105,7 +102,7 @@ class Rollout:
                 chosen.append((host, pods, marked))
         uncounted = [host for host, _, _ in chosen if host.name not in self._guests]
         for name, servers in self._site.servers(uncounted).items():
-            self._guests[name] = sum(each.running for each in servers)
+            self._guests[name] = sum(server.running for server in servers)
         arrived = [] if self._run.dry else [move.destination for move in self._run.moves]
         return [
             Task(
@@ -123,15 +120,14 @@ class Rollout:
         """Stops before the first change if a later host is sure to fail."""
         run, outdated = self._run, [hosts[task.host] for task in tasks if task.revisions]
         if (canary := self.options.canary) in self.skipped:
-            raise Stop(
-                outcomes.CANARY_SKIPPED(f"the canary cannot go first: {self.skipped[canary]}")
-            )
+            message = f"the canary cannot go first: {self.skipped[canary]}"
+            raise Stop(outcomes.CANARY_SKIPPED(message))
         if self.options.drain:
             _refuse_new_certificates(outdated)
             for evacuation, findings in self.drainer.plan(outdated, hosts) if outdated else ():
                 run.report(*(findings if run.dry else errors_in(findings)))
                 run.moves += first_choices(evacuation) if run.dry else ()
-            if stuck := sorted({name for each in errors_in(run.findings) for name in each.hosts}):
+            if stuck := sorted({name for found in errors_in(run.findings) for name in found.hosts}):
                 message = "nothing was changed, because these hosts cannot be drained"
                 raise Stop(outcomes.ROLLOUT_REFUSED(message, *stuck))
         elif half := [h.name for h in outdated if h.mark == ROLLING]:
@@ -247,8 +243,8 @@ def roll_out(run: Run, given: RolloutOptions, draining: DrainOptions) -> Rollout
     options = replace(
         given,
         canary=named(hosts, [given.canary])[0] if given.canary else None,
-        only=named(hosts, list(given.only)),
-        excluded=named(hosts, list(given.excluded)),
+        only=named(hosts, given.only),
+        excluded=named(hosts, given.excluded),
     )
     if options.canary and not options.selects(options.canary):
         message = f"--canary names {given.canary}, which --host or --exclude leaves out"
@@ -320,7 +316,7 @@ def _guests_before(site: Site, host: LiveHost) -> Collection[str]:
     if not (site.limits and host.libvirt and host.libvirt.outdated):
         return ()
     if host.libvirt.problem:
-        return [each.id for each in site.servers([host])[host.name] if each.running]
+        return [server.id for server in site.servers([host])[host.name] if server.running]
     return _guests(site, host)
 
 
@@ -328,8 +324,8 @@ def _assert_running(site: Site, host: LiveHost, before: Collection[str]) -> None
     gone = sorted(set(before).difference(_guests(site, host))) if before else []
     servers = filter(None, map(site.nova.server, gone))
     # Nova itself powers off a server whose guest it finds dead.
-    idle = (each for each in servers if each.task in (None, "powering-off"))
-    if lost := [str(each) for each in idle if each.host == host.service_name]:
+    idle = (server for server in servers if server.task in (None, "powering-off"))
+    if lost := [str(server) for server in idle if server.host == host.service_name]:
         message = f"guests that ran under the old libvirt pod have stopped: {name_some(lost)}"
         raise Stop(outcomes.GUESTS_LOST(message, host.name))
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from novapool.cloud.connections import CloudError
 from novapool.cloud.site import Site
+from novapool.cloud.waits import pauses
 from novapool.operations.lock import Lock, Locked
 from novapool.rules import outcomes, status
 from novapool.rules.model import Finding
@@ -75,7 +76,7 @@ class Run:
         self.failed.set()
 
     def report(self, *findings: Finding) -> None:
-        self.findings += [each for each in findings if each not in self.findings]
+        self.findings += [found for found in findings if found not in self.findings]
 
     def before_change(self, *, undoes: bool = False) -> None:
         """After a failure anywhere, only changes that put a host back in service are made."""
@@ -85,7 +86,7 @@ class Run:
 
     def wait(self, obstacle: Callable[[], str | None], seconds: float) -> str | None:
         """Until there is no obstacle; else the last one. An API that is away is an obstacle."""
-        deadline, pause = time.monotonic() + seconds, 0.3
+        deadline, pause = time.monotonic() + seconds, pauses(0.3, 5)
         while True:
             try:
                 found = obstacle()
@@ -93,9 +94,8 @@ class Run:
                 found = str(fault)
             if not found or time.monotonic() >= deadline:
                 return found
-            if self.interrupted.wait(pause):
+            if self.interrupted.wait(next(pause)):
                 raise Stop
-            pause = min(pause * 1.3, 5)
 
 
 class ContradictionError(Exception):

@@ -5,7 +5,7 @@ status, so there is no moment at which a killed run would forget a host. A servi
 has disabled is never written to.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 from novapool.cloud.connections import CloudError
@@ -46,31 +46,25 @@ def put_back(run: Run, host: LiveHost, *marks: str) -> None:
         run.say(f"{host.name}: enabled its service")
 
 
-def _switch(nova: Nova, services: Mapping[str, Service]) -> None:
-    """Enables those that we hold, and disables the others."""
-
-    def switch(host: str) -> None:
-        service = services[host]
-        enable = not service.enabled and service.reason == NO_AGENT
-        try:
-            if enable:
-                nova.enable(service)
-            else:
-                nova.disable(service, NO_AGENT)
-        except CloudError:
-            # Nova saves the change, then waits for a nova-compute that this `up` may be replacing.
-            now = nova.compute_services(host).get(host)
-            if not (now and (now.enabled if enable else now.reason == NO_AGENT)):
-                raise
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(switch, services))
+def _switch(nova: Nova, host: str, service: Service) -> None:
+    """Enables a service that `up` has disabled, and disables any other."""
+    enable = not service.enabled and service.reason == NO_AGENT
+    try:
+        if enable:
+            nova.enable(service)
+        else:
+            nova.disable(service, NO_AGENT)
+    except CloudError:
+        # Nova saves the change, then waits for a nova-compute that this `up` may be replacing.
+        now = nova.compute_services(host).get(host)
+        if not (now and (now.enabled if enable else now.reason == NO_AGENT)):
+            raise
 
 
 def gate_hosts(plan: Plan, nova: Nova, hosts: Collection[str], dry: bool) -> list[Finding]:
     """Keeps builds off the hosts on which Neutron would fail them, from one `up` to a later one."""
     snapshot = Snapshot(agents=read_agents(nova.neutron), services=nova.compute_services())
     changing, findings = network.gate(plan, snapshot, hosts, dry)
-    if not dry:
-        _switch(nova, changing)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda host: _switch(nova, host, changing[host]), () if dry else changing))
     return findings

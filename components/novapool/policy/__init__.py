@@ -1,4 +1,1 @@
-"""The policy pack: reads a stack's resources, rebuilds a Plan from them and applies the rules.
-
-Only `pack` imports Pulumi.
-"""
+"""Serves the catalogue's rules as a Pulumi policy pack. Only `pack` imports Pulumi."""

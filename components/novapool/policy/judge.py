@@ -15,9 +15,7 @@ from novapool.rules.stack import OPAQUE_KINDS
 from novapool.rules.standards import ATTACKS
 
 _KINDS = {"ConfigMap", "Secret", "Node", "Release", *POD_PATHS, *OPAQUE_KINDS}
-_ON_PLANS = {
-    check.rule.id: check for check in (*checks("plan"), *checks("standard")) if check.rule.policy
-}
+_ON_PLANS = {c.rule.id: c for c in (*checks("plan"), *checks("standard")) if c.rule.policy}
 _ON_STACKS = {check.rule.id: check for check in checks("stack")}
 POLICIES = _ON_STACKS | {id: check for id, check in _ON_PLANS.items() if id not in _ON_STACKS}
 FACTS = POLICIES["facts"]
@@ -72,14 +70,14 @@ class Judge:
     ) -> list[Finding]:
         """The violations that must stop this resource."""
         waivers = self._facts.plan.fleet.spec.waivers
-        if any(each.rule == policy.rule.id and each.expires >= self._today for each in waivers):
+        if any(w.rule == policy.rule.id and w.expires >= self._today for w in waivers):
             return []  # Only the whole stack shows whether it runs on the waiver's hosts alone.
         found = _apply(policy, Stack([resource], self._facts, complete=False), settings)
         self._reported.update(map(_identity, found))
         return found
 
     def see_stack(self, resources: Iterable[Resource]) -> None:
-        ordered = sorted(resources, key=lambda each: each.urn)
+        ordered = sorted(resources, key=lambda resource: resource.urn)
         self._stack, self._plan, self._waived = Stack(ordered, self._facts), None, []
 
     def on_stack(self, policy: Policy, settings: Mapping[str, Any]) -> list[Finding]:

@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,9 @@ from pulumi_policy.proxy import UnknownValueError
 
 from novapool.policy.judge import EARLY, FACTS, POLICIES, SETTINGS, Judge, Policy, is_of_interest
 from novapool.readback.objects import UNKNOWN, Resource
-from novapool.rules import Severity
+from novapool.rules import Finding, Severity
 from novapool.rules.catalogue import OWN_RULES, WAIVER
 from novapool.rules.journal import noted
-from novapool.rules.model import Finding
 
 NAME = "novapool"
 _MOST_HOSTS = 50
@@ -35,25 +35,15 @@ def policies(judge: Judge) -> list[sdk.Policy]:
     ]
 
     def add(name: str, about: str, level: str, find: Callable[[], list[Finding]]) -> None:
-        found.append(
-            sdk.StackValidationPolicy(
-                name, about, lambda _, report: _report(find(), report), sdk.EnforcementLevel(level)
-            )
-        )
+        def validate(_: object, report: sdk.ReportViolation) -> None:
+            _report(find(), report)
+
+        found.append(sdk.StackValidationPolicy(name, about, validate, sdk.EnforcementLevel(level)))
 
     # Pulumi asks for the policies' names before it gives the settings that lead to the fleet file.
-    add(
-        OWN_RULES.id,
-        "The errors of your own rules.",
-        "mandatory",
-        lambda: judge.own(Severity.ERROR),
-    )
-    add(
-        "own-warnings",
-        "The warnings of your own rules.",
-        "advisory",
-        lambda: judge.own(Severity.WARNING),
-    )
+    errors, warnings = partial(judge.own, Severity.ERROR), partial(judge.own, Severity.WARNING)
+    add(OWN_RULES.id, "The errors of your own rules.", "mandatory", errors)
+    add("own-warnings", "The warnings of your own rules.", "advisory", warnings)
     add(WAIVER.id, "What is waived, and the waivers that do nothing.", "advisory", judge.waivers)
     return found
 
@@ -76,9 +66,9 @@ class _Run:
                 # Outputs hold the server's defaults and other owners' fields, and in a preview
                 # many unknowns. Inputs are what the program says.
                 self._judge.see_stack(
-                    self._inputs.get(each.urn) or _resource(each)
-                    for each in args.resources
-                    if is_of_interest(each.resource_type)
+                    self._inputs.get(resource.urn) or _resource(resource)
+                    for resource in args.resources
+                    if is_of_interest(resource.resource_type)
                 )
             return self._judge.on_stack(policy, settings)
         if not is_of_interest(args.resource_type):

@@ -8,16 +8,13 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-
-import typer
+from typing import NamedTuple
 
 from novapool.base.words import printable
-from novapool.report.text import heading
+from novapool.report.text import coloured, heading
 
 # GitHub refuses a comment of more than 65,536 characters.
 COMMENT_LIMIT = 60_000
-
-_COLOURS = {"error": "red", "warning": "yellow"}
 _CODE = re.compile(r"(?<!`)(`[^`|]+`)(?!`)")
 _SPECIAL = re.compile(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"})
@@ -35,8 +32,7 @@ class Item:
     """Lines to show as they are, such as a diff."""
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     title: str
     items: Sequence[Item]
     folded: bool = False
@@ -44,8 +40,7 @@ class Section:
     """Where to find the items that are left out."""
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     title: str
     summary: Sequence[str]
     sections: Sequence[Section]
@@ -57,7 +52,7 @@ def to_text(report: Report, most: int = 40) -> Iterator[str]:
         if section.items:
             yield heading(section.title)
         for item in _first(section, most):
-            tag = item.tag and typer.style(f"{item.tag} ", fg=_COLOURS.get(item.tag), bold=True)
+            tag = item.tag and f"{coloured(item.tag)} "
             yield f"  {tag}{printable(item.text)}"
             for line in (*item.details, *item.code):
                 yield textwrap.indent(printable(line), " " * 6)
@@ -80,14 +75,8 @@ def _markdown(report: Report, most: int, width: int) -> Iterator[str]:
     for line in report.summary:
         yield from ("", escape(line))
     for section in filter(lambda section: section.items, report.sections):
-        if section.folded:
-            yield from (
-                "",
-                f"<details><summary>{section.title} ({len(section.items)})</summary>",
-                "",
-            )
-        else:
-            yield from ("", f"### {section.title}", "")
+        folded = f"<details><summary>{section.title} ({len(section.items)})</summary>"
+        yield from ("", folded if section.folded else f"### {section.title}", "")
         for item in _first(section, most):
             yield f"- {f'**{item.tag}** ' if item.tag else ''}{escape(item.text)}"
             yield from (f"  - {escape(line)}" for line in _first_lines(item.details, most))

@@ -42,9 +42,8 @@ def cpu_text(host: HostCpu, nova: int) -> Iterator[str]:
     facts = cpu_json(host, nova)
     numbers = [f"{name} {value}" for name, value in (facts["signature"] or {}).items()]
     microcode = [f"microcode {host.microcode}"] if host.microcode else []
-    yield field(
-        "CPU", ", ".join([host.vendor or "Unknown vendor", host.arch, *numbers, *microcode])
-    )
+    vendor = host.vendor or "Unknown vendor"
+    yield field("CPU", ", ".join([vendor, host.arch, *numbers, *microcode]))
     by_features = " (from its flags: the facts hold no family, model and stepping)"
     yield field("Group", host.group_name + (by_features if host.grouped_by_features else ""))
     yield field("Read as", f"{', '.join(host.formats)}, with {' and '.join(facts['catalogues'])}")
@@ -85,14 +84,9 @@ def baseline_json(
         **(asdict(advice.profile) if advice.profile else {}),
         "left_out": [asdict(flags) for flags in advice.left_out],
         "gives_up": [asdict(loss) for loss in advice.losses],
-        **{
-            key: [asdict(entry) | {"setting": _setting_json(entry.setting)} for entry in entries]
-            for key, entries in (
-                ("held_down_by", advice.limits),
-                ("generations", advice.generations),
-                ("by_vendor", advice.by_vendor),
-            )
-        },
+        "held_down_by": _with_settings(advice.limits),
+        "generations": _with_settings(advice.generations),
+        "by_vendor": _with_settings(advice.by_vendor),
         "notes": advice.notes,
         "hosts": sorted(hosts),
         "no_facts": without_facts,
@@ -158,13 +152,13 @@ def _costs(advice: Baseline, all_flags: bool) -> Iterator[str]:
             yield from (printable(f"  {line}") for line in lines)
 
 
+def _with_settings(entries: Sequence[Any]) -> list[dict[str, Any]]:
+    return [asdict(entry) | {"setting": _setting_json(entry.setting)} for entry in entries]
+
+
 def _setting_json(setting: GuestCpu) -> dict[str, Any]:
-    return {
-        "model": setting.models[0],
-        "models": setting.models,
-        "extra_flags": setting.extra_flags,
-        "yaml": _yaml(setting),
-    }
+    models, flags = setting.models, setting.extra_flags
+    return {"model": models[0], "models": models, "extra_flags": flags, "yaml": _yaml(setting)}
 
 
 def _yaml(setting: GuestCpu) -> str:

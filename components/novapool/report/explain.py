@@ -1,8 +1,7 @@
 """Why one host is where it is, and where each of its settings came from."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from novapool.fleet import Location
 from novapool.fleet.features import FEATURES
@@ -15,16 +14,14 @@ from novapool.rules.model import Finding
 Origin = Literal["pool", "defaults", "built-in"]
 
 
-@dataclass(frozen=True)
-class Basis:
+class Basis(NamedTuple):
     """Why a host is in its pool, group or zone."""
 
     text: str
     location: Location | None = None
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(NamedTuple):
     key: str
     value: Any
     """Plain data, as JSON holds it."""
@@ -32,16 +29,14 @@ class Setting:
     location: Location | None
 
 
-@dataclass(frozen=True)
-class Dropped:
+class Dropped(NamedTuple):
     """A value that the fleet file states and this host does not get."""
 
     setting: Setting
     cause: str
 
 
-@dataclass(frozen=True)
-class Explanation:
+class Explanation(NamedTuple):
     host: HostPlan
     location: Location
     pool: Basis
@@ -54,26 +49,18 @@ class Explanation:
 
 def explain(plan: Plan, host: HostPlan, findings: Iterable[Finding]) -> Explanation:
     settings, dropped = _settings(plan, host.pool)
-    return Explanation(
-        host=host,
-        location=plan.fleet.locate("hosts", host.name),
-        pool=_why_pool(plan, host),
-        group=_why_group(plan, host),
-        zone=_why_zone(plan, host),
-        settings=tuple(settings),
-        dropped=tuple(dropped),
-        findings=tuple(finding for finding in findings if host.name in finding.hosts),
-    )
+    bases = _why_pool(plan, host), _why_group(plan, host), _why_zone(plan, host)
+    own = tuple(finding for finding in findings if host.name in finding.hosts)
+    at = plan.fleet.locate("hosts", host.name)
+    return Explanation(host, at, *bases, tuple(settings), tuple(dropped), own)
 
 
 def _why_pool(plan: Plan, host: HostPlan) -> Basis:
     if host.pool == DEFAULT_POOL:
         return Basis("its labels match no other pool")
     text = f"it has the labels {_labels(plan.fleet.spec.pools[host.pool].match)}"
-    return Basis(
-        text + _rivals(plan.pool_overlaps, host.name),
-        plan.fleet.locate("pools", host.pool, "match"),
-    )
+    at = plan.fleet.locate("pools", host.pool, "match")
+    return Basis(text + _rivals(plan.pool_overlaps, host.name), at)
 
 
 def _why_group(plan: Plan, host: HostPlan) -> Basis:
@@ -125,11 +112,10 @@ def _rivals(overlaps: Mapping[tuple[str, ...], tuple[str, ...]], host: str) -> s
 
 def _settings(plan: Plan, pool: str) -> tuple[list[Setting], list[Dropped]]:
     spec, effective = plan.fleet.spec, plan.pools[pool].settings
-    layers: list[tuple[Origin, tuple[str, ...], Model]] = [
-        ("defaults", ("defaults",), spec.defaults)
-    ]
+    layers: list[tuple[Origin, tuple[str, ...], Model]] = []
     if pool in spec.pools:
-        layers.insert(0, ("pool", ("pools", pool), spec.pools[pool]))
+        layers.append(("pool", ("pools", pool), spec.pools[pool]))
+    layers.append(("defaults", ("defaults",), spec.defaults))
     stated: dict[tuple[str, ...], list[Setting]] = {}
     for origin, prefix, layer in layers:
         values = dict(_leaves(layer.model_dump(mode="json", include=set(Settings.model_fields))))
@@ -137,16 +123,14 @@ def _settings(plan: Plan, pool: str) -> tuple[list[Setting], list[Dropped]]:
             at = plan.fleet.locate(*prefix, *path)
             stated.setdefault(path, []).append(Setting(".".join(path), values[path], origin, at))
 
-    backend = effective.images.kind
+    unused = f"means nothing to the backend {effective.images.kind}"
     idle = {("images", key) for key in effective.images.idle_keys}
     settings: list[Setting] = []
     dropped: list[Dropped] = []
     for path, value in _leaves(effective.model_dump(mode="json")):
         given = stated.get(path, [])
         if path[:2] in idle:
-            dropped += (
-                Dropped(setting, f"means nothing to the backend {backend}") for setting in given
-            )
+            dropped += (Dropped(setting, unused) for setting in given)
             continue
         if path[0] in FEATURES and not given:
             continue  # Nova's own default applies.

@@ -15,12 +15,7 @@ from novapool.rules.model import Finding, Severity, tally
 
 _FEW_FINDINGS = 6
 _LONGEST_REMEDY = 750
-_POD_WORDS = {
-    "starts": "starts",
-    "stops": "stops",
-    "restarts": "restarts",
-    "outdated": "becomes outdated, and is replaced only by a rollout",
-}
+_POD_WORDS = {"outdated": "becomes outdated, and is replaced only by a rollout"}
 
 
 def impact_json(impact: Impact) -> dict[str, Any]:
@@ -43,30 +38,19 @@ def impact_json(impact: Impact) -> dict[str, Any]:
 
 
 def impact_report(impact: Impact, title: str) -> Report:
-    plan = impact.change.new
-    effects = sorted(
-        impact.change.effects.items(), key=lambda pair: (pair[0].status, -len(pair[1]))
-    )
-    return Report(
-        title,
-        [_summary(impact), *_by_rule(impact.findings)],
-        [
-            Section("Findings", [finding_item(finding) for finding in _varied(impact.findings)]),
-            Section("Hosts", [_effect(*pair) for pair in effects]),
-            Section("nova.conf", list(_conf(impact))),
-            Section("Other changes", [Item(_move(move)) for move in impact.change.others]),
-            Section(
-                "Running guests", [_old_guests(plan, guests) for guests in impact.change.old_guests]
-            ),
-            Section("Migration paths lost", _paths(plan, impact.change.lost)),
-            Section("Migration paths gained", _paths(plan, impact.change.gained)),
-            Section(
-                "Resolved findings",
-                [_resolved(finding) for finding in impact.resolved],
-                folded=True,
-            ),
-        ],
-    )
+    change, plan = impact.change, impact.change.new
+    effects = sorted(change.effects.items(), key=lambda pair: (pair[0].status, -len(pair[1])))
+    sections = [
+        Section("Findings", [finding_item(finding) for finding in _varied(impact.findings)]),
+        Section("Hosts", [_effect(*pair) for pair in effects]),
+        Section("nova.conf", list(_conf(impact))),
+        Section("Other changes", [Item(_move(move)) for move in change.others]),
+        Section("Running guests", [_old_guests(plan, guests) for guests in change.old_guests]),
+        Section("Migration paths lost", _paths(plan, change.lost)),
+        Section("Migration paths gained", _paths(plan, change.gained)),
+        Section("Resolved findings", list(map(_brief, impact.resolved)), folded=True),
+    ]
+    return Report(title, [_summary(impact), *_by_rule(impact.findings)], sections)
 
 
 def finding_item(finding: Finding) -> Item:
@@ -75,11 +59,10 @@ def finding_item(finding: Finding) -> Item:
     if len(remedy) > _LONGEST_REMEDY:  # It lists hundreds of hosts.
         remedy = f"{remedy[: _LONGEST_REMEDY // 3]}… (`novapool impact --json` has the rest)"
     snippet = [line.strip() for line in snippet]
-    details = [f"hosts: {name_some(finding.hosts)}"] if finding.hosts else []
-    for label, text in (("at", finding.location), ("waived", finding.waived), ("remedy", remedy)):
-        if text:
-            details.append(f"{label}: {text}")
-    return Item(f"`{finding.rule}` {finding.message}", details, finding.severity.value, snippet)
+    brief = _brief(finding)
+    more = {"at": finding.location, "waived": finding.waived, "remedy": remedy}
+    details = [*brief.details, *(f"{label}: {text}" for label, text in more.items() if text)]
+    return Item(brief.text, details, finding.severity.value, snippet)
 
 
 def _varied(findings: Sequence[Finding]) -> Sequence[Finding]:
@@ -97,7 +80,7 @@ def _by_rule(findings: Sequence[Finding]) -> Iterator[str]:
         yield f"By rule: {', '.join(f'{n} `{rule}`' for rule, n in rules.items())}."
 
 
-def _resolved(finding: Finding) -> Item:
+def _brief(finding: Finding) -> Item:
     hosts = [f"hosts: {name_some(finding.hosts)}"] if finding.hosts else []
     return Item(f"`{finding.rule}` {finding.message}", hosts)
 
@@ -120,7 +103,7 @@ def _effect(effect: Effect, hosts: Sequence[str]) -> Item:
         if aggregates:
             details.append(f"{verb} {', '.join(f'`{name}`' for name in aggregates)}")
     pods = (("nova-compute", effect.nova_compute), ("libvirt", effect.libvirt))
-    if actions := [f"{pod} {_POD_WORDS[action]}" for pod, action in pods if action]:
+    if actions := [f"{pod} {_POD_WORDS.get(action, action)}" for pod, action in pods if action]:
         details.append("; ".join(actions))
     text = f"{count(len(hosts), 'host')} in pool `{effect.pool}`: {name_some(hosts, 8)}"
     return Item(text, details, effect.status)
@@ -159,11 +142,8 @@ def _old_guests(plan: Plan, guests: OldGuests) -> Item:
 def _paths(plan: Plan, changes: Iterable[PathChange]) -> list[Item]:
     largest = sorted(changes, key=lambda change: -len(change.sources) * len(change.destinations))
     return [
-        Item(
-            f"from {_hosts(plan, change.sources)} to {_hosts(plan, change.destinations)}",
-            change.reasons,
-        )
-        for change in largest
+        Item(f"from {_hosts(plan, p.sources)} to {_hosts(plan, p.destinations)}", p.reasons)
+        for p in largest
     ]
 
 

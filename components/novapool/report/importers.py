@@ -1,11 +1,12 @@
 """What `init`, `adopt` and `discover` say they have written."""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from novapool.base.groups import grouped
 from novapool.base.words import count, name_some, printable
 from novapool.report.text import findings_text
 
@@ -48,10 +49,8 @@ def discovery_json(found: "Discovery") -> dict[str, Any]:
 
 def discovery_text(found: "Discovery", dry_run: bool) -> Iterator[str]:
     yield from findings_text(found.findings)
-    changes = defaultdict(list, {"added": list(found.added)} if found.added else {})
-    for name, differences in found.changed.items():
-        for difference in differences:
-            changes[difference].append(name)
+    changed = ((what, name) for name, differences in found.changed.items() for what in differences)
+    changes = grouped([*(("added", name) for name in found.added), *changed])
     for change, hosts in changes.items():
         yield printable(f"{change}: {name_some(hosts)}")
     for image, folder in found.cpu_maps.items():

@@ -1,6 +1,6 @@
 """What `status` found, and what a drain or a rollout did."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from novapool.base.words import count, printable
@@ -9,24 +9,22 @@ from novapool.operations.rollout import Rollout
 from novapool.operations.run import Run
 from novapool.report.text import findings_text, table
 from novapool.rules.model import tally
-from novapool.rules.status import Status
+from novapool.rules.status import Guest, OlderGuest, Status
 from novapool.snapshot import LiveHost
 
 
 def status_json(status: Status) -> dict[str, Any]:
+    def listed(guests: Sequence[Guest | OlderGuest]) -> object:
+        return [guest._asdict() for guest in guests] if status.snapshot.has_libvirt else None
+
     return {
         "hosts": {name: _host_json(host) for name, host in status.snapshot.hosts.items()},
         "outdated": status.outdated,
         "unregistered": status.unregistered,
         "stale": status.stale,
-        **{
-            key: [guest._asdict() for guest in guests] if status.snapshot.has_libvirt else None
-            for key, guests in (
-                ("older_guests", status.older_guests),
-                ("older_image_guests", status.older_image_guests),
-                ("unconfined_guests", status.unconfined_guests),
-            )
-        },
+        "older_guests": listed(status.older_guests),
+        "older_image_guests": listed(status.older_image_guests),
+        "unconfined_guests": listed(status.unconfined_guests),
         "findings": [finding.to_json() for finding in status.findings],
     }
 
@@ -87,11 +85,8 @@ def rollout_text(run: Run, rollout: Rollout) -> Iterator[str]:
 
 
 def _run_json(run: Run) -> dict[str, Any]:
-    return {
-        "dry_run": run.dry,
-        "moves": [move._asdict() for move in run.moves],
-        "findings": [finding.to_json() for finding in run.findings],
-    }
+    moves = [move._asdict() for move in run.moves]
+    return {"dry_run": run.dry, "moves": moves, "findings": [f.to_json() for f in run.findings]}
 
 
 def _run_text(run: Run) -> Iterator[str]:

@@ -22,21 +22,14 @@ from novapool.plan.migration import Migration, Reason
 from novapool.plan.migration.matrix import Cell, Matrix
 from novapool.plan.migration.verdicts import Destinations, best_verdict
 from novapool.report.explain import Basis, Explanation, Setting
-from novapool.report.text import findings_text, table
+from novapool.report.text import coloured, findings_text, table
 from novapool.rules.model import Finding, Severity, tally
 
 _ANNOTATION_DATA = str.maketrans({"%": "%25", "\n": "%0A"})
 _ANNOTATION_PROPERTY = _ANNOTATION_DATA | str.maketrans({":": "%3A", ",": "%2C"})
-_COLOURS = {"clear": "green", "unknown": "yellow", "blocked": "red"}
+_VERDICTS = ("clear", "unknown", "blocked")
 _MOST_CAUSES = 20
-_MARKS = {
-    "clear": ("ok", "green"),
-    "mixed": ("", "cyan"),
-    "unknown": ("?", "yellow"),
-    "blocked": ("x", "red"),
-    "apart": ("-", None),
-    "alone": (".", None),
-}
+_MARKS = {"clear": "ok", "unknown": "?", "blocked": "x", "apart": "-", "alone": "."}
 _LEGEND = """\
 Rows are sources and columns destinations. Only pairs of hosts in one zone count.
 ok no known blocker   N% that share is clear   ? unknown   x blocked
@@ -44,35 +37,18 @@ ok no known blocker   N% that share is clear   ? unknown   x blocked
 
 
 def check_json(plan: Plan, findings: Sequence[Finding]) -> dict[str, Any]:
-    return {
-        "findings": [finding.to_json() for finding in findings],
-        "hosts": {
-            host.name: {
-                "pool": host.pool,
-                "group": host.group,
-                "zone": host.zone,
-                "aggregates": host.aggregates,
-                "runs_compute": host.runs_compute,
-            }
-            for host in plan.hosts.values()
-        },
-    }
+    keys = ("pool", "group", "zone", "aggregates", "runs_compute")
+    hosts = {name: {key: getattr(host, key) for key in keys} for name, host in plan.hosts.items()}
+    return {"findings": [finding.to_json() for finding in findings], "hosts": hosts}
 
 
 def check_text(plan: Plan, findings: Sequence[Finding], *, github: bool) -> Iterator[str]:
     """With `github`, the findings are workflow commands, which show on a pull request's lines."""
-    rows = [
-        (
-            pool.name,
-            len(pool.hosts),
-            pool.guest,
-            pool.settings.images.kind,
-            pool.settings.live_migration_interface or "-",
-            name_some(sorted({plan.hosts[name].group or "" for name in pool.hosts} - {""}), 3)
-            or "-",
-        )
-        for pool in plan.pools.values()
-    ]
+    rows = []
+    for pool in plan.pools.values():
+        groups = name_some(sorted({plan.hosts[name].group or "" for name in pool.hosts} - {""}), 3)
+        images, link = pool.settings.images.kind, pool.settings.live_migration_interface
+        rows.append((pool.name, len(pool.hosts), pool.guest, images, link or "-", groups or "-"))
     yield from table(("POOL", "HOSTS", "VCPU", "IMAGES", "MIGRATION", "CPU GROUPS"), rows)
     if plan.fleet.spec.pools and (left := plan.pools[DEFAULT_POOL].hosts):
         yield printable(f"In `default`, as they match no pool: {name_some(left, 20)}")
@@ -96,14 +72,10 @@ def _finding_annotation(finding: Finding) -> str:
 
 
 def _annotation(level: str, title: str, at: Location | None, text: str) -> str:
-    properties = {
-        "file": at and _in_repository(at.file),
-        "line": at and at.line,
-        "title": f"novapool: {title}",
-    }
+    place = {"file": _in_repository(at.file), "line": at.line} if at else {}
     given = ",".join(
         f"{key}={printable(str(value)).translate(_ANNOTATION_PROPERTY)}"
-        for key, value in properties.items()
+        for key, value in (place | {"title": f"novapool: {title}"}).items()
         if value
     )
     return f"::{level} {given}::{printable(text).translate(_ANNOTATION_DATA)}"
@@ -214,9 +186,7 @@ def _value_text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_value_text, value))
     if isinstance(value, dict):
-        stated = (
-            f"{key}: {_value_text(item)}" for key, item in value.items() if item not in (None, [])
-        )
+        stated = (f"{key}: {_value_text(v)}" for key, v in value.items() if v not in (None, []))
         return f"{{{'; '.join(stated)}}}"
     return value if isinstance(value, str) else json.dumps(value)
 
@@ -227,7 +197,7 @@ def path_json(source: str, destination: str, migration: Migration) -> dict[str, 
 
 def path_text(source: str, destination: str, migration: Migration) -> Iterator[str]:
     meaning = " (no known blocker)" if migration.verdict is Verdict.clear else ""
-    yield f"{source} -> {destination}: {_coloured(migration.verdict)}{meaning}"
+    yield f"{source} -> {destination}: {coloured(migration.verdict)}{meaning}"
     yield from _reasons_text(migration)
 
 
@@ -238,10 +208,10 @@ def destinations_json(source: str, found: Sequence[Destinations]) -> dict[str, A
 
 def destinations_text(source: str, found: Sequence[Destinations]) -> Iterator[str]:
     counts = Counter[str](migration.verdict for migration, hosts in found for _ in hosts)
-    shares = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _COLOURS)
+    shares = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _VERDICTS)
     yield f"{source} -> {count(counts.total(), 'other host')}: {shares}"
     for migration, hosts in found[:_MOST_CAUSES]:
-        yield f"\n{_coloured(migration.verdict)}: {name_some(hosts, 8)}"
+        yield f"\n{coloured(migration.verdict)}: {name_some(hosts, 8)}"
         yield from _reasons_text(migration)
     if len(found) > _MOST_CAUSES:
         yield f"\n--json also lists {count(len(found) - _MOST_CAUSES, 'more cause')}."
@@ -269,10 +239,6 @@ def _reasons_text(migration: Migration) -> Iterator[str]:
             yield textwrap.fill(text, 100, subsequent_indent="    ", break_on_hyphens=False)
 
 
-def _coloured(verdict: str) -> str:
-    return typer.style(verdict, fg=_COLOURS[verdict], bold=True)
-
-
 def matrix_text(
     plan: Plan, findings: Sequence[Finding], matrix: Matrix, page: Path | None
 ) -> Iterator[str]:
@@ -289,8 +255,8 @@ def matrix_text(
 
 
 def _mark(cell: Cell) -> str:
-    text, colour = _MARKS[cell.state]
-    return typer.style(f"{text or f'{cell.percent_clear}%':>4}", fg=colour)
+    text = _MARKS.get(cell.state) or f"{cell.percent_clear}%"
+    return coloured(cell.state, f"{text:>4}", bold=None)
 
 
 def control_plane_text(needs: Needs, service: str | None) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from novapool.base.groups import grouped
 from novapool.base.words import name_some
 from novapool.cloud.project import Message, Preview, ResourceStep
 from novapool.report.blocks import Item, Report, Section
@@ -22,18 +23,13 @@ def preview_report(preview: Preview, settled: bool, shown: Sequence[Finding] = (
     warnings = _unseen(_findings(preview.diagnostics, "warning"), seen)
     warnings += _unseen(_findings(preview.violations, "warning"), [*seen, *warnings])
     others = _texts([*preview.diagnostics, *preview.violations], "warning")
-    return Report(
-        "",
-        [_summary(preview, settled)],
-        [
-            _section(
-                "Errors from Pulumi", _unseen(errors, seen), _texts(preview.diagnostics, "error")
-            ),
-            _section("Policy violations", violations, _texts(preview.violations, "error")),
-            _section("Other warnings, new or not", warnings, others, folded=True),
-            Section("Resources", _steps(preview.steps), folded=not settled, rest=_REST),
-        ],
-    )
+    sections = [
+        _section("Errors from Pulumi", _unseen(errors, seen), _texts(preview.diagnostics, "error")),
+        _section("Policy violations", violations, _texts(preview.violations, "error")),
+        _section("Other warnings, new or not", warnings, others, folded=True),
+        Section("Resources", _steps(preview.steps), folded=not settled, rest=_REST),
+    ]
+    return Report("", [_summary(preview, settled)], sections)
 
 
 def failure_report(summary: str, problems: Iterable[object]) -> Report:
@@ -74,12 +70,12 @@ def _findings(messages: Iterable[Message], severity: str) -> list[Finding]:
 
 def _unseen(findings: list[Finding], seen: Iterable[Finding]) -> list[Finding]:
     """The pack may word a finding differently, so its hosts identify it too."""
-    known = {(f.severity, f.rule, like) for f in seen for like in (f.message, f.hosts) if like}
-    return [
-        f
-        for f in findings
-        if known.isdisjoint((f.severity, f.rule, k) for k in (f.message, f.hosts))
-    ]
+
+    def marks(found: Finding) -> set[object]:
+        return {(found.severity, found.rule, like) for like in (found.message, found.hosts) if like}
+
+    known = set[object]().union(*map(marks, seen))
+    return [found for found in findings if known.isdisjoint(marks(found))]
 
 
 def _texts(messages: Iterable[Message], severity: str) -> list[Item]:
@@ -96,17 +92,11 @@ def _texts(messages: Iterable[Message], severity: str) -> list[Item]:
 
 
 def _steps(steps: Iterable[ResourceStep]) -> list[Item]:
-    alike: dict[tuple[str, str, tuple[str, ...]], list[str]] = defaultdict(list)
-    for step in steps:
-        alike[step.operation, step.type, step.properties].append(step.name)
-    ranks = {operation: rank for rank, operation in enumerate(_GRAVEST_FIRST)}
-    return [
-        Item(
-            f"{len(names)} {kind}: {name_some(sorted(names), 6)}",
-            [name_some((f"`{each}`" for each in properties), 6)] if properties else [],
-            operation,
-        )
-        for (operation, kind, properties), names in sorted(
-            alike.items(), key=lambda each: (ranks.get(each[0][0], len(ranks)), each[0])
-        )
-    ]
+    alike = grouped(((step.operation, step.type, step.properties), step.name) for step in steps)
+    ranks, items = {operation: rank for rank, operation in enumerate(_GRAVEST_FIRST)}, []
+    for key in sorted(alike, key=lambda key: (ranks.get(key[0], len(ranks)), key)):
+        (operation, kind, properties), names = key, alike[key]
+        details = [name_some((f"`{name}`" for name in properties), 6)] if properties else []
+        text = f"{len(names)} {kind}: {name_some(sorted(names), 6)}"
+        items.append(Item(text, details, operation))
+    return items

@@ -13,7 +13,13 @@ if TYPE_CHECKING:  # `novapool cpu` loads no fleet and no plan.
     from novapool.rules.model import Finding
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
+_COLOURS |= {"blocked": "red", "unknown": "yellow", "clear": "green", "mixed": "cyan"}
 _LABEL_WIDTH = 14
+
+
+def coloured(word: str, text: str = "", bold: bool | None = True) -> str:
+    """A severity or a verdict in its colour, or another text in that colour."""
+    return typer.style(text or word, fg=_COLOURS.get(word), bold=bold)
 
 
 def heading(text: str) -> str:
@@ -39,5 +45,4 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[s
 def findings_text(findings: Iterable["Finding"]) -> Iterator[str]:
     for finding in findings:
         tag = f"{finding.severity} [{finding.rule}]"
-        coloured = typer.style(tag, fg=_COLOURS[finding.severity], bold=True)
-        yield printable(str(finding)).replace(tag, coloured, 1)
+        yield printable(str(finding)).replace(tag, coloured(finding.severity, tag), 1)

@@ -14,7 +14,7 @@ from novapool.cloud.update import read_back
 from novapool.cloud.waits import await_registration
 from novapool.operations.services import gate_hosts
 from novapool.plan import AggregatePlan
-from novapool.resources.deployment import Deployment
+from novapool.resources.deployment import WaitingArgs
 from novapool.resources.outputs import resolved
 from novapool.resources.reporting import Outcome, conclude, stop, unreachable
 from novapool.rules.model import Finding
@@ -26,12 +26,9 @@ _PATIENCE = pulumi.CustomTimeouts(create="6h", update="6h", delete="6h")
 
 
 @dataclass(frozen=True, kw_only=True)
-class HostAggregatesArgs:
-    deployment: Deployment
+class HostAggregatesArgs(WaitingArgs):
     after: Sequence[pulumi.CustomResource] = ()
     """What starts nova-compute on the hosts. The wait for registration begins after it."""
-    conclude: bool = True
-    """False if the caller passes `outcome` to `conclude` itself, together with others."""
 
 
 class HostAggregates(pulumi.ComponentResource):
@@ -54,9 +51,9 @@ class HostAggregates(pulumi.ComponentResource):
         self._wanted = {host.service for host in self._plan.hosts.values() if host.runs_compute}
 
         # A preview shows the members as known values, because unknown ones blunt policies.
-        registered: pulumi.Output[frozenset[str]] = _constant(self._update.registered)
+        registered = pulumi.Output.from_input(None).apply(lambda _: self._update.registered)
         if not pulumi.runtime.is_dry_run():
-            registered = pulumi.Output.all(*(each.id for each in args.after)).apply(self._register)
+            registered = pulumi.Output.all(*(pods.id for pods in args.after)).apply(self._register)
 
         aggregates: dict[str, openstack.compute.AggregateV2] = {}
         members = {}
@@ -78,10 +75,10 @@ class HostAggregates(pulumi.ComponentResource):
                 ),
             )
 
-        self.ids = resolved({key: each.id for key, each in aggregates.items()})
+        self.ids = resolved({key: aggregate.id for key, aggregate in aggregates.items()})
         self.members = resolved(members)
         flavors = self._flavors()
-        self.flavor_ids = resolved({key: each.id for key, each in flavors.items()})
+        self.flavor_ids = resolved({key: flavor.id for key, flavor in flavors.items()})
         self.resources = [*aggregates.values(), *flavors.values()]
         self.waiting = registered.apply(self._waiting)
         if pulumi.runtime.is_dry_run():
@@ -152,10 +149,9 @@ class HostAggregates(pulumi.ComponentResource):
         wanted = {step.aggregate.name: _joining(step.aggregate, registered) for step in steps}
         plan, members = self._plan, {member for joined in wanted.values() for member in joined}
         hosts = members.intersection(host.service for host in plan.hosts.values())
+        traits = required_traits(plan)
         try:
-            held = await asyncio.to_thread(
-                read_back, self._nova, hosts, wanted, required_traits(plan)
-            )
+            held = await asyncio.to_thread(read_back, self._nova, hosts, wanted, traits)
             found = list(after(plan, held, wanted))
         except CloudError as error:
             found = unreachable(error)
@@ -164,7 +160,3 @@ class HostAggregates(pulumi.ComponentResource):
 
 def _joining(aggregate: AggregatePlan, registered: Collection[str]) -> list[str]:
     return [member for member in aggregate.members if member in registered]
-
-
-def _constant(value: frozenset[str]) -> pulumi.Output[frozenset[str]]:
-    return pulumi.Output.from_input(None).apply(lambda _: value)

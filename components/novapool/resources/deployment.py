@@ -17,9 +17,9 @@ from novapool.impact.deployed import Deployed, deployed_by
 from novapool.plan import Plan, build_plan
 from novapool.render import Workload, render_pool
 from novapool.resources.outputs import load_with_endpoints
-from novapool.resources.reporting import log_findings, stop
+from novapool.resources.reporting import log_or_stop, stop
 from novapool.rules import check
-from novapool.rules.model import Finding, Severity, errors_in
+from novapool.rules.model import errors_in
 from novapool.rules.update import before, missing_inputs
 from novapool.schedule.update import Update
 
@@ -54,13 +54,12 @@ class Deployment:
             stop(error.problems)
         secrets = {} if secrets is None else secrets
         findings = check(plan, datetime.date.today())
-        pools: dict[str, Workload] = {}
-        if kubernetes:
-            renderable = not errors_in(findings)
-            pools = {name: render_pool(plan, name) for name in plan.pools if renderable}
+        renderable = kubernetes and not errors_in(findings)
+        pools = {name: render_pool(plan, name) for name in plan.pools if renderable}
         if kubernetes and plan.fleet.manages_pods:
             findings += missing_inputs(plan, pools, secrets)
-        _stop_on_errors(findings)
+        if errors_in(findings):
+            log_or_stop(findings)
 
         # A fleet of aggregates only needs no kubeconfig, so the cluster is opened on demand.
         connect = cache(lambda: Cluster(kubernetes)) if kubernetes else None
@@ -74,8 +73,7 @@ class Deployment:
         if update.snapshot.deployed.hosts and not plan.fleet.manages_pods:
             findings += missing_inputs(plan, pools, secrets)
         findings += before(update)
-        _stop_on_errors(findings)
-        log_findings(findings)
+        log_or_stop(findings)
         cluster = connect() if connect and update.snapshot.has_cluster else None
         return cls(plan, pools, secrets, update, cluster, nova)
 
@@ -99,7 +97,10 @@ class Deployment:
         return self._nova
 
 
-def _stop_on_errors(findings: list[Finding]) -> None:
-    if errors := errors_in(findings):
-        log_findings(each for each in findings if each.severity is not Severity.ERROR)
-        stop(errors)
+@dataclass(frozen=True, kw_only=True)
+class WaitingArgs:
+    """What every component takes that waits for its resources, and so has an `outcome`."""
+
+    deployment: Deployment
+    conclude: bool = True
+    """False if the caller passes `outcome` to `conclude` itself, together with others."""

@@ -16,16 +16,9 @@ from novapool.cloud.connections import KubernetesConnection, OpenStackConnection
 from novapool.fleet import Fleet, FleetSpec
 from novapool.plan import Plan
 from novapool.plan.control_plane import control_plane_needs, to_json
+from novapool.resources import pods
 from novapool.resources.aggregates import HostAggregates, HostAggregatesArgs
 from novapool.resources.deployment import Deployment, Secrets
-from novapool.resources.pods import (
-    ComputeNodes,
-    ComputeNodesArgs,
-    ComputePool,
-    ComputePoolArgs,
-    Libvirt,
-    LibvirtArgs,
-)
 from novapool.resources.reporting import conclude, stop
 
 _CONFIDENTIAL = ("password", "application_credential_secret")
@@ -51,9 +44,9 @@ class ComputeFleet(pulumi.ComponentResource):
     """
 
     plan: Plan
-    nodes: ComputeNodes
-    libvirt: Libvirt
-    pools: Mapping[str, ComputePool]
+    nodes: pods.ComputeNodes
+    libvirt: pods.Libvirt
+    pools: Mapping[str, pods.ComputePool]
     """Empty for a fleet of aggregates only, which has no `nodes` or `libvirt` either."""
     aggregates: HostAggregates
     concluded: pulumi.Output[None]
@@ -87,20 +80,16 @@ class ComputeFleet(pulumi.ComponentResource):
         self.pools = {}
         workloads = self._pods(deployment, args.protect, child) if deployment.has_pods else []
         after = [workload.daemon_set for workload in workloads]
-        self.aggregates = HostAggregates(
-            prefix, HostAggregatesArgs(deployment=deployment, after=after, conclude=False), child
-        )
+        in_nova = HostAggregatesArgs(deployment=deployment, after=after, conclude=False)
+        self.aggregates = HostAggregates(prefix, in_nova, child)
         # Older engines meet a protection only when they come to delete that resource. They come to
         # this one first, because it depends on all the others.
         last = [*after, *self.aggregates.resources]
-        lock = pulumi.ResourceOptions(parent=self, depends_on=last, protect=args.protect)
-        pulumi.ComponentResource("novapool:index:DestroyLock", prefix, None, lock).register_outputs(
-            {}
-        )
+        protected = pulumi.ResourceOptions(parent=self, depends_on=last, protect=args.protect)
+        lock = pulumi.ComponentResource("novapool:index:DestroyLock", prefix, None, protected)
+        lock.register_outputs({})
         # Together, so that one stalled pool neither hides another nor cuts the aggregates short.
-        self.concluded = conclude(
-            *(workload.outcome for workload in workloads), self.aggregates.outcome
-        )
+        self.concluded = conclude(*(part.outcome for part in workloads), self.aggregates.outcome)
 
         self.outputs = {
             "namespace": self.nodes.namespace if deployment.has_pods else None,
@@ -116,19 +105,14 @@ class ComputeFleet(pulumi.ComponentResource):
 
     def _pods(
         self, deployment: Deployment, protect: bool, opts: pulumi.ResourceOptions
-    ) -> list[Libvirt | ComputePool]:
+    ) -> list[pods.Libvirt | pods.ComputePool]:
         prefix = self.plan.fleet.name
-        self.nodes = nodes = ComputeNodes(prefix, ComputeNodesArgs(deployment=deployment), opts)
-        self.libvirt = Libvirt(
-            prefix,
-            LibvirtArgs(deployment=deployment, nodes=nodes, protect=protect, conclude=False),
-            opts,
-        )
+        self.nodes = pods.ComputeNodes(prefix, pods.ComputeNodesArgs(deployment=deployment), opts)
+        shared: dict[str, Any] = {"deployment": deployment, "nodes": self.nodes, "conclude": False}
+        self.libvirt = pods.Libvirt(prefix, pods.LibvirtArgs(protect=protect, **shared), opts)
         self.pools = {
-            name: ComputePool(
-                f"{prefix}-{pool.id}",
-                ComputePoolArgs(deployment=deployment, nodes=nodes, pool=name, conclude=False),
-                opts,
+            name: pods.ComputePool(
+                f"{prefix}-{pool.id}", pods.ComputePoolArgs(pool=name, **shared), opts
             )
             for name, pool in self.plan.pools.items()
         }
@@ -165,8 +149,7 @@ class _ConfigSecrets(Mapping[str, str]):
         self._config = config
 
     def __getitem__(self, name: str) -> str:
-        value = _secret(self._config, name)
-        if value is None:
+        if (value := _secret(self._config, name)) is None:
             raise KeyError(name)
         return value
 
@@ -196,11 +179,10 @@ def kubernetes_provider(
 ) -> k8s.Provider:
     # A plain None would save this machine's KUBECONFIG path in the state, for others' refreshes.
     ambient: pulumi.Output[Any] = pulumi.Output.from_input(None)
+    kubeconfig = pulumi.Output.secret(connection.kubeconfig) if connection.kubeconfig else ambient
     return k8s.Provider(
         name,
-        kubeconfig=pulumi.Output.secret(connection.kubeconfig)
-        if connection.kubeconfig
-        else ambient,
+        kubeconfig=kubeconfig,
         context=connection.context,
         # Without a constant identity, a new API address would replace every DaemonSet.
         cluster_identifier=name,
@@ -220,6 +202,7 @@ def openstack_provider(
     for key in _CONFIDENTIAL:
         if login.get(key):
             login[key] = pulumi.Output.secret(login[key])
+    hidden = pulumi.ResourceOptions(additional_secret_outputs=["applicationCredentialSecret"])
     return openstack.Provider(
         name,
         # An empty name keeps OS_CLOUD from overriding explicit credentials.
@@ -228,7 +211,5 @@ def openstack_provider(
         endpoint_type=connection.endpoint_type,
         cacert_file=connection.cacert_file,
         **login,
-        opts=pulumi.ResourceOptions.merge(
-            opts, pulumi.ResourceOptions(additional_secret_outputs=["applicationCredentialSecret"])
-        ),
+        opts=pulumi.ResourceOptions.merge(opts, hidden),
     )

@@ -1,4 +1,4 @@
-"""The values of Pulumi's Outputs."""
+"""Waits for the values of Pulumi's Outputs, and puts them into a fleet."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,7 +12,6 @@ from novapool.fleet import Fleet, FleetError, FleetSpec, Problem, load_fleet
 from novapool.fleet.fleet import ByPath
 
 T = TypeVar("T")
-
 NO_SECRET = (
     "is a secret Output, but a fleet's values are stored in plain text; if it is no secret, "
     "pass it through `pulumi.Output.unsecret`"

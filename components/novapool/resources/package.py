@@ -17,23 +17,17 @@ from novapool.cloud.connections import connections_from
 from novapool.fleet import Fleet, FleetError, FleetSpec, fleet_from_data
 from novapool.fleet.model import Model
 from novapool.fleet.validation import suggestion
+from novapool.resources import package_schema
 from novapool.resources.fleet import ComputeFleet, ComputeFleetArgs, provider_setting
 from novapool.resources.outputs import NO_SECRET, awaited, secret_keys
-from novapool.resources.package_schema import (
-    FLEET,
-    HOSTS_FILE,
-    INPUTS,
-    SETTINGS,
-    bare,
-    package_schema,
-)
+from novapool.resources.package_schema import FLEET, HOSTS_FILE, INPUTS, SETTINGS, bare
 from novapool.resources.reporting import stop
 
 
 def serve() -> None:
     """Runs until Pulumi ends the process."""
     version = metadata.version("novapool")
-    main(_Components(version, json.dumps(package_schema(version))), sys.argv[1:])
+    main(_Components(version, json.dumps(package_schema.package_schema(version))), sys.argv[1:])
 
 
 class _Components(Provider):
@@ -76,12 +70,9 @@ def fleet_args(inputs: pulumi.Inputs) -> ComputeFleetArgs:
     if faults := [*_faults(given), *secret]:
         stop(faults)
 
-    def setting(key: str) -> str | None:
+    def setting(key: str) -> Any:
         provider, _, name = key.partition(":")
-        value: str | None = (
-            given[provider].get(name) if provider in given else provider_setting(key)
-        )
-        return value
+        return given[provider].get(name) if provider in given else provider_setting(key)
 
     try:
         kubernetes, openstack = connections_from(setting)

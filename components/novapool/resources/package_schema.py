@@ -1,7 +1,7 @@
 """The multi-language package's schema. One that is inferred from types cannot mark secrets."""
 
-import datetime
 from dataclasses import fields
+from datetime import date
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -10,23 +10,14 @@ from pydantic.fields import FieldInfo
 
 from novapool.cloud.connections import OpenStackLogin
 from novapool.fleet import FleetSpec, Provider
-from novapool.fleet.model import Model
 from novapool.fleet.validation import models_below
 
 FLEET = "novapool:index:ComputeFleet"
 HOSTS_FILE = "hostsFile"
 """Not every language has unions, so the path that `hosts` may be has a key of its own."""
 
-_SCALARS = {
-    str: "string",
-    datetime.date: "string",
-    int: "integer",
-    float: "number",
-    bool: "boolean",
-}
-_TEXT = {"type": "string"}
+_SCALARS = {str: "string", date: "string", int: "integer", float: "number", bool: "boolean"}
 _CONFIDENTIAL = ("kubeconfig", "password", "applicationCredentialSecret")
-
 SETTINGS = {
     "kubernetes": ("kubeconfig", "context"),
     "openstack": (
@@ -37,73 +28,70 @@ SETTINGS = {
 """The keys of each connection, named as its provider names them."""
 
 
-def _map_of(values: dict[str, Any], description: str) -> dict[str, Any]:
-    return {"type": "object", "additionalProperties": values, "description": description}
+def bare(annotation: Any) -> Any:
+    """A key's type without its validators and its `| None`."""
+    wrapped = get_origin(annotation) in (Annotated, Union, UnionType)
+    return bare(get_args(annotation)[0]) if wrapped else annotation
 
 
-def _connection(provider: str) -> str:
-    return f"novapool:index:{provider.title()}Connection"
-
-
-def _token(model: type[Model]) -> str:
+def _token(model: type) -> str:
     # Every SDK has a `Provider` of its own.
     return f"novapool:index:{'PlacementProvider' if model is Provider else model.__name__}"
 
 
-INPUTS: dict[str, dict[str, Any]] = {
-    "fleet": {**_TEXT, "plain": True, "description": "The fleet file's absolute path."},
-    "spec": {
-        "$ref": f"#/types/{_token(FleetSpec)}",
-        "description": "The fleet and its pools, instead of a file.",
-    },
-    "secrets": {**_map_of(_TEXT, "The secrets that the fleet file names."), "secret": True},
+def _type(annotation: Any) -> dict[str, Any]:
+    kind = bare(annotation)
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is dict:
+        return {"type": "object", "additionalProperties": _type(arguments[1])}
+    if origin is tuple:
+        return {"type": "array", "items": _type(arguments[0])}
+    if origin is Literal:
+        return _type(type(arguments[0]))
+    if kind is Any:
+        return {"$ref": "pulumi.json#/Any"}
+    if isinstance(kind, str):
+        return {"$ref": f"#/types/{kind}"}
+    return {"type": _SCALARS[kind]} if kind in _SCALARS else _type(_token(kind))
+
+
+def _key(kind: Any, description: str, **marks: bool) -> dict[str, Any]:
+    """`kind` is a Python type, or the token of one of the package's."""
+    return {**_type(kind), "description": description, **marks}
+
+
+_CONNECTIONS = {provider: f"novapool:index:{provider.title()}Connection" for provider in SETTINGS}
+INPUTS = {
+    "fleet": _key(str, "The fleet file's absolute path.", plain=True),
+    "spec": _key(FleetSpec, "The fleet and its pools, instead of a file."),
+    "secrets": _key(dict[str, str], "The secrets that the fleet file names.", secret=True),
     **{
-        provider: {
-            "$ref": f"#/types/{_connection(provider)}",
-            "description": f"By default the stack's `{provider}:` settings, then the environment.",
-        }
-        for provider in SETTINGS
+        name: _key(token, f"By default the stack's `{name}:` settings, then the environment.")
+        for name, token in _CONNECTIONS.items()
     },
-    "protect": {
-        "type": "boolean",
-        "plain": True,
-        "description": "False lets `pulumi destroy` through. By default it is refused.",
-    },
+    "protect": _key(
+        bool, "False lets `pulumi destroy` through. By default it is refused.", plain=True
+    ),
 }
-OUTPUTS: dict[str, dict[str, Any]] = {
-    "namespace": {**_TEXT, "description": "The pods' namespace, if the fleet has pods."},
-    "pools": _map_of({"type": "integer"}, "How many hosts each pool has."),
-    "groups": _map_of({"type": "integer"}, "How many hosts each CPU group has."),
-    "zones": _map_of({"type": "integer"}, "How many hosts each availability zone has."),
-    "aggregates": _map_of(_TEXT, "Each aggregate's id, by its name."),
-    "flavors": _map_of(_TEXT, "Each flavor's id, by its name."),
-    "controlPlane": {
-        "$ref": "pulumi.json#/Any",
-        "description": "What the control plane must have set, as `novapool control-plane --json`.",
-    },
-    "waiting": {
-        "type": "array",
-        "items": _TEXT,
-        "description": "The hosts that join an aggregate only on a later `up`.",
-    },
+OUTPUTS = {
+    "namespace": _key(str, "The pods' namespace, if the fleet has pods."),
+    "pools": _key(dict[str, int], "How many hosts each pool has."),
+    "groups": _key(dict[str, int], "How many hosts each CPU group has."),
+    "zones": _key(dict[str, int], "How many hosts each availability zone has."),
+    "aggregates": _key(dict[str, str], "Each aggregate's id, by its name."),
+    "flavors": _key(dict[str, str], "Each flavor's id, by its name."),
+    "controlPlane": _key(
+        Any, "What the control plane must have set, as `novapool control-plane --json`."
+    ),
+    "waiting": _key(tuple[str, ...], "The hosts that join an aggregate only on a later `up`."),
 }
 
 
 def package_schema(version: str) -> dict[str, Any]:
-    types = {
-        _connection(provider): {
-            "type": "object",
-            "properties": {
-                key: {
-                    **_TEXT,
-                    "secret": key in _CONFIDENTIAL,
-                    "description": f"As `{provider}:{key}`.",
-                }
-                for key in keys
-            },
-        }
-        for provider, keys in SETTINGS.items()
-    }
+    types = {}
+    for provider, keys in SETTINGS.items():
+        described = {k: _key(str, f"As `{provider}:{k}`.", secret=k in _CONFIDENTIAL) for k in keys}
+        types[_CONNECTIONS[provider]] = {"type": "object", "properties": described}
     fleet = {
         "isComponent": True,
         "description": "Everything that a fleet file describes.",
@@ -122,12 +110,6 @@ def package_schema(version: str) -> dict[str, Any]:
     }
 
 
-def bare(annotation: Any) -> Any:
-    """A key's type without its validators and its `| None`."""
-    wrapped = get_origin(annotation) in (Annotated, Union, UnionType)
-    return bare(get_args(annotation)[0]) if wrapped else annotation
-
-
 def _spec_types() -> dict[str, dict[str, Any]]:
     types: dict[str, dict[str, Any]] = {}
     for model in models_below(FleetSpec):
@@ -140,7 +122,7 @@ def _spec_types() -> dict[str, dict[str, Any]]:
     spec = types[_token(FleetSpec)]
     spec["required"].remove("hosts")
     spec["properties"]["hosts"]["description"] = f"The hosts, unless `{HOSTS_FILE}` is given."
-    spec["properties"][HOSTS_FILE] = {**_TEXT, "description": "The hosts file's absolute path."}
+    spec["properties"][HOSTS_FILE] = _key(str, "The hosts file's absolute path.")
     return types
 
 
@@ -148,18 +130,4 @@ def _property(field: FieldInfo) -> dict[str, Any]:
     kind, description = bare(field.annotation), field.description or ""
     if get_origin(kind) is Literal:
         description += f" One of {', '.join(f'`{choice}`' for choice in get_args(kind))}."
-    return {**_type(kind), "description": description}
-
-
-def _type(annotation: Any) -> dict[str, Any]:
-    kind = bare(annotation)
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin is dict:
-        return {"type": "object", "additionalProperties": _type(arguments[1])}
-    if origin is tuple:
-        return {"type": "array", "items": _type(arguments[0])}
-    if origin is Literal:
-        return _type(type(arguments[0]))
-    if kind is Any:
-        return {"$ref": "pulumi.json#/Any"}
-    return {"type": _SCALARS[kind]} if kind in _SCALARS else {"$ref": f"#/types/{_token(kind)}"}
+    return _key(kind, description)

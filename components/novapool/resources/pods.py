@@ -19,12 +19,11 @@ from pydantic.alias_generators import to_snake
 
 from novapool.cloud.connections import CloudError
 from novapool.cloud.waits import RolloutWait
-from novapool.fleet import Fleet
 from novapool.impact.deployed import replaced
-from novapool.render import render_base, render_libvirt, render_node
+from novapool.render import Workload, render_base, render_libvirt, render_node
 from novapool.render.authority import render_guest_ca
 from novapool.render.labels import CREDENTIALS_ANNOTATION
-from novapool.resources.deployment import Deployment
+from novapool.resources.deployment import Deployment, WaitingArgs
 from novapool.resources.outputs import resolved
 from novapool.resources.reporting import Outcome, conclude, log_findings, unreachable
 from novapool.rules.model import Finding
@@ -47,8 +46,8 @@ class ComputeNodes(pulumi.ComponentResource):
         self, name: str, args: ComputeNodesArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
         super().__init__("novapool:index:ComputeNodes", name, None, opts)
-        plan = args.deployment.plan
-        if not args.deployment.update.snapshot.has_cluster:
+        plan, snapshot = args.deployment.plan, args.deployment.update.snapshot
+        if not snapshot.has_cluster:
             raise ValueError("this component needs a Deployment prepared with `kubernetes`")
         self._base: list[pulumi.Resource] = []
         for manifest in render_base(plan):
@@ -57,7 +56,7 @@ class ComputeNodes(pulumi.ComponentResource):
         self._patches = {
             host.name: patch_node(render_node(plan, host), plan.fleet.name, self)
             for host in plan.hosts.values()
-            if host.managed and host.node in args.deployment.update.snapshot.nodes
+            if host.managed and host.node in snapshot.nodes
         }
         self.namespace = pulumi.Output.from_input(plan.fleet.namespace)
         self.labelled = pulumi.Output.from_input(list(self._patches))
@@ -68,60 +67,57 @@ class ComputeNodes(pulumi.ComponentResource):
         return [*self._base, *(self._patches[host] for host in hosts if host in self._patches)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class LibvirtArgs:
-    deployment: Deployment
-    nodes: ComputeNodes
-    protect: bool = True
-    """`pulumi destroy` runs no program and so no guard; this makes it refuse."""
-    conclude: bool = True
-    """False if the caller passes `outcome` to `conclude` itself, together with others."""
-
-
-class Libvirt(pulumi.ComponentResource):
+class _DaemonSetComponent(pulumi.ComponentResource):
     daemon_set: pulumi.CustomResource
     daemon_set_name: pulumi.Output[str]
     outcome: Outcome
 
-    def __init__(
-        self, name: str, args: LibvirtArgs, opts: pulumi.ResourceOptions | None = None
-    ) -> None:
-        super().__init__("novapool:index:Libvirt", name, None, opts)
-        plan = args.deployment.plan
-        workload = render_libvirt(plan)
-        object_name = workload.daemon_set["metadata"]["name"]
-        config = register(workload.config_map, self, args.nodes.prerequisites())
-        authority = register_guest_ca(plan.fleet, self, args.nodes.prerequisites())
-        needs = [config, authority, *args.nodes.prerequisites(plan.hosts)]
-        update = args.deployment.update
-        # The guard has let such a replacement through.
-        is_replaced = replaced(update.snapshot.deployed, update.wanted, None)
-        protect = args.protect and plan.fleet.manages_pods and not is_replaced
-        self.daemon_set = register(workload.daemon_set, self, needs, protect)
-        self.daemon_set_name = pulumi.Output.from_input(object_name)
-        hosts = [host.name for host in plan.hosts.values() if host.managed]
-        self.outcome = await_rollout(args.deployment, self.daemon_set, object_name, hosts)
+    def _await_pods(self, args: WaitingArgs, workload: Workload, hosts: Sequence[str]) -> None:
+        name = workload.daemon_set["metadata"]["name"]
+        self.daemon_set_name = pulumi.Output.from_input(name)
+        self.outcome = await_rollout(args.deployment, self.daemon_set, name, hosts)
         if args.conclude:
             conclude(self.outcome)
         self.register_outputs({"daemonSet": self.daemon_set_name})
 
 
 @dataclass(frozen=True, kw_only=True)
-class ComputePoolArgs:
-    deployment: Deployment
+class LibvirtArgs(WaitingArgs):
+    nodes: ComputeNodes
+    protect: bool = True
+    """`pulumi destroy` runs no program and so no guard; this makes it refuse."""
+
+
+class Libvirt(_DaemonSetComponent):
+    def __init__(
+        self, name: str, args: LibvirtArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__("novapool:index:Libvirt", name, None, opts)
+        plan, update = args.deployment.plan, args.deployment.update
+        workload = render_libvirt(plan)
+        config = register(workload.config_map, self, args.nodes.prerequisites())
+        # Every run offers a new CA, and the engine takes it only while the Secret does not exist.
+        files = {file: pem.decode() for file, pem in new_authority().items()}
+        secret = {**render_guest_ca(plan.fleet), "data": pulumi.Output.secret(_encoded(files))}
+        authority = register(secret, self, args.nodes.prerequisites(), ignore_changes=["data"])
+        needs = [config, authority, *args.nodes.prerequisites(plan.hosts)]
+        # The guard has let such a replacement through.
+        is_replaced = replaced(update.snapshot.deployed, update.wanted, None)
+        protect = args.protect and plan.fleet.manages_pods and not is_replaced
+        self.daemon_set = register(workload.daemon_set, self, needs, protect)
+        self._await_pods(args, workload, [h.name for h in plan.hosts.values() if h.managed])
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComputePoolArgs(WaitingArgs):
     nodes: ComputeNodes
     pool: str
     """The pool's name in the fleet file, or `default`."""
-    conclude: bool = True
-    """False if the caller passes `outcome` to `conclude` itself, together with others."""
 
 
-class ComputePool(pulumi.ComponentResource):
-    daemon_set: pulumi.CustomResource
-    daemon_set_name: pulumi.Output[str]
+class ComputePool(_DaemonSetComponent):
     hosts: pulumi.Output[list[str]]
     """The hosts that run nova-compute in this pool."""
-    outcome: Outcome
 
     def __init__(
         self, name: str, args: ComputePoolArgs, opts: pulumi.ResourceOptions | None = None
@@ -132,7 +128,6 @@ class ComputePool(pulumi.ComponentResource):
         super().__init__("novapool:index:ComputePool", name, None, opts)
         stuck = deployment.update.stuck_pods.get(args.pool, 0)
         workload = deployment.pools[args.pool]
-        object_name = workload.daemon_set["metadata"]["name"]
         hosts = [host for host in plan.pools[args.pool].hosts if plan.hosts[host].has_our_compute]
 
         # The DaemonSet names these literally: with an output of theirs in its spec, a provider
@@ -140,9 +135,8 @@ class ComputePool(pulumi.ComponentResource):
         mounted = [register(workload.config_map, self, args.nodes.prerequisites())]
         spec = dict(workload.daemon_set["spec"])
         if workload.secret:
-            values: dict[str, pulumi.Input[str]] = {
-                key: pulumi.Output.secret(deployment.secrets[key]) for key in workload.secret.needs
-            }
+            secrets = deployment.secrets
+            values = {key: pulumi.Output.secret(secrets[key]) for key in workload.secret.needs}
             confidential: pulumi.Output[dict[str, str]] = resolved(values)
             data = confidential.apply(workload.secret.fill)
             secret = {**workload.secret.manifest, "data": data.apply(_encoded)}
@@ -150,16 +144,10 @@ class ComputePool(pulumi.ComponentResource):
             digest = data.apply(lambda files: _digest(json.dumps(files), plan.fleet.name))
             spec["template"] = annotated(spec["template"], {CREDENTIALS_ANNOTATION: digest})
         spec["updateStrategy"] = _widened(spec["updateStrategy"], stuck, len(hosts))
-        self.daemon_set = register(
-            {**workload.daemon_set, "spec": spec}, self, mounted + args.nodes.prerequisites(hosts)
-        )
-
-        self.daemon_set_name = pulumi.Output.from_input(object_name)
+        needs = mounted + args.nodes.prerequisites(hosts)
+        self.daemon_set = register({**workload.daemon_set, "spec": spec}, self, needs)
         self.hosts = pulumi.Output.from_input(hosts)
-        self.outcome = await_rollout(deployment, self.daemon_set, object_name, hosts)
-        if args.conclude:
-            conclude(self.outcome)
-        self.register_outputs({"daemonSet": self.daemon_set_name})
+        self._await_pods(args, workload, hosts)
 
 
 def _encoded(files: Mapping[str, str]) -> dict[str, str]:
@@ -170,9 +158,8 @@ def _encoded(files: Mapping[str, str]) -> dict[str, str]:
 @functools.cache
 def _digest(credentials: str, salt: str) -> str:
     """Restarts pods when credentials change. Slow, since whoever can read pods can read it."""
-    return hashlib.scrypt(
-        credentials.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=8
-    ).hex()
+    key = hashlib.scrypt(credentials.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=8)
+    return key.hex()
 
 
 def _widened(strategy: Mapping[str, Any], stuck: int, hosts: int) -> Mapping[str, Any]:
@@ -190,19 +177,8 @@ _CA_LIFETIME = datetime.timedelta(days=30 * 365)
 _CA_BACKDATED = datetime.timedelta(days=365)
 
 
-def register_guest_ca(
-    fleet: Fleet, parent: pulumi.Resource, depends_on: Sequence[pulumi.Resource]
-) -> pulumi.CustomResource:
-    """The Secret with the CA that signs QEMU's certificates.
-
-    Every run offers a new CA, and the engine takes it only while the Secret does not exist.
-    """
-    files = {name: base64.b64encode(text).decode() for name, text in new_authority().items()}
-    secret = {**render_guest_ca(fleet), "data": pulumi.Output.secret(files)}
-    return register(secret, parent, depends_on, ignore_changes=["data"])
-
-
 def new_authority() -> dict[str, bytes]:
+    """The CA that signs QEMU's certificates."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name.from_rfc4514_string("CN=novapool CA for guests")
     now = datetime.datetime.now(datetime.UTC)
@@ -235,7 +211,6 @@ def new_authority() -> dict[str, bytes]:
 
 
 Manifest = Mapping[str, Any]
-
 _OWNED = {
     # We own the fields that we write, so a hand edit is drift to repair and not a conflict.
     "pulumi.com/patchForce": "true",

@@ -1,10 +1,12 @@
 """Findings as Pulumi diagnostics."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NoReturn
 
 import pulumi
 
+from novapool.base.words import count
 from novapool.rules.journal import noted
 from novapool.rules.model import Finding, Severity, errors_in
 from novapool.rules.outcomes import API
@@ -22,21 +24,21 @@ def log_findings(findings: Iterable[Finding], resource: pulumi.Resource | None =
 def stop(errors: Sequence[object]) -> NoReturn:
     """End the program with all these errors and no traceback."""
     texts = [e.describe(most=None) if isinstance(e, Finding) else str(e) for e in errors]
-    count = "1 error" if len(texts) == 1 else f"{len(texts)} errors"
+    heading = f"novapool found {count(len(texts), 'error')}:"
     findings = [error for error in errors if isinstance(error, Finding)]
-    raise pulumi.RunError(noted("\n".join([f"novapool found {count}:", *texts]), findings))
+    raise pulumi.RunError(noted("\n".join([heading, *texts]), findings))
+
+
+def log_or_stop(findings: Sequence[Finding]) -> None:
+    """Logs the findings, but ends the program with those that are errors."""
+    log_findings(finding for finding in findings if finding.severity is not Severity.ERROR)
+    if errors := errors_in(findings):
+        stop(errors)
 
 
 def conclude(*outcomes: Outcome) -> pulumi.Output[None]:
     """Once all outcomes are known, log their warnings and fail the update on their errors."""
-
-    def judge(results: list[list[Finding]]) -> None:
-        findings = [finding for result in results for finding in result]
-        log_findings(finding for finding in findings if finding.severity is not Severity.ERROR)
-        if errors := errors_in(findings):
-            stop(errors)
-
-    return pulumi.Output.all(*outcomes).apply(judge)
+    return pulumi.Output.all(*outcomes).apply(lambda results: log_or_stop([*chain(*results)]))
 
 
 def unreachable(error: Exception) -> list[Finding]:

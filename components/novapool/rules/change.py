@@ -4,9 +4,10 @@ import dataclasses
 import datetime
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from novapool.cpu import GuestCpu, guest_fits
+from novapool.base.groups import grouped
+from novapool.cpu import guest_fits
 from novapool.fleet import Fleet
 from novapool.fleet.images import Reference, libvirt_image, nova_compute_image
 from novapool.impact.compare import Change, compare
@@ -16,11 +17,11 @@ from novapool.plan.model import recorded_digests
 from novapool.rules import guard
 from novapool.rules.catalogue import check, judge, waive
 from novapool.rules.features import PoolConflict, findings_for
-from novapool.rules.model import Finding, Found, Severity, gravest_first, rule
+from novapool.rules.grouping import on_hosts
+from novapool.rules.model import Finding, Found, Severity, firm_rule, gravest_first, rule
 
 
-@dataclass(frozen=True)
-class Impact:
+class Impact(NamedTuple):
     change: Change
     findings: Sequence[Finding]
     """What the change brings, and every error that would stop `up`."""
@@ -39,6 +40,8 @@ def impact_of(old: Plan, new: Plan, today: datetime.date) -> Impact:
     return Impact(change, gravest_first(findings), list(resolved))
 
 
+_SPLIT = "hosts that have changed over and hosts that have not cannot exchange guests"
+_AT_ONCE = "Replace the libvirt pods right after `up`, without draining."
 _SAFE_ORDER = (
     "In this order: 1. set {masks} in `cpu_extra_flags`, list the present setting under "
     "`earlier`, and deploy that alone; 2. hard-reboot the guests and remove the `earlier` entry; "
@@ -51,7 +54,7 @@ def lost_flags(change: Change) -> Iterator[Found]:
     """A kernel or microcode patch can take a flag from a host. A running guest that has the flag
     cannot migrate to a patched host."""
     new = change.new
-    causes: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    causes = defaultdict(list)
     for cohort in change.cohorts:
         was, becomes = cohort.old, cohort.new
         if not (was and was.in_service and was.cpu and becomes.cpu) or was.cpu == becomes.cpu:
@@ -60,35 +63,29 @@ def lost_flags(change: Change) -> Iterator[Found]:
         # tell, since it leaves out the entries that the patched host could not start.
         for host in cohort.hosts:
             pool = new.pools[new.hosts[host].pool]
-            running = [was.guests[0], *(each for each in was.guests[1:] if each in pool.earlier)]
+            running = [was.guests[0], *(guest for guest in was.guests[1:] if guest in pool.earlier)]
             fits = (guest_fits(was.cpu, becomes.cpu, g, virt_type=was.virt_type) for g in running)
             if missing := tuple(sorted({flag for fit in fits for flag in fit.missing})):
                 causes[missing].append(host)
     for missing, hosts in causes.items():
-        yield Found(
+        message = (
             f"hosts lose {', '.join(missing)}, which running guests may use; such a guest cannot "
-            "migrate to a patched host",
-            new.fleet.locate("hosts", min(hosts), "cpu"),
-            hosts,
-            missing=missing,
-            remedy=_SAFE_ORDER.format(masks=", ".join(f"-{flag}" for flag in missing)),
+            "migrate to a patched host"
         )
+        remedy = _SAFE_ORDER.format(masks=", ".join(f"-{flag}" for flag in missing))
+        yield on_hosts(new, message, hosts, "cpu", missing=missing, remedy=remedy)
 
 
-@rule(
+@firm_rule(
     "guests-keep-cpu",
     "warning",
     remedy="List the old setting under the pool's `earlier` until its guests are hard-rebooted.",
-    waivable=False,
 )
 def unlisted_guests(change: Change) -> Iterator[Found]:
     """A guest keeps the CPU that it was started with until a hard reboot, and verdicts cover only
     the settings that the fleet file lists."""
-    causes: dict[GuestCpu, list[str]] = defaultdict(list)
-    for each in change.old_guests:
-        if not each.listed:
-            causes[each.old] += each.hosts
-    for guest, hosts in causes.items():
+    unlisted = ((g.old, host) for g in change.old_guests if not g.listed for host in g.hosts)
+    for guest, hosts in grouped(unlisted).items():
         entry = f"vcpu_type: [{', '.join(guest.models) or guest.mode}]"
         if guest.extra_flags:
             entry += f", cpu_extra_flags: [{', '.join(guest.extra_flags)}]"
@@ -101,14 +98,14 @@ def unlisted_guests(change: Change) -> Iterator[Found]:
         )
 
 
-@rule("guests-tied", "warning", remedy="Move or resize those guests first.", waivable=False)
+@firm_rule("guests-tied", "warning", remedy="Move or resize those guests first.")
 def tied_guests(change: Change) -> Iterator[Found]:
     """A guest keeps the extra specs of the flavor that it was booted with, also when its host
     leaves the pool or group that they name."""
     old, new = change.old, change.new
     flavors = old.fleet.spec.flavors.values()
-    groups, pools = {each.group for each in flavors}, {each.pool for each in flavors}
-    causes: dict[str, list[str]] = defaultdict(list)
+    groups, pools = {flavor.group for flavor in flavors}, {flavor.pool for flavor in flavors}
+    causes = defaultdict(list)
     for before, after in host_pairs(old, new) if flavors else ():
         if before and after:
             if before.group and before.group in groups and before.group != after.group:
@@ -116,52 +113,51 @@ def tied_guests(change: Change) -> Iterator[Found]:
             if before.pool in pools and old.pools[before.pool].id != new.pools[after.pool].id:
                 causes[f"pool {before.pool}"].append(after.name)
     for left, hosts in causes.items():
-        yield Found(
-            f"hosts leave {left}, and guests whose flavor is tied to it can move only to hosts "
-            "that stay in it",
-            new.fleet.locate("hosts", hosts[0]),
-            hosts,
-        )
+        tied = "guests whose flavor is tied to it can move only to hosts that stay in it"
+        yield on_hosts(new, f"hosts leave {left}, and {tied}", hosts)
 
 
-@rule(
+@firm_rule(
     "release-downgrade",
     "warning",
     remedy="Restore `openstack_release`, unless this undoes an upgrade that some hosts still lack.",
-    waivable=False,
 )
 def older_release(change: Change) -> Iterator[Found]:
     """A nova-compute refuses to start if it is older than all that Nova has on record."""
-    old, new = change.old.fleet, change.new.fleet
-    if new.release.nova < old.release.nova and (hosts := change.staying):
-        yield Found(
-            f"the release goes back from {old.release.name} to {new.release.name}; once all "
-            "hosts have run the newer one, the older nova-compute no longer starts",
-            new.locate("openstack_release"),
-            hosts,
+    old, new = change.old.fleet.release, change.new.fleet.release
+    if new.nova < old.nova:
+        message = (
+            f"the release goes back from {old.name} to {new.name}; once all hosts have run the "
+            "newer one, the older nova-compute no longer starts"
         )
+        yield from _on_all(change, message, "openstack_release")
 
 
-@rule(
+def _on_all(change: Change, message: str, *key: str) -> Iterator[Found]:
+    """For the hosts that have our pods before and after, if there are any."""
+    pairs = host_pairs(change.old, change.new)
+    if hosts := [now.name for was, now in pairs if was and now and was.managed and now.managed]:
+        yield Found(message, change.new.fleet.locate(*key), hosts)
+
+
+@firm_rule(
     "libvirt-image",
     "warning",
     remedy="Use `novapool rollout --drain`, so that no guest stays on the old image's files. Do "
     "one host first, read its facts again, and migrate a guest to it.",
-    waivable=False,
 )
 def new_libvirt_image(change: Change) -> Iterator[Found]:
     """What a host can give its guests depends on its QEMU, and a migration to a newer QEMU is
     one-way."""
     old, new = change.old.fleet, change.new.fleet
-    if not _is_same(change, libvirt_image(old), libvirt_image(new)) and (hosts := change.staying):
-        yield Found(
+    if not _is_same(change, libvirt_image(old), libvirt_image(new)):
+        message = (
             "a new libvirt image brings another QEMU: the hosts' facts go stale, and guests "
-            "cannot migrate back to an older QEMU",
-            new.locate("kubernetes", "images", "libvirt")
-            if new.spec.kubernetes.images.libvirt
-            else new.locate("openstack_release"),
-            hosts,
+            "cannot migrate back to an older QEMU"
         )
+        named = new.spec.kubernetes.images.libvirt
+        key = ("kubernetes", "images", "libvirt") if named else ("openstack_release",)
+        yield from _on_all(change, message, *key)
 
 
 def _is_same(change: Change, old: str, new: str) -> bool:
@@ -171,11 +167,10 @@ def _is_same(change: Change, old: str, new: str) -> bool:
     return old == new or running == {becomes.digest}
 
 
-@rule(
+@firm_rule(
     "release-keeps-image",
     "warning",
     remedy="Name the new release's nova-compute image in the same change.",
-    waivable=False,
 )
 def kept_nova_image(change: Change) -> Iterator[Found]:
     """A named image does not follow `openstack_release`, while nova.conf and the verdicts do."""
@@ -198,60 +193,37 @@ def kept_nova_image(change: Change) -> Iterator[Found]:
         )
 
 
-@rule(
-    "qemu-certificate-change",
-    "warning",
-    remedy="Replace the libvirt pods right after `up`, without draining.",
-    waivable=False,
-)
+@firm_rule("qemu-certificate-change", "warning", remedy=_AT_ONCE)
 def new_qemu_certificate(change: Change) -> Iterator[Found]:
     """Both QEMUs of a migration must trust one CA, and `up` replaces no libvirt pod."""
     old, new = change.old.fleet.spec.libvirt, change.new.fleet.spec.libvirt
-    changed = old.qemu_certificate != new.qemu_certificate and new.transport == "tls"
-    proxy = ", and the console proxy must trust both CAs" if new.vnc_tls else ""
-    if changed and (hosts := change.staying):
-        yield Found(
-            "QEMU's certificate comes from another CA once a host's libvirt pod is replaced; "
-            f"hosts that have changed over and hosts that have not cannot exchange guests{proxy}",
-            change.new.fleet.locate("libvirt", "qemu_certificate"),
-            hosts,
-        )
+    if old.qemu_certificate != new.qemu_certificate and new.transport == "tls":
+        proxy = ", and the console proxy must trust both CAs" if new.vnc_tls else ""
+        cause = "QEMU's certificate comes from another CA once a host's libvirt pod is replaced"
+        yield from _on_all(change, f"{cause}; {_SPLIT}{proxy}", "libvirt", "qemu_certificate")
 
 
-@rule(
-    "libvirt-transport-change",
-    "warning",
-    remedy="Replace the libvirt pods right after `up`, without draining.",
-    waivable=False,
-)
+@firm_rule("libvirt-transport-change", "warning", remedy=_AT_ONCE)
 def new_transport(change: Change) -> Iterator[Found]:
     """Both ends of a migration must use one transport, and `up` replaces no libvirt pod."""
-    old, new = change.old.fleet, change.new.fleet
-    if old.spec.libvirt.transport != new.spec.libvirt.transport and (hosts := change.staying):
-        yield Found(
+    if change.old.fleet.spec.libvirt.transport != change.new.fleet.spec.libvirt.transport:
+        message = (
             "nova-compute uses the new transport at once, but libvirt only when its pod is "
-            "replaced; until then no guest can migrate to a host",
-            new.locate("libvirt", "transport"),
-            hosts,
+            "replaced; until then no guest can migrate to a host"
         )
+        yield from _on_all(change, message, "libvirt", "transport")
 
 
-@rule(
+@firm_rule(
     "certificate-source-change",
     "warning",
     remedy="If the CA changes, first have every host trust both; see docs/tls.md.",
-    waivable=False,
 )
 def new_certificate_source(change: Change) -> Iterator[Found]:
     """Two hosts exchange guests only while each trusts the CA of the other's certificate."""
-    old, new = change.old.fleet, change.new.fleet
-    if _signer(old) != _signer(new) and (hosts := change.staying):
-        yield Found(
-            "the nodes' certificates come from another source; under another CA, hosts that have "
-            "changed over and hosts that have not cannot exchange guests",
-            new.locate("libvirt", "certificates"),
-            hosts,
-        )
+    if _signer(change.old.fleet) != _signer(change.new.fleet):
+        message = f"the nodes' certificates come from another source; under another CA, {_SPLIT}"
+        yield from _on_all(change, message, "libvirt", "certificates")
 
 
 def _signer(fleet: Fleet) -> object:
@@ -259,7 +231,7 @@ def _signer(fleet: Fleet) -> object:
     return given.cert_manager.issuer if given.cert_manager else (given.host_path, given.secret)
 
 
-@rule("fleet-renamed", "error", remedy="Restore the fleet's `name`.", waivable=False)
+@firm_rule("fleet-renamed", "error", remedy="Restore the fleet's `name`.")
 def new_name(change: Change) -> Iterator[Found]:
     """The Nodes' labels and all objects carry the fleet's name, so `up` takes a renamed fleet for
     another one that claims the same Nodes."""
@@ -275,7 +247,7 @@ def changed_features(change: Change) -> Iterator[Found]:
     """Running guests and Placement keep much of what an optional feature gave them, also when
     their host moves to another pool, and Nova refuses some steps back."""
     old, new = change.old, change.new
-    moves: dict[tuple[str, str], list[str]] = defaultdict(list)
+    moves = defaultdict(list)
     for before, after in host_pairs(old, new):
         if before and after and before.runs_compute and after.managed:
             moves[before.pool, after.pool].append(after.name)
@@ -284,7 +256,7 @@ def changed_features(change: Change) -> Iterator[Found]:
         earlier = dict(old.pools[left].settings.features())
         for key, feature in new.pools[pool].settings.features():
             if vars(feature) != vars(earlier[key]):
-                found += ((pool, key, each, hosts) for each in feature.changes(earlier[key]))
+                found += ((pool, key, clash, hosts) for clash in feature.changes(earlier[key]))
     yield from findings_for(new, found)
 
 

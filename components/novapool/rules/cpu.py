@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
+from novapool.base.groups import grouped
 from novapool.base.words import name_some
 from novapool.cpu import (
     GuestCpu,
@@ -82,13 +84,13 @@ def cpu_startup_unknown(plan: Plan) -> Iterator[Found]:
         if setting.guest.mode != "custom":
             continue
         failing = {host for _, hosts in _unknown_models(plan, setting) for host in hosts}
-        causes: dict[str, list[str]] = defaultdict(list)
+        causes = defaultdict[str, list[str]](list)
         for cpu, members in setting.cpus.items():
             startup = startup_of(plan, setting, cpu)
             if startup.verdict is Verdict.unknown and members[0] not in failing:
                 causes[startup.reason.removesuffix(".")] += members
         for message, hosts in causes.items():
-            yield Found(f"{setting.label}: {message}", setting.models_at, hosts)
+            yield setting.on_models(message, hosts)
 
 
 def startup_of(plan: Plan, setting: CpuSetting, cpu: HostCpu) -> Startup:
@@ -136,9 +138,7 @@ def _explain(plan: Plan, setting: CpuSetting, cpu: HostCpu, startup: Startup) ->
     later = guest.models[guest.models.index(startup.model) + 1 :] if startup.model else ()
     for model in later:
         alone = GuestCpu("custom", (model,), guest.extra_flags)
-        result = check_startup(
-            cpu, alone, nova=plan.fleet.release.nova, virt_type=setting.virt_type
-        )
+        result = startup_of(plan, replace(setting, guest=alone), cpu)
         if result.verdict is Verdict.blocked:
             lacks = f", for lack of {listing(result.missing)}" if result.missing else ""
             message += f"; {model} would fail too{lacks}"
@@ -182,7 +182,7 @@ def cpu_flag_unknown(plan: Plan) -> Iterator[Found]:
     for setting in cpu_settings(plan):
         guest = setting.guest
         misspelt = {f.written: f.suggestion for f in rejected_flags(guest, plan.fleet.catalogues)}
-        fatal = {each.written for each in fatal_flags(plan, setting)}
+        fatal = {flag.written for flag in fatal_flags(plan, setting)}
         for flag in guest.extra_flags:
             bit = mask([flag_name(flag)])
             proven, likely = list[str](), list[str]()
@@ -194,15 +194,13 @@ def cpu_flag_unknown(plan: Plan) -> Iterator[Found]:
                     (proven if sure else likely).extend(hosts)
             if flag in misspelt and flag not in fatal and all(cpu.is_x86 for cpu in setting.cpus):
                 proven += setting.unread
-            hint = f"; did you mean {misspelt[flag]}?" if misspelt.get(flag) else ""
+            named = f"CPU flag {flag!r}{_did_you_mean([misspelt.get(flag)])}"
             if proven:
-                message = f"no guest would boot, as the hosts' libvirt has no CPU flag {flag!r}"
-                yield Found(f"{setting.label}: {message}{hint}", setting.flags_at, proven)
+                message = f"no guest would boot, as the hosts' libvirt has no {named}"
+                yield setting.on_flags(message, proven)
             if likely:
-                message = f"no guest boots unless the hosts' libvirt knows the CPU flag {flag!r}"
-                yield Found(
-                    f"{setting.label}: {message}{hint}", setting.flags_at, likely, level="warning"
-                )
+                message = f"no guest boots unless the hosts' libvirt knows the {named}"
+                yield setting.on_flags(message, likely, level="warning")
 
 
 @rule(
@@ -224,8 +222,7 @@ def cpu_flag_unavailable(plan: Plan) -> Iterator[Found]:
         lacking.pop(0, None)
         for flags, members in lacking.items():
             message = f"guests ask for {listing(names(flags))}, which these hosts cannot give"
-            at = setting.flags_at
-            yield Found(f"{setting.label}: {message}", at, members, missing=names(flags))
+            yield setting.on_flags(message, members, missing=names(flags))
 
 
 @rule("cpu-flag-conflict", "warning", remedy="Keep one of the two.", policy="advisory")
@@ -233,8 +230,7 @@ def cpu_flag_conflict(plan: Plan) -> Iterator[Found]:
     """Given a flag with both signs, Nova keeps either, and not always the same one."""
     for setting in cpu_settings(plan):
         if flags := conflicting_flags(setting.guest):
-            message = f"{setting.label}: both adds and removes {listing(flags)}"
-            yield Found(message, setting.flags_at, setting.hosts)
+            yield setting.on_flags(f"both adds and removes {listing(flags)}", setting.hosts)
 
 
 @rule(
@@ -248,8 +244,8 @@ def cpu_flag_unmigratable(plan: Plan) -> Iterator[Found]:
     none."""
     for setting in cpu_settings(plan):
         if flags := unmigratable_flags(setting.guest):
-            message = f"{setting.label}: guests with {listing(flags)} cannot live-migrate"
-            yield Found(message, setting.flags_at, setting.hosts)
+            message = f"guests with {listing(flags)} cannot live-migrate"
+            yield setting.on_flags(message, setting.hosts)
 
 
 @rule("cpu-model-order", "warning", remedy="List the models poorest first.", policy="advisory")
@@ -261,13 +257,9 @@ def cpu_model_order(plan: Plan) -> Iterator[Found]:
         if pairs := shadowed_models(guest, catalogues):
             hidden = ", ".join(dict.fromkeys(later for _, later in pairs))
             ordered = GuestCpu("custom", poorest_first(guest.models, catalogues), guest.extra_flags)
-            yield Found(
-                f"{setting.label}: no guest gets {hidden}, because the richer {pairs[0][0]} "
-                "comes first",
-                setting.models_at,
-                setting.hosts,
-                remedy=f"List the models poorest first:{as_yaml(ordered)}",
-            )
+            message = f"no guest gets {hidden}, because the richer {pairs[0][0]} comes first"
+            remedy = f"List the models poorest first:{as_yaml(ordered)}"
+            yield setting.on_models(message, setting.hosts, remedy=remedy)
 
 
 @rule(
@@ -279,38 +271,33 @@ def cpu_model_order(plan: Plan) -> Iterator[Found]:
 def cpu_model_vendor(plan: Plan) -> Iterator[Found]:
     """Nova's check ignores the vendor, so another vendor's model can pass it. Guests then lack
     the mitigations that their real CPU needs."""
-    causes = defaultdict[str | None, list[tuple[CpuSetting, tuple[str, ...], list[str]]]](list)
+    causes = defaultdict(list)
     for setting in cpu_settings(plan):
         if not setting.guest.models or setting.virt_type != "kvm":
             continue
-        vendors = defaultdict[str | None, list[str]](list)
-        for cpu, hosts in setting.cpus.items():
-            vendors[cpu.vendor] += hosts
-        for vendor, members in vendors.items():
+        vendors = ((cpu.vendor, host) for cpu, hosts in setting.cpus.items() for host in hosts)
+        for vendor, members in grouped(vendors).items():
             if models := foreign_models(setting.guest, vendor, plan.fleet.catalogues):
                 causes[vendor].append((setting, models, members))
     for vendor, found in causes.items():
         label = pools_label(pool for setting, _, _ in found for pool in setting.pools)
         foreign = name_some(dict.fromkeys(model for _, models, _ in found for model in models), 4)
-        yield Found(
-            f"{label}: {vendor} hosts are set to another vendor's {foreign}",
-            found[0][0].models_at,
-            (host for _, _, members in found for host in members),
-        )
+        message = f"{label}: {vendor} hosts are set to another vendor's {foreign}"
+        yield Found(message, found[0][0].models_at, (h for _, _, hosts in found for h in hosts))
 
 
 @rule("cpu-level", "warning", remedy="Choose a richer model: `novapool baseline`.")
 def cpu_level(plan: Plan) -> Iterator[Found]:
     """RHEL 9 and its rebuilds do not boot below x86-64-v2, and RHEL 10 needs v3."""
     for setting, profiles in _profiles(plan):
-        levels = defaultdict[int, list[str]](list)
-        for profile, _, hosts in profiles:
-            if profile.level is not None and profile.level < _LEAST_LEVEL:
-                levels[profile.level] += hosts
+        levels = grouped((profile.level, host) for profile, _, hosts in profiles for host in hosts)
         for level, members in levels.items():
+            if level is None or level >= _LEAST_LEVEL:
+                continue
             grade = f"x86-64-v{level}" if level else "32-bit"
-            message = f"guests with {_first(setting)} are {grade}, on which RHEL 9 does not boot"
-            yield Found(f"{setting.label}: {message}", setting.models_at, members)
+            first = (*setting.guest.models, setting.guest.mode)[0]
+            message = f"guests with {first} are {grade}, on which RHEL 9 does not boot"
+            yield setting.on_models(message, members)
 
 
 @rule(
@@ -321,20 +308,18 @@ def cpu_level(plan: Plan) -> Iterator[Found]:
 def cpu_mitigations(plan: Plan) -> Iterator[Found]:
     """A guest's kernel can defend itself against speculative execution attacks only with the CPU
     flags for it, and most models include few of them."""
-    causes = defaultdict[tuple[tuple[str, ...], tuple[str, ...]], list[CpuSetting]](list)
-    exposed = defaultdict[tuple[tuple[str, ...], tuple[str, ...]], list[str]](list)
-    for setting, profiles in _profiles(plan):
-        for profile, cpus, hosts in profiles:
-            if profile.exposed_to and setting.virt_type == "kvm":
-                cause = profile.exposed_to, _defences(profile, cpus)
-                causes[cause].append(setting)
-                exposed[cause] += hosts
-    for (attacks, flags), settings in causes.items():
-        label = pools_label(pool for setting in settings for pool in setting.pools)
+    causes = grouped(
+        ((profile.exposed_to, _defences(profile, cpus)), (setting, hosts))
+        for setting, profiles in _profiles(plan)
+        for profile, cpus, hosts in profiles
+        if profile.exposed_to and setting.virt_type == "kvm"
+    )
+    for (attacks, flags), found in causes.items():
+        label = pools_label(pool for setting, _ in found for pool in setting.pools)
         yield Found(
             f"{label}: guests have no CPU flag against {', '.join(attacks)}",
-            settings[0].models_at,
-            exposed[attacks, flags],
+            found[0][0].models_at,
+            (host for _, hosts in found for host in hosts),
             remedy=f"Add {', '.join(flags)} to `cpu_extra_flags`." if flags else "",
             level="warning" if "Spectre v2" in attacks else "info",
         )
@@ -349,18 +334,15 @@ def _profiles(plan: Plan) -> list[tuple[CpuSetting, _Profiles]]:
     found, catalogues = [], plan.fleet.catalogues
     for setting in cpu_settings(plan):
         named = setting.guest.mode == "custom"
-        alike = defaultdict[object, list[HostCpu]](list)
-        for cpu in setting.cpus:
-            if cpu.is_x86:
-                alike[(cpu.vendor, cpu.views[-1].catalogue) if named else cpu].append(cpu)
-        profiles: _Profiles = [
-            (
-                guest_profile(setting.guest, catalogues, cpus[0]),
-                cpus,
-                [host for cpu in cpus for host in setting.cpus[cpu]],
-            )
-            for cpus in alike.values()
-        ]
+        alike = grouped(
+            ((cpu.vendor, cpu.views[-1].catalogue) if named else cpu, cpu)
+            for cpu in setting.cpus
+            if cpu.is_x86
+        )
+        profiles: _Profiles = []
+        for cpus in alike.values():
+            hosts = [host for cpu in cpus for host in setting.cpus[cpu]]
+            profiles.append((guest_profile(setting.guest, catalogues, cpus[0]), cpus, hosts))
         if named and setting.unread:
             profiles.append((guest_profile(setting.guest, catalogues), [], setting.unread))
         found.append((setting, profiles))
@@ -372,10 +354,6 @@ def _defences(profile: GuestProfile, cpus: Sequence[HostCpu]) -> tuple[str, ...]
     vendor = (cpus[0].vendor if cpus else None) or ""
     flags = filter(None, (_DEFENCES.get(attack, {}).get(vendor) for attack in profile.exposed_to))
     return tuple(flag for flag in flags if all(mask(flag) & cpu.offered.sure for cpu in cpus))
-
-
-def _first(setting: CpuSetting) -> str:
-    return setting.guest.models[0] if setting.guest.models else setting.guest.mode
 
 
 @rule(
@@ -407,27 +385,19 @@ def flavor_traits(plan: Plan) -> Iterator[Found]:
                 models[model_for_traits(guest, traits, catalogues, nova=nova, host=cpu)] += hosts
         if candidates and not takers:
             yield Found(f"flavor {name}: no host reports all of {listed}", at, candidates)
+        reported = f"flavor {name}: hosts report {listed}"
         if masked:
-            yield Found(
-                f"flavor {name}: hosts report {listed}, but `cpu_extra_flags` removes such a flag "
-                "from their guests",
-                at,
-                masked,
-                remedy="Stop removing the flag, or tie the flavor to another pool.",
-            )
+            message = f"{reported}, but `cpu_extra_flags` removes such a flag from their guests"
+            remedy = "Stop removing the flag, or tie the flavor to another pool."
+            yield Found(message, at, masked, remedy=remedy)
         for model, members in models.items():
             if model is None:
-                message = f"hosts report {listed}, but no one model has them, so the boot fails"
-                yield Found(f"flavor {name}: {message}", at, members)
+                message = f"{reported}, but no one model has them, so the boot fails"
+                yield Found(message, at, members)
             else:
+                message = f"flavor {name}: its traits select {model}"
                 remedy = "None is needed; its guests migrate only to hosts that can run this model."
-                yield Found(
-                    f"flavor {name}: its traits select {model}",
-                    at,
-                    members,
-                    remedy=remedy,
-                    level="info",
-                )
+                yield Found(message, at, members, remedy=remedy, level="info")
 
 
 def _required_traits(flavor: Flavor, known: dict[str, str]) -> list[str]:

@@ -1,11 +1,11 @@
 """Rules on what stands in the way of emptying a host."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
+from novapool.base.groups import grouped
 from novapool.base.words import name_some
 from novapool.rules import network, status
-from novapool.rules.model import Found, Level, live_rule
+from novapool.rules.model import Found, Level, firm_rule
 from novapool.schedule.evacuation import NETWORK_UNREAD, Evacuation
 
 NO_EXEC = "If the pods cannot be entered, `--no-exec` goes by the fleet's files."
@@ -15,7 +15,7 @@ def _found(drain: Evacuation, message: str, remedy: str = "", level: Level | Non
     return Found(message, None, [drain.host.name], remedy=remedy, level=level)
 
 
-@live_rule(
+@firm_rule(
     "host-down", "error", remedy="Bring it back, or fence it and use `openstack server evacuate`."
 )
 def host_down(drain: Evacuation) -> Iterator[Found]:
@@ -24,7 +24,7 @@ def host_down(drain: Evacuation) -> Iterator[Found]:
         yield _found(drain, "its Node or its nova-compute is down, so no guest can live-migrate")
 
 
-@live_rule(
+@firm_rule(
     "servers-stay",
     "error",
     remedy="Move them with `openstack server migrate` and confirm it, or delete them; or pass "
@@ -39,7 +39,7 @@ def servers_stay(drain: Evacuation) -> Iterator[Found]:
         yield _found(drain, message)
 
 
-@live_rule(
+@firm_rule(
     "server-immovable", "error", remedy="Confirm the resize or end the rescue; or stop them."
 )
 def server_immovable(drain: Evacuation) -> Iterator[Found]:
@@ -54,7 +54,7 @@ def server_immovable(drain: Evacuation) -> Iterator[Found]:
         yield _found(drain, message, after_error if state == "ERROR" else "")
 
 
-@live_rule("guest-unlisted", "warning", remedy="See `virsh list` on the host.")
+@firm_rule("guest-unlisted", "warning", remedy="See `virsh list` on the host.")
 def guest_unlisted(drain: Evacuation) -> Iterator[Found]:
     """After a failed migration, libvirt can run a guest that Nova places elsewhere."""
     if strays := name_some(drain.strays):
@@ -64,9 +64,8 @@ def guest_unlisted(drain: Evacuation) -> Iterator[Found]:
 @status.host_unread.rule.check
 def host_unread(drain: Evacuation) -> Iterator[Found]:
     if drain.unread:
-        yield _found(
-            drain, f"the CPUs that the guests carry are not known: {drain.unread}", NO_EXEC
-        )
+        message = f"the CPUs that the guests carry are not known: {drain.unread}"
+        yield _found(drain, message, NO_EXEC)
 
 
 @network.UNREAD.check
@@ -79,14 +78,11 @@ def network_unread(drain: Evacuation) -> Iterator[Found]:
             yield _found(drain, unread.message, remedy)
 
 
-@live_rule(
+@firm_rule(
     "no-destination", "error", remedy="Make a host fit for them, or stop or cold-migrate them."
 )
 def no_destination(drain: Evacuation) -> Iterator[Found]:
     """A guest is sent only to a host that is proven clear for its own CPU, and that has room."""
-    stuck = defaultdict(list)
-    for route in drain.routes:
-        if not route.destinations:
-            stuck[route.why_not].append(str(route.server))
-    for why, servers in stuck.items():
+    stuck = ((route.why_not, str(route.server)) for route in drain.routes if not route.destinations)
+    for why, servers in grouped(stuck).items():
         yield _found(drain, f"no host is clear for {name_some(servers)}{why}")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from novapool.base.versions import parse_version
 from novapool.base.words import name_some
@@ -10,13 +11,13 @@ from novapool.fleet import Location
 from novapool.fleet.features.feature import Conflict, Context, Machine, refused, stated
 from novapool.plan.control_plane import contradictions
 from novapool.plan.model import Plan, PoolPlan, per_plan
-from novapool.rules.model import Found, rule
+from novapool.rules.model import Found, firm_rule, rule
 
 PoolConflict = tuple[str, str, Conflict, Iterable[str]]
 """A pool, a feature's key, its conflict, and the hosts that have it."""
 
 
-@rule("feature-release", "error", remedy="Remove the setting, or upgrade.", waivable=False)
+@firm_rule("feature-release", "error", remedy="Remove the setting, or upgrade.")
 def feature_release(plan: Plan) -> Iterator[Found]:
     """Nova ignores an option that its release lacks, or refuses to start with it."""
     release = plan.fleet.release
@@ -28,21 +29,21 @@ def feature_release(plan: Plan) -> Iterator[Found]:
                     name = ".".join(step for step in (key, *path) if isinstance(step, str))
                     message = f"`{name}` {why}, and the fleet runs {release.name}"
                     found.append((pool.name, key, refused(str(path[0]), message, ""), pool.hosts))
-    return iter(findings_for(plan, found))
+    yield from findings_for(plan, found)
 
 
 @rule("feature-startup", "error", remedy="Correct the pool's settings.")
 def feature_startup(plan: Plan) -> Iterator[Found]:
     """nova-compute refuses to start with some combinations of settings and versions."""
-    for each in _conflicts(plan):
-        if each.level == "error":
-            yield replace(each, message=f"nova-compute would not start in {each.message}")
+    for found in _conflicts(plan):
+        if found.level == "error":
+            yield replace(found, message=f"nova-compute would not start in {found.message}")
 
 
 @rule("feature-futile", "warning", remedy="Correct the pool's settings.")
 def feature_futile(plan: Plan) -> Iterator[Found]:
     """Nova accepts some settings that it then ignores, or that defeat another one."""
-    return (each for each in _conflicts(plan) if each.level == "warning")
+    return (found for found in _conflicts(plan) if found.level == "warning")
 
 
 @rule(
@@ -95,11 +96,8 @@ def cell_bus(plan: Plan) -> Iterator[Found]:
             cells[frozenset(bus.hosts), bus.virtual_host][pool.settings.cell] += pool.hosts
     for shared in cells.values():
         if len(shared) > 1:
-            yield Found(
-                f"the cells {' and '.join(sorted(shared))} have the same message bus",
-                plan.fleet.locate("control_plane"),
-                (host for hosts in shared.values() for host in hosts),
-            )
+            message = f"the cells {' and '.join(sorted(shared))} have the same message bus"
+            yield Found(message, plan.fleet.locate("control_plane"), chain(*shared.values()))
 
 
 def findings_for(plan: Plan, found: Iterable[PoolConflict]) -> list[Found]:
@@ -112,7 +110,7 @@ def findings_for(plan: Plan, found: Iterable[PoolConflict]) -> list[Found]:
         Found(
             f"pool {name_some(pools, 5)}: {conflict.message}",
             at,
-            {host for hosts in pools.values() for host in hosts},
+            set(chain(*pools.values())),
             remedy=conflict.remedy,
             level="error" if conflict.refused else "warning",
         )
@@ -128,9 +126,9 @@ def _conflicts(plan: Plan) -> list[Found]:
             continue
         context, machines = Context(pool.settings, plan.fleet.release.nova), _machines(plan, pool)
         for key, feature in features:
-            found += ((pool.name, key, each, pool.hosts) for each in feature.conflicts(context))
-            for machine, hosts in machines.items():
-                found += ((pool.name, key, each, hosts) for each in feature.host_conflicts(machine))
+            found += ((pool.name, key, clash, pool.hosts) for clash in feature.conflicts(context))
+            for kind, hosts in machines.items():
+                found += ((pool.name, key, clash, hosts) for clash in feature.host_conflicts(kind))
     return findings_for(plan, found)
 
 

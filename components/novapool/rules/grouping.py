@@ -1,14 +1,17 @@
-"""Ways to keep findings few: one per setting and cause, not one per pool or host."""
+"""What rules share: ways to make one finding per setting and cause, not one per pool or host."""
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
+from novapool.base.groups import grouped
 from novapool.base.words import name_some
 from novapool.cpu import GuestCpu, HostCpu
 from novapool.fleet import Location
-from novapool.plan.model import Plan, per_plan
+from novapool.plan.model import Plan, PoolPlan, per_plan
 from novapool.rules.model import Found
 
 MOST_FINDINGS = 5
@@ -33,12 +36,18 @@ class CpuSetting:
 
     @property
     def hosts(self) -> list[str]:
-        return [*self.unread, *(host for hosts in self.cpus.values() for host in hosts)]
+        return [*self.unread, *chain(*self.cpus.values())]
+
+    def on_models(self, message: str, hosts: Iterable[str], **more: Any) -> Found:
+        return Found(f"{self.label}: {message}", self.models_at, hosts, **more)
+
+    def on_flags(self, message: str, hosts: Iterable[str], **more: Any) -> Found:
+        return Found(f"{self.label}: {message}", self.flags_at, hosts, **more)
 
 
 @per_plan
 def cpu_settings(plan: Plan) -> tuple[CpuSetting, ...]:
-    sharing: dict[tuple[GuestCpu, str, Location, Location], list[str]] = defaultdict(list)
+    sharing = defaultdict(list)
     for name, pool in plan.pools.items():
         models_at = plan.locate_setting(name, "vcpu_type")
         flags_at = models_at
@@ -54,6 +63,15 @@ def cpu_settings(plan: Plan) -> tuple[CpuSetting, ...]:
     return tuple(found)
 
 
+def on_hosts(plan: Plan, message: str, hosts: Collection[str], *key: str, **more: Any) -> Found:
+    """A finding at the first of these hosts in the fleet's files, or at one of its keys."""
+    return Found(message, plan.fleet.locate("hosts", min(hosts), *key), hosts, **more)
+
+
+def with_our_compute(plan: Plan, pool: PoolPlan) -> list[str]:
+    return [name for name in pool.hosts if plan.hosts[name].has_our_compute]
+
+
 def pools_label(pools: Iterable[str]) -> str:
     names = sorted(set(pools))
     return f"pool{'s' * (len(names) > 1)} {name_some(names, 4)}"
@@ -61,19 +79,17 @@ def pools_label(pools: Iterable[str]) -> str:
 
 def hosts_by_cpu(plan: Plan, hosts: Iterable[str]) -> dict[HostCpu | None, list[str]]:
     # Equal CPUs are one object, and an id is much cheaper to hash.
-    found: dict[int, list[str]] = defaultdict(list)
-    for name in hosts:
-        found[id(plan.hosts[name].cpu)].append(name)
+    found = grouped((id(plan.hosts[name].cpu), name) for name in hosts)
     return {plan.hosts[names[0]].cpu: names for names in found.values()}
 
 
 def folded(findings: Iterable[Found], rest: str) -> list[Found]:
     """The findings with the most hosts, and one for all the others, whose count replaces `{}`."""
-    ranked = sorted(findings, key=lambda each: (-len(list(each.hosts)), each.message))
+    ranked = sorted(findings, key=lambda found: (-len(list(found.hosts)), found.message))
     kept, others = ranked[:MOST_FINDINGS], ranked[MOST_FINDINGS:]
     if len(others) < 2:
         return ranked
-    hosts = tuple(sorted({host for each in others for host in each.hosts}))
+    hosts = tuple(sorted({host for found in others for host in found.hosts}))
     message = rest.format(len(others))
     return [*kept, dataclasses.replace(others[0], message=message, hosts=hosts, missing=())]
 

@@ -1,14 +1,15 @@
 """The changes that lose or strand guests, and whether they may go ahead."""
 
 import json
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
+from novapool.base.groups import grouped
 from novapool.fleet.schema import ChangeKind
 from novapool.impact.compare import Change
 from novapool.impact.deployed import GuardedChange, guarded_changes
 from novapool.plan import Plan
+from novapool.rules.grouping import on_hosts
 from novapool.rules.model import Finding, Found, Level, Rule
 from novapool.schedule.membership import zone_changes
 from novapool.schedule.update import with_aggregate_changes
@@ -17,8 +18,7 @@ from novapool.snapshot import LiveAggregate
 _EMPTY = "Disable and empty them first (`novapool drain HOST`)"
 
 
-@dataclass(frozen=True)
-class _Wording:
+class _Wording(NamedTuple):
     what: str
     harm: str
     remedy: str
@@ -94,22 +94,18 @@ def guard(
 
     `occupied` holds Nova's names. With None, nobody has asked Nova, and they are warnings.
     """
-    causes: dict[tuple[ChangeKind, str, str], list[GuardedChange]] = defaultdict(list)
-    for change in changes:
-        causes[change.kind, change.old, change.new].append(change)
-    acknowledged: dict[tuple[ChangeKind, str, str], set[str]] = defaultdict(set)
-    for each in plan.fleet.spec.acknowledge:
-        acknowledged[each.change, each.old, each.new].update(each.hosts)
-    findings = [
-        finding
-        for cause, each in causes.items()
-        for finding in _findings(plan, each, acknowledged[cause], occupied)
-    ]
-    for index, each in enumerate(plan.fleet.spec.acknowledge):
-        if not any(c.host in each.hosts for c in causes.get((each.change, each.old, each.new), ())):
-            message = f"the acknowledgement of `{each.change}` matches no change"
+    causes = grouped(((change.kind, change.old, change.new), change) for change in changes)
+    entries, findings = plan.fleet.spec.acknowledge, list[Finding]()
+    acknowledged = grouped(((entry.change, entry.old, entry.new), entry) for entry in entries)
+    for cause, alike in causes.items():
+        accepted = {host for entry in acknowledged.get(cause, ()) for host in entry.hosts}
+        findings += _findings(plan, alike, accepted, occupied)
+    for index, entry in enumerate(entries):
+        changed = {change.host for change in causes.get((entry.change, entry.old, entry.new), ())}
+        if changed.isdisjoint(entry.hosts):
+            message = f"the acknowledgement of `{entry.change}` matches no change"
             at = plan.fleet.locate("acknowledge", index)
-            findings.append(ACKNOWLEDGEMENT.finding(Found(message, at, each.hosts)))
+            findings.append(ACKNOWLEDGEMENT.finding(Found(message, at, entry.hosts)))
     return findings
 
 
@@ -127,8 +123,8 @@ def _findings(
     )
 
     def finding(level: Level, message: str, hosts: Collection[str], remedy: str) -> Finding:
-        at = plan.fleet.locate("hosts", min(hosts))
-        return RULES[first.kind].finding(Found(message, at, hosts, remedy=remedy, level=level))
+        found = on_hosts(plan, message, hosts, remedy=remedy, level=level)
+        return RULES[first.kind].finding(found)
 
     busy = {c.host for c in changes if occupied is None or c.service in occupied}
     if refused := busy - accepted:
@@ -143,16 +139,11 @@ def _findings(
             message = f"{what}, and these hosts have servers: {wording.harm}"
             yield finding("error", message, refused, remedy)
     if allowed := busy & accepted:
-        yield finding(
-            "warning",
-            f"acknowledged: {what}; {wording.harm}",
-            allowed,
-            "Remove the acknowledgement after this `up`.",
-        )
+        remedy = "Remove the acknowledgement after this `up`."
+        yield finding("warning", f"acknowledged: {what}; {wording.harm}", allowed, remedy)
     if first.kind == "rename" and not refused:
         message = f"{what}, which nova-compute refuses while it has its old identity"
-        at = plan.fleet.locate("hosts", first.host, "service")
-        yield HOST_RENAMED.finding(Found(message, at, [first.host]))
+        yield HOST_RENAMED.finding(on_hosts(plan, message, [first.host], "service"))
 
 
 def between_plans(change: Change) -> list[Finding]:
@@ -164,6 +155,5 @@ def between_plans(change: Change) -> list[Finding]:
     ]
     running = {host.service for host in old.hosts.values() if host.runs_compute}
     zones = (zone for zone in zone_changes(new, held) if zone.member in running)
-    return guard(
-        new, with_aggregate_changes(new, guarded_changes(*change.deployed), zones, ()), None
-    )
+    changes = with_aggregate_changes(new, guarded_changes(*change.deployed), zones, ())
+    return guard(new, changes, None)

@@ -18,6 +18,7 @@ from novapool.fleet.images import (
 from novapool.fleet.releases import RELEASES, Release
 from novapool.fleet.settings import Settings
 from novapool.plan.model import Plan, pinned, recorded_digests
+from novapool.rules.grouping import with_our_compute
 from novapool.rules.model import Found, rule
 
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
@@ -83,7 +84,7 @@ def image_release(plan: Plan) -> Iterator[Found]:
     release = plan.fleet.release
     for pool in plan.pools.values():
         image = Reference.of(nova_compute_image(plan.fleet, pool.settings))
-        hosts = [name for name in pool.hosts if plan.hosts[name].has_our_compute]
+        hosts = with_our_compute(plan, pool)
         if hosts and (other := _kolla_release(image)) and other != release:
             yield Found(
                 f"pool {pool.name} runs {image.name}, and the fleet's release is {release.name}",
@@ -99,7 +100,7 @@ def _uses(plan: Plan) -> dict[str, list[str]]:
     fleet, uses = plan.fleet, defaultdict[str, list[str]](list)
     uses[libvirt_image(fleet)] += (host.name for host in plan.hosts.values() if host.managed)
     for pool in plan.pools.values():
-        hosts = [name for name in pool.hosts if plan.hosts[name].has_our_compute]
+        hosts = with_our_compute(plan, pool)
         uses[nova_compute_image(fleet, pool.settings)] += hosts
         if fleet.spec.ssh.enabled:
             uses[nova_ssh_image(fleet, pool.settings)] += hosts
@@ -115,12 +116,9 @@ def _running(plan: Plan, uses: Mapping[str, list[str]]) -> Iterator[Found]:
         yield Found(message, at, _hosts(uses[image] for image in shared), remedy=_line(plan))
     for pool in plan.pools.values():
         if (image := pool.settings.nova_compute_image) and image in uses and pool.hosts:
-            yield Found(
-                _unpinned(plan, [image]),
-                plan.locate_setting(pool.name, "nova_compute_image"),
-                pool.hosts,
-                remedy=f'Replace that line with: nova_compute_image: "{pinned(plan, image)}"',
-            )
+            at = plan.locate_setting(pool.name, "nova_compute_image")
+            remedy = f'Replace that line with: nova_compute_image: "{pinned(plan, image)}"'
+            yield Found(_unpinned(plan, [image]), at, pool.hosts, remedy=remedy)
 
 
 def _unpinned(plan: Plan, images: list[str]) -> str:
@@ -151,9 +149,7 @@ def _line(plan: Plan) -> str:
     """The whole of `kubernetes.images`, as the keys depend on each other."""
     spec, shared = plan.fleet.spec, _shared(plan.fleet)
     images = spec.kubernetes.images.model_dump(exclude_defaults=True)
-    images |= {
-        key: pinned(plan, each) for key, each in shared.items() if each != pinned(plan, each)
-    }
+    images |= {key: pinned(plan, tag) for key, tag in shared.items() if tag != pinned(plan, tag)}
     if "nova_compute" in images and "nova_ssh" in shared:
         # Else the ssh container would follow nova-compute, into an image without sshd.
         images.setdefault("nova_ssh", shared["nova_ssh"])
@@ -168,14 +164,14 @@ def _about_kolla(images: Iterable[str]) -> str:
     if not public:
         return ""
     text = " Kolla publishes its images for tests, without a security review"
-    if any(each.nova <= _LAST_FROZEN for each in filter(None, map(_kolla_release, public))):
+    if any(release.nova <= _LAST_FROZEN for release in filter(None, map(_kolla_release, public))):
         text += ", and those of Zed to 2024.2 are frozen: they get no fixes"
     return f"{text}."
 
 
 def _kolla_release(image: Reference) -> Release | None:
     name = image.tag.partition("-")[0] if image.repository.startswith(KOLLA) else None
-    return next((each for each in RELEASES if each.name == name), None)
+    return next((release for release in RELEASES if release.name == name), None)
 
 
 def _hosts(lists: Iterable[Iterable[str]]) -> list[str]:

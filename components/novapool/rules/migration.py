@@ -1,9 +1,10 @@
 """Rules on where guests can migrate, and on hosts that differ from their like."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
+from novapool.base.groups import grouped
 from novapool.base.versions import parse_version
 from novapool.base.words import name_some
 from novapool.cpu import HostCpu, Verdict
@@ -19,14 +20,11 @@ from novapool.plan.migration import (
     host_kinds,
     stuck_hosts,
 )
-from novapool.plan.migration.paths import OneWay
 from novapool.plan.model import Plan
-from novapool.rules.grouping import MOST_FINDINGS, clause, folded, hosts_by_cpu
+from novapool.rules.grouping import MOST_FINDINGS, clause, folded, hosts_by_cpu, on_hosts
 from novapool.rules.model import Found, rule
 
 T = TypeVar("T", bound=Hashable)
-
-Members = Mapping[HostKind, Sequence[str]]
 
 
 # One host among three is odd, and so are up to one in twenty. More is a roll-out under way.
@@ -34,7 +32,6 @@ _ODD_SHARE = 20
 
 # Without a signature, CPUs that differ in more flags than this are taken for different hardware.
 _FEW_FLAGS = 6
-
 _VERSIONS: dict[str, Callable[[HostKind], str | None]] = {
     "microcode": lambda kind: kind.microcode_hex,
     "kernel": lambda kind: kind.kernel,
@@ -70,27 +67,24 @@ def group_mixed(plan: Plan) -> Iterator[Found]:
 def host_differs(plan: Plan) -> Iterator[Found]:
     """A repaired or reinstalled host often comes back with other firmware settings, microcode or
     packages than the rest of its hardware, and then takes or gives up no guests."""
-    siblings = defaultdict[Hashable, dict[HostKind, Sequence[str]]](dict)
-    groups = defaultdict[str, dict[HostKind, Sequence[str]]](dict)
-    for kind, hosts in host_kinds(plan).items():
-        if kind.cpu:
-            groups[kind.cpu.group_name][kind] = hosts
-            # Without a signature, a host that lacks one flag is a group of its own.
-            siblings[kind.cpu.arch, kind.cpu.vendor, kind.cpu.signature][kind] = hosts
+    known = [(kind.cpu, kind) for kind in host_kinds(plan) if kind.cpu]
+    groups = grouped((cpu.group_name, kind) for cpu, kind in known)
+    # Without a signature, a host that lacks one flag is a group of its own.
+    siblings = grouped(((cpu.arch, cpu.vendor, cpu.signature), kind) for cpu, kind in known)
     causes = defaultdict[tuple[str, tuple[str, ...]], list[str]](list)
     for members in siblings.values():
-        for cpu, usual, odd_hosts in _odd(members, lambda kind: kind.plain_cpu):
+        for cpu, usual, odd_hosts in _odd(plan, members, lambda kind: kind.plain_cpu):
             if difference := _flag_difference(cpu, usual):
                 causes[difference] += odd_hosts
     for members in groups.values():
         for what, version in _VERSIONS.items():
-            for ours, theirs, odd_hosts in _odd(members, version):
+            for ours, theirs, odd_hosts in _odd(plan, members, version):
                 causes[f"{what} {ours} instead of {theirs}", ()] += odd_hosts
     findings = (
-        Found(
+        on_hosts(
+            plan,
             f"{name_some(sorted(hosts), 2)} {'differs' if len(hosts) == 1 else 'differ'} from the "
             f"other hosts with that CPU: {difference}",
-            plan.fleet.locate("hosts", min(hosts)),
             hosts,
             missing=missing,
         )
@@ -100,13 +94,13 @@ def host_differs(plan: Plan) -> Iterator[Found]:
 
 
 def _odd(
-    members: Members, fact: Callable[[HostKind], T | None]
+    plan: Plan, kinds: Sequence[HostKind], fact: Callable[[HostKind], T | None]
 ) -> Iterator[tuple[T, T, list[str]]]:
     """Each rare value of a fact, the usual value, and the hosts with the rare one."""
     having = defaultdict[T, list[str]](list)
-    for kind, hosts in members.items():
+    for kind in kinds:
         if (value := fact(kind)) is not None:
-            having[value] += hosts
+            having[value] += host_kinds(plan)[kind]
     total = sum(map(len, having.values()))
     if len(having) < 2 or total < 3:
         return
@@ -168,12 +162,9 @@ _SETTING_AT_FAULT = {
 def host_undrainable(plan: Plan) -> Iterator[Found]:
     """A host whose guests can live-migrate nowhere cannot be patched or repaired without stopping
     them."""
-    causes = defaultdict[str, list[Stuck]](list)
-    for stuck in stuck_hosts(plan):
-        if stuck.verdict is Verdict.blocked:
-            causes[_cause(stuck)].append(stuck)
-    for cause, alike in causes.items():
-        lacked = {_reason(each).missing if each.migration else () for each in alike}
+    blocked = (stuck for stuck in stuck_hosts(plan) if stuck.verdict is Verdict.blocked)
+    for cause, alike in grouped((_cause(stuck), stuck) for stuck in blocked).items():
+        lacked = {_reason(stuck).missing if stuck.migration else () for stuck in alike}
         if cause == "immovable":
             on = " or ".join(sorted({stuck.kind.storage.disks.backend.title for stuck in alike}))
             why = f"their guests' disks are on {on}, which Nova can neither live- nor cold-migrate"
@@ -200,11 +191,8 @@ def host_undrainable(plan: Plan) -> Iterator[Found]:
 )
 def host_drain_unknown(plan: Plan) -> Iterator[Found]:
     """The facts prove no destination for these hosts' guests, and do not rule out all of them."""
-    causes = defaultdict[tuple[str, str | None], list[Stuck]](list)
-    for stuck in stuck_hosts(plan):
-        if stuck.verdict is Verdict.unknown:
-            causes[_reason(stuck).kind, _reason(stuck).command].append(stuck)
-    for alike in causes.values():
+    unknown = (stuck for stuck in stuck_hosts(plan) if stuck.verdict is Verdict.unknown)
+    for alike in grouped(((_reason(s).kind, _reason(s).command), s) for s in unknown).values():
         message = f"it is not known whether hosts can be drained: {_example(alike[0])}"
         yield Found(message, plan.fleet.locate("hosts", alike[0].hosts[0]), _hosts(alike))
 
@@ -228,7 +216,7 @@ def _example(stuck: Stuck) -> str:
 
 
 def _hosts(alike: Sequence[Stuck]) -> list[str]:
-    return [host for each in alike for host in each.hosts]
+    return [host for stuck in alike for host in stuck.hosts]
 
 
 def _locate(plan: Plan, stuck: Stuck, cause: str) -> Location:
@@ -243,7 +231,7 @@ def _locate(plan: Plan, stuck: Stuck, cause: str) -> Location:
 _ONE_WAY_REMEDIES = {
     "cpu": "Give both sides one named model (`novapool baseline`), put them in different zones, or "
     "keep enough room on the richer hosts to drain one of them.",
-    "nova-precheck": "Set `skip_cpu_compare_on_dest: true`, or use a named model.",
+    "nova-precheck": _DRAIN_REMEDIES["nova-precheck"],
     "version": "Finish the upgrade, and until then keep room on the upgraded hosts.",
 }
 
@@ -258,11 +246,9 @@ def migration_one_way(plan: Plan) -> Iterator[Found]:
     """Where guests can move in one direction only, every drain shifts them the same way, and the
     hosts at that end have ever fewer places to send their own."""
     paths = fleet_paths(plan)
-    by_kind = defaultdict[str, list[OneWay]](list)
-    for slope in paths.one_way():
-        by_kind[slope.reason.kind].append(slope)
-    for kind, slopes in by_kind.items():
-        slopes.sort(key=lambda each: -each.size)
+    for kind, slopes in grouped((slope.reason.kind, slope) for slope in paths.one_way()).items():
+        slopes.sort(key=lambda slope: -slope.size)
+        remedy = _ONE_WAY_REMEDIES.get(kind, "")
         shown = len(slopes) if len(slopes) <= MOST_FINDINGS + 1 else MOST_FINDINGS
         for slope in slopes[:shown]:
             refused, refusing = paths.hosts_in(slope.refused), paths.hosts_in(slope.refusing)
@@ -272,17 +258,13 @@ def migration_one_way(plan: Plan) -> Iterator[Found]:
                 plan.fleet.locate("hosts", refused[0]),
                 {*refused, *refusing},
                 missing=slope.reason.missing,
-                remedy=_ONE_WAY_REMEDIES.get(kind, ""),
+                remedy=remedy,
             )
         if rest := slopes[shown:]:
             others = paths.hosts_in(*(end for s in rest for end in (s.refused, s.refusing)))
-            yield Found(
-                f"paths are one-way for {len(rest)} more causes of the kind `{kind}`; "
-                "`novapool why` lists those of one host",
-                plan.fleet.locate("hosts", others[0]),
-                others,
-                remedy=_ONE_WAY_REMEDIES.get(kind, ""),
-            )
+            message = f"paths are one-way for {len(rest)} more causes of the kind `{kind}`"
+            message += "; `novapool why` lists those of one host"
+            yield on_hosts(plan, message, others, remedy=remedy)
 
 
 @rule(
@@ -294,12 +276,9 @@ def migration_one_way(plan: Plan) -> Iterator[Found]:
 def migration_hazard(plan: Plan) -> Iterator[Found]:
     """Some migrations pass every comparison of flags and still harm the guest."""
     for reason, sources, destinations in fleet_paths(plan).on_open_paths(aspects.cpu_hazards):
-        yield Found(
-            f"from {name_some(sources, 2)} to {name_some(destinations, 2)}: "
-            + clause(reason.message),
-            plan.fleet.locate("hosts", sources[0]),
-            {*sources, *destinations},
-        )
+        path = f"from {name_some(sources, 2)} to {name_some(destinations, 2)}"
+        at = plan.fleet.locate("hosts", sources[0])
+        yield Found(f"{path}: {clause(reason.message)}", at, {*sources, *destinations})
 
 
 @rule(
@@ -315,4 +294,4 @@ def kernel_skew(plan: Plan) -> Iterator[Found]:
         kinds = (kind for kind, members in host_kinds(plan).items() if members[0] in hosts)
         series = sorted({aspects.kernel_series(kind) for kind in kinds}, key=parse_version)
         message = f"guests can move between hosts on Linux {name_some(series, 6)}"
-        yield Found(message, plan.fleet.locate("hosts", min(hosts), "versions"), hosts)
+        yield on_hosts(plan, message, hosts, "versions")

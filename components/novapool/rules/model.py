@@ -97,6 +97,9 @@ class Found:
     level: Level | None = None
 
 
+Function = Callable[[T], Iterable[Found]]
+
+
 @dataclass(frozen=True)
 class Rule:
     """All that is declared about one id."""
@@ -121,7 +124,7 @@ class Rule:
         severity, remedy = Severity(found.level or self.level), found.remedy or self.remedy
         return Finding(self.id, severity, found.message, hosts, missing, remedy, found.at)
 
-    def check(self, function: Callable[[T], Iterable[Found]]) -> "Check[T]":
+    def check(self, function: Function[T]) -> "Check[T]":
         """Decorates a function that applies this rule to one kind of subject."""
         return Check(self, function)
 
@@ -131,7 +134,7 @@ class Check(Generic[T]):
     """A rule, with the function that applies it to a plan, a change, a stack or a snapshot."""
 
     rule: Rule
-    function: Callable[[T], Iterable[Found]]
+    function: Function[T]
 
     def __call__(self, subject: T, **settings: Any) -> list[Finding]:
         return [self.rule.finding(found) for found in self.function(subject, **settings)]
@@ -139,7 +142,7 @@ class Check(Generic[T]):
 
 def rule(
     id: str, level: Level, *, remedy: str, waivable: bool = True, policy: PolicyLevel | None = None
-) -> Callable[[Callable[[T], Iterable[Found]]], Check[T]]:
+) -> Callable[[Function[T]], Check[T]]:
     """Makes a function a rule. Its docstring is the rule's reason, in the manual too.
 
     A rule is not waivable where nothing coherent could be deployed despite it.
@@ -147,15 +150,13 @@ def rule(
     if level not in list(Severity):
         raise ValueError(f"a rule's level is error, warning or info, and not {level!r}")
 
-    def declare(function: Callable[[T], Iterable[Found]]) -> Check[T]:
+    def declare(function: Function[T]) -> Check[T]:
         reason = " ".join((inspect.getdoc(function) or "").split())
         return Rule(id, level, reason, remedy, waivable, policy).check(function)
 
     return declare
 
 
-def live_rule(
-    id: str, level: Level, *, remedy: str
-) -> Callable[[Callable[[T], Iterable[Found]]], Check[T]]:
-    """A rule on what the cluster and the cloud hold, which no line of a file can make untrue."""
+def firm_rule(id: str, level: Level, *, remedy: str) -> Callable[[Function[T]], Check[T]]:
+    """A rule that cannot be waived. All rules on the live cluster and cloud are such."""
     return rule(id, level, remedy=remedy, waivable=False)

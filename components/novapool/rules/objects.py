@@ -1,10 +1,10 @@
 """Rules on a stack's objects. Given one resource alone, each reports what that one proves."""
 
 import posixpath
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from novapool.base.groups import grouped
 from novapool.base.words import name_some
 from novapool.readback.conf import find_credentials, is_true, read_libvirt_conf
 from novapool.readback.nova_conf import NovaConf
@@ -48,8 +48,7 @@ def libvirt_update_strategy(stack: Stack) -> Iterator[Found]:
     any change to the pod."""
     for workload in stack.daemon_sets(LIBVIRT):
         if workload.resource.get("spec", "updateStrategy", "type") not in ("OnDelete", UNKNOWN):
-            message = f"{workload.resource} runs libvirt and does not update `OnDelete`"
-            yield Found(message, workload.resource.location, stack.hosts_of(workload))
+            yield on_workload(stack, workload, " runs libvirt and does not update `OnDelete`")
 
 
 @rule(
@@ -75,8 +74,8 @@ def nova_state(stack: Stack) -> Iterator[Found]:
         else:
             kept = any(map(_on_node, mounts.values()))
         if not kept:
-            message = f"{workload.resource} keeps Nova's state in no lasting folder of the node"
-            yield Found(message, workload.resource.location, stack.hosts_of(workload))
+            fault = " keeps Nova's state in no lasting folder of the node"
+            yield on_workload(stack, workload, fault)
 
 
 @rule(
@@ -96,8 +95,7 @@ def migration_insecure(stack: Stack) -> Iterator[Found]:
                 yield Found(message, store.location, stack.hosts_using(store))
     for workload, conf in stack.computes.items():
         if conf.settings and (faults := _nova_faults(conf)):
-            message = f"{workload.resource}: {' and '.join(faults)}"
-            yield Found(message, workload.resource.location, stack.hosts_of(workload))
+            yield on_workload(stack, workload, f": {' and '.join(faults)}")
 
 
 @rule(
@@ -109,18 +107,21 @@ def migration_insecure(stack: Stack) -> Iterator[Found]:
 def zone_conflict(stack: Stack) -> Iterator[Found]:
     """Nova refuses a second zone for a host, unless the two additions race. Then the host is in
     both, and its guests' zone is undefined."""
-    zones = defaultdict[str, tuple[str, ...]](tuple)
-    for zone, members in stack.zones.items():
-        for host in members:
-            zones[host] += (zone,)
-    for several in sorted({each for each in zones.values() if len(each) > 1}):
-        hosts = (host for host, own in zones.items() if own == several)
-        yield Found(f"hosts are in the zones {' and '.join(several)}", None, hosts)
+    zones = grouped((host, zone) for zone, members in stack.zones.items() for host in members)
+    torn = grouped((" and ".join(own), host) for host, own in zones.items() if len(own) > 1)
+    for several in sorted(torn):
+        yield Found(f"hosts are in the zones {several}", None, torn[several])
+
+
+def on_workload(stack: Stack, workload: FoundWorkload, text: str, remedy: str = "") -> Found:
+    """The text follows the workload's name."""
+    resource = workload.resource
+    return Found(f"{resource}{text}", resource.location, stack.hosts_of(workload), remedy=remedy)
 
 
 def _mounts(workload: FoundWorkload) -> dict[str, Any]:
     """nova-compute's writable volumes, by where it sees them."""
-    volumes = {dig(each, "name"): each for each in listed(dig(workload.pod, "volumes"))}
+    volumes = {dig(volume, "name"): volume for volume in listed(dig(workload.pod, "volumes"))}
     return {
         str(dig(mount, "mountPath")): {}
         if dig(mount, "readOnly")

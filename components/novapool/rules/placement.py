@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
 
+from novapool.base.groups import grouped
 from novapool.base.words import name_some
 from novapool.fleet.schema import DEFAULT_POOL
 from novapool.fleet.validation import suggestion
 from novapool.plan.model import Plan
 from novapool.plan.names import aggregate_name
-from novapool.rules.model import Found, rule
+from novapool.rules.grouping import on_hosts
+from novapool.rules.model import Found, firm_rule, rule
 
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
 
@@ -29,7 +31,7 @@ def pool_overlap(plan: Plan) -> Iterator[Found]:
         yield Found(f"hosts match more than one pool: {' and '.join(pools)}", at, hosts)
 
 
-@rule("pool-match", "error", remedy="Give each pool but `default` a `match`.", waivable=False)
+@firm_rule("pool-match", "error", remedy="Give each pool but `default` a `match`.")
 def pool_match(plan: Plan) -> Iterator[Found]:
     """A pool takes its hosts by label; `default` takes the rest."""
     for name, pool in plan.fleet.spec.pools.items():
@@ -41,7 +43,7 @@ def pool_match(plan: Plan) -> Iterator[Found]:
             yield Found(f"pool {name} has no `match`, so no host can join it", at)
 
 
-@rule("pool-id", "error", remedy="Give one of them another name or `deployed_as`.", waivable=False)
+@firm_rule("pool-id", "error", remedy="Give one of them another name or `deployed_as`.")
 def pool_id(plan: Plan) -> Iterator[Found]:
     """A renamed pool keeps its deployed name, which no other pool can then have."""
     owners: dict[str, str] = {}
@@ -67,7 +69,7 @@ def pool_empty(plan: Plan) -> Iterator[Found]:
             yield Found(f"pool {name} matches no host", at)
 
 
-@rule("group-overlap", "error", remedy="Narrow one of the groups.", waivable=False)
+@firm_rule("group-overlap", "error", remedy="Narrow one of the groups.")
 def group_overlap(plan: Plan) -> Iterator[Found]:
     """A host is in one CPU group."""
     for groups, hosts in plan.group_overlaps.items():
@@ -83,12 +85,12 @@ def group_pin(plan: Plan) -> Iterator[Found]:
     known = {"hosts": plan.hosts.keys(), "cpus": {c.group_name for c in plan.fleet.cpus.values()}}
     for name, group in plan.fleet.spec.groups.items():
         for key, listed in (("hosts", group.hosts), ("cpus", group.cpus)):
-            if absent := [each for each in listed if each not in known[key]]:
+            if absent := [item for item in listed if item not in known[key]]:
                 message = f"group {name} lists {key} that the fleet lacks: {', '.join(absent)}"
                 yield Found(message, plan.fleet.locate("groups", name, key))
 
 
-@rule("host-identity", "error", remedy="Give each host its own names and id.", waivable=False)
+@firm_rule("host-identity", "error", remedy="Give each host its own names and id.")
 def host_identity(plan: Plan) -> Iterator[Found]:
     """Each host needs a Kubernetes Node, a Nova service and a compute id of its own."""
     hosts = plan.hosts.values()
@@ -101,43 +103,32 @@ def host_identity(plan: Plan) -> Iterator[Found]:
         given = [value for value in values if value]
         if len(set(given)) == len(given):
             continue
-        owners = defaultdict(list)
-        for name, value in zip(plan.hosts, values, strict=True):
-            owners[value].append(name)
-        for value, names in owners.items():
+        for value, names in grouped(zip(values, plan.hosts, strict=True)).items():
             if value and len(names) > 1:
                 at = plan.fleet.locate("hosts", names[-1])
                 yield Found(f"hosts share the {what} {value}", at, names)
     if bad := [h.name for h in hosts if len(h.node) > 253 or not _NODE_NAME.fullmatch(h.node)]:
-        at = plan.fleet.locate("hosts", bad[0])
         remedy = "Set `node:` to the name that `kubectl get nodes` shows."
-        yield Found("no Kubernetes Node can have these hosts' names", at, bad, remedy=remedy)
+        yield on_hosts(plan, "no Kubernetes Node can have these hosts' names", bad, remedy=remedy)
 
 
-@rule("flavor-target", "error", remedy="Name a group or pool of this fleet.", waivable=False)
+@firm_rule("flavor-target", "error", remedy="Name a group or pool of this fleet.")
 def flavor_target(plan: Plan) -> Iterator[Found]:
     """A flavor tied to a group or pool without hosts can boot no server."""
     pools = {name: pool.hosts for name, pool in plan.pools.items()}
     for name, flavor in plan.fleet.spec.flavors.items():
         sets = []
-        for key, target, known in (
-            ("group", flavor.group, plan.groups),
-            ("pool", flavor.pool, pools),
-        ):
-            if target and target in known:
+        for key, known in (("group", plan.groups), ("pool", pools)):
+            if (target := getattr(flavor, key)) in known:
                 sets.append(set(known[target]))
             elif target:
-                hint = (
-                    suggestion(target, list(known)) or f"; there are: {', '.join(known) or 'none'}"
-                )
+                there = f"; there are: {', '.join(known) or 'none'}"
+                hint = suggestion(target, list(known)) or there
                 message = f"flavor {name} is tied to the unknown {key} {target}{hint}"
                 yield Found(message, plan.fleet.locate("flavors", name, key))
         if sets and not set.intersection(*sets):
-            yield Found(
-                f"no host can run flavor {name}",
-                plan.fleet.locate("flavors", name),
-                level="warning",
-            )
+            at = plan.fleet.locate("flavors", name)
+            yield Found(f"no host can run flavor {name}", at, level="warning")
 
 
 @rule("scheduler-settings", "info", remedy="Set this in the nova.conf of nova-scheduler.")
@@ -164,13 +155,11 @@ def zone_missing(plan: Plan) -> Iterator[Found]:
     label = plan.fleet.spec.zones.label
     hosts = [host.name for host in plan.hosts.values() if host.zone is None and host.runs_compute]
     if hosts and label:
-        at = plan.fleet.locate("hosts", hosts[0], "labels")
-        yield Found(f"hosts have no label {label!r}, and so no zone", at, hosts)
+        yield on_hosts(plan, f"hosts have no label {label!r}, and so no zone", hosts, "labels")
     elif hosts and plan.zones:
-        at, remedy = plan.fleet.locate("hosts", hosts[0]), "Add them to one while they are empty."
-        yield Found(
-            "hosts are in no aggregate that has a zone", at, hosts, remedy=remedy, level="warning"
-        )
+        message = "hosts are in no aggregate that has a zone"
+        remedy = "Add them to one while they are empty."
+        yield on_hosts(plan, message, hosts, remedy=remedy, level="warning")
 
 
 @rule("zone-name", "error", remedy="Choose another name.", waivable=False, policy="advisory")
@@ -219,7 +208,7 @@ def zone_unstable(plan: Plan) -> Iterator[Found]:
                 f"zone {zone} depends on these hosts' CPU features, because their facts hold no "
                 "family, model and stepping"
             )
-            yield Found(message, plan.fleet.locate("hosts", hosts[0], "cpu"), hosts)
+            yield on_hosts(plan, message, hosts, "cpu")
 
 
 @rule(
@@ -236,21 +225,16 @@ def host_facts(plan: Plan) -> Iterator[Found]:
         (False, "they have no zone and run libvirt only, without nova-compute"),
     ):
         if hosts := [host.name for host in unread if host.runs_compute is runs_compute]:
-            at = plan.fleet.locate("hosts", hosts[0])
-            yield Found(f"hosts have no CPU facts, so {consequence}", at, hosts)
+            yield on_hosts(plan, f"hosts have no CPU facts, so {consequence}", hosts)
 
 
-@rule(
-    "host-unknown", "error", remedy="Use the hosts' names as they stand in `hosts`.", waivable=False
-)
+@firm_rule("host-unknown", "error", remedy="Use the hosts' names as they stand in `hosts`.")
 def host_unknown(plan: Plan) -> Iterator[Found]:
     """A misspelt name would take a host out of its aggregate, or stop its pods."""
     spec = plan.fleet.spec
-    lists: dict[tuple[str, ...], tuple[str, ...]] = {
-        ("aggregates", name, "hosts"): each.hosts for name, each in spec.aggregates.items()
-    }
+    lists = ((("aggregates", name, "hosts"), own.hosts) for name, own in spec.aggregates.items())
     managed = () if spec.manage_pods in (("all",), ("none",)) else spec.manage_pods
-    for path, hosts in (*lists.items(), (("manage_pods",), managed)):
+    for path, hosts in (*lists, (("manage_pods",), managed)):
         if unknown := sorted(set(hosts) - plan.hosts.keys()):
             near = get_close_matches(unknown[0], [*plan.hosts, "all", "none"], 1)
             message = f"`{'.'.join(path)}` names {name_some(unknown)}, which `hosts` lacks"
@@ -258,7 +242,7 @@ def host_unknown(plan: Plan) -> Iterator[Found]:
             yield Found(message, plan.fleet.locate(*path), remedy=remedy)
 
 
-@rule("aggregate-name", "error", remedy="Choose another name.", waivable=False)
+@firm_rule("aggregate-name", "error", remedy="Choose another name.")
 def aggregate_name_taken(plan: Plan) -> Iterator[Found]:
     """Names that start like those of the fleet's pools, groups and zones are kept for them."""
     own = tuple(aggregate_name(plan.fleet.name, kind, "") for kind in ("pool", "cpu", "zone"))
@@ -271,12 +255,10 @@ def aggregate_name_taken(plan: Plan) -> Iterator[Found]:
             yield Found(f"aggregates {other!r} and {name!r} are one name to Nova's database", at)
 
 
-@rule(
-    "zone-ambiguous", "error", remedy="Leave each host in aggregates of one zone.", waivable=False
-)
+@firm_rule("zone-ambiguous", "error", remedy="Leave each host in aggregates of one zone.")
 def zone_ambiguous(plan: Plan) -> Iterator[Found]:
     """Nova lets a host be in one availability zone only."""
-    causes: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    causes = defaultdict(list)
     for host in plan.hosts.values() if plan.fleet.spec.aggregates else ():
         zoned = tuple(name for name in host.aggregates if plan.aggregates[name].zone)
         if len({plan.aggregates[name].zone for name in zoned}) > 1:
@@ -296,9 +278,9 @@ def trait_unreported(plan: Plan) -> Iterator[Found]:
     """The traits of pools and groups are reported by novapool's own nova-compute pods."""
     if plan.fleet.spec.manage_pods == ("all",):
         return
-    flavors = [each for each in plan.fleet.spec.flavors.values() if each.require_traits]
+    flavors = [flavor for flavor in plan.fleet.spec.flavors.values() if flavor.require_traits]
     pools = {name for name, pool in plan.pools.items() if pool.isolated} | {f.pool for f in flavors}
-    groups = {each.group for each in flavors if each.group}
+    groups = {flavor.group for flavor in flavors if flavor.group}
     external = (host for host in plan.hosts.values() if not host.managed)
     if hosts := [host.name for host in external if host.pool in pools or host.group in groups]:
         message = "hosts outside `manage_pods` lack a trait that flavors need to land on them"

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from novapool.base.words import name_some
@@ -12,17 +13,17 @@ from novapool.fleet.raw_conf import spelt
 from novapool.fleet.settings import Settings
 from novapool.fleet.storage import ENCRYPTING, CephVolumes
 from novapool.plan.model import Plan, PoolPlan
-from novapool.rules.model import Found, rule
+from novapool.rules.grouping import with_our_compute
+from novapool.rules.model import Found, firm_rule, rule
 
 if TYPE_CHECKING:
     from novapool.fleet.nova_options.review import Remark, Topic
 
 
-@rule(
+@firm_rule(
     "migration-interface",
     "error",
     remedy="Set `live_migration_interface` in `defaults` or in the pool.",
-    waivable=False,
 )
 def migration_interface(plan: Plan) -> Iterator[Found]:
     """Without a named interface, guests would migrate over whichever network has the host's
@@ -36,7 +37,7 @@ def migration_interface(plan: Plan) -> Iterator[Found]:
         )
 
 
-@rule("image-backend", "error", remedy="Complete the pool's `images`.", waivable=False)
+@firm_rule("image-backend", "error", remedy="Complete the pool's `images`.")
 def image_backend(plan: Plan) -> Iterator[Found]:
     """The `ceph` backend needs its cluster's id and monitors, and only `lvm` can encrypt."""
     for pool in plan.pools.values():
@@ -54,12 +55,10 @@ def image_backend(plan: Plan) -> Iterator[Found]:
             if layer and "enabled" in layer.images.encryption.model_fields_set
         ]
         if not images.chosen.can_encrypt and stated and stated[0]:
-            yield Found(
-                f"pool {pool.name} asks for encryption, which {images.backend} cannot give",
-                plan.locate_setting(pool.name, "images", "encryption"),
-                pool.hosts,
-                remedy=f"Use {ENCRYPTING}, or turn encryption off.",
-            )
+            message = f"pool {pool.name} asks for encryption, which {images.backend} cannot give"
+            at = plan.locate_setting(pool.name, "images", "encryption")
+            remedy = f"Use {ENCRYPTING}, or turn encryption off."
+            yield Found(message, at, pool.hosts, remedy=remedy)
 
 
 @rule(
@@ -73,30 +72,23 @@ def ceph_identity(plan: Plan) -> Iterator[Found]:
         if (for_images := pool.settings.images.chosen.ceph_client) and for_images.fsid:
             clients.append(for_images)
         for client in clients:
-            for secret in (
-                f"secret {client.key_secret}",
-                f"libvirt secret {client.libvirt_secret}",
-            ):
+            secrets = f"secret {client.key_secret}", f"libvirt secret {client.libvirt_secret}"
+            for secret in secrets:
                 uses[secret][f"{client.user} of {client.fsid}"].append(pool)
     for secret, users in uses.items():
         if len(users) > 1:
-            pools = [pool for each in users.values() for pool in each]
-            yield Found(
-                f"the {secret} would hold the keys of {' and '.join(users)}",
-                plan.locate_setting(pools[-1].name, "images"),
-                {host for pool in pools for host in pool.hosts},
-            )
+            pools = list(chain(*users.values()))
+            message = f"the {secret} would hold the keys of {' and '.join(users)}"
+            at = plan.locate_setting(pools[-1].name, "images")
+            yield Found(message, at, {host for pool in pools for host in pool.hosts})
 
 
 @rule("libvirt-transport", "warning", remedy="Use `transport: tls`.")
 def libvirt_transport(plan: Plan) -> Iterator[Found]:
     """Whoever reaches an unauthenticated libvirt port is root on that host."""
     if plan.fleet.spec.libvirt.transport != "tls":
-        yield Found(
-            "libvirt accepts anyone on port 16509, and guests migrate unencrypted",
-            plan.fleet.locate("libvirt", "transport"),
-            plan.hosts,
-        )
+        message = "libvirt accepts anyone on port 16509, and guests migrate unencrypted"
+        yield Found(message, plan.fleet.locate("libvirt", "transport"), plan.hosts)
 
 
 @rule("qemu-certificate", "warning", remedy="Use `own` once the fleet's pods run on every host.")
@@ -109,12 +101,9 @@ def qemu_certificate(plan: Plan) -> Iterator[Found]:
         return
     others = [host.name for host in plan.hosts.values() if not host.managed]
     if libvirt.qemu_certificate == "node":
-        yield Found(
-            "QEMU holds the node's key, so a guest that escapes from it is root on every host",
-            at,
-            ours,
-            remedy="" if others else "Set `own`, unless guests migrate to hosts outside the fleet.",
-        )
+        message = "QEMU holds the node's key, so a guest that escapes from it is root on every host"
+        remedy = "" if others else "Set `own`, unless guests migrate to hosts outside the fleet."
+        yield Found(message, at, ours, remedy=remedy)
     elif others:
         yield Found(
             "no guest can live-migrate between the hosts in `manage_pods` and the others "
@@ -127,7 +116,7 @@ def qemu_certificate(plan: Plan) -> Iterator[Found]:
 
 _PROXY_FIRST = (
     "First give the console proxy a certificate (`novapool control-plane` lists its options, and "
-    "docs/tls.md the steps). Then set `libvirt.vnc_tls: true`"
+    "docs/tls.md the steps). Then set `libvirt.vnc_tls: true`."
 )
 
 
@@ -142,7 +131,7 @@ _NO_PROXY = Opening(
     "vnc",
     "VNC consoles demand TLS and a client's certificate, and nothing says that the console proxy "
     "has one; without it, users cannot open the console of any guest that starts from now on",
-    f"{_PROXY_FIRST}.",
+    _PROXY_FIRST,
 )
 
 
@@ -153,13 +142,9 @@ def openings(
     anyone = "anyone who reaches the hosts"
     if vnc is not False and not vnc_verifies:
         who = anyone if vnc else "every process and host-network pod on a node, at 127.0.0.1"
-        yield Opening(
-            "vnc",
-            f"VNC gives guests' screens and keyboards to {who}",
-            f"{_PROXY_FIRST}."
-            if vnc
-            else "Remove `libvirt.vnc_tls: false`, or set `vnc.enabled: false`.",
-        )
+        turn_off = "Remove `libvirt.vnc_tls: false`, or set `vnc.enabled: false`."
+        text = f"VNC gives guests' screens and keyboards to {who}"
+        yield Opening("vnc", text, _PROXY_FIRST if vnc else turn_off)
     instead = "Use VNC with TLS; or let only the proxy reach its ports, and waive this rule."
     if spice:
         yield Opening("spice", f"SPICE gives guests' screens and keyboards to {anyone}", instead)
@@ -180,26 +165,21 @@ def console_open(plan: Plan) -> Iterator[Found]:
     libvirt = plan.fleet.spec.libvirt
     causes = defaultdict[tuple[Opening, Location], dict[str, list[str]]](dict)
     for pool in plan.pools.values():
-        settings = pool.settings
-        found = list(
-            openings(
-                vnc=settings.vnc.enabled,
-                vnc_verifies=libvirt.consoles_need_tls,
-                spice=bool(settings.spice.enabled),
-                serial=bool(settings.serial_console.enabled),
-            )
-        )
-        if settings.vnc.enabled and libvirt.vnc_tls is None:
+        settings, verifies = pool.settings, libvirt.consoles_need_tls
+        vnc, spice = settings.vnc.enabled, bool(settings.spice.enabled)
+        serial = bool(settings.serial_console.enabled)
+        found = list(openings(vnc=vnc, vnc_verifies=verifies, spice=spice, serial=serial))
+        if vnc and libvirt.vnc_tls is None:
             found.append(_NO_PROXY)
-        hosts = [name for name in pool.hosts if plan.hosts[name].has_our_compute]
-        for each in found if hosts else ():
-            at = plan.locate_setting(pool.name, each.key, "enabled")
-            if each.key == "vnc" and libvirt.vnc_tls is False:
+        hosts = with_our_compute(plan, pool)
+        for opening in found if hosts else ():
+            at = plan.locate_setting(pool.name, opening.key, "enabled")
+            if opening.key == "vnc" and libvirt.vnc_tls is False:
                 at = plan.fleet.locate("libvirt", "vnc_tls")
-            causes[each, at][pool.name] = hosts
-    for (each, at), pools in causes.items():
-        hosts = [host for members in pools.values() for host in members]
-        yield Found(f"pool {name_some(pools, 5)}: {each.text}", at, hosts, remedy=each.remedy)
+            causes[opening, at][pool.name] = hosts
+    for (opening, at), pools in causes.items():
+        message = f"pool {name_some(pools, 5)}: {opening.text}"
+        yield Found(message, at, chain(*pools.values()), remedy=opening.remedy)
 
 
 @rule(
@@ -215,11 +195,8 @@ def console_ca(plan: Plan) -> Iterator[Found]:
     served = any(pool.settings.vnc.enabled in wanted for pool in plan.pools.values())
     hosts = [host.name for host in plan.hosts.values() if host.managed]
     if libvirt.consoles_need_tls and served and hosts and not libvirt.vnc_ca_config_map:
-        yield Found(
-            "the console proxy needs a certificate that also makes it root on every host",
-            plan.fleet.locate("libvirt", "vnc_tls"),
-            hosts,
-        )
+        message = "the console proxy needs a certificate that also makes it root on every host"
+        yield Found(message, plan.fleet.locate("libvirt", "vnc_tls"), hosts)
 
 
 def _remarks(plan: Plan, *topics: "Topic") -> Iterator[Found]:
@@ -239,7 +216,7 @@ def _remarks(plan: Plan, *topics: "Topic") -> Iterator[Found]:
         yield Found(message, at, names, remedy=remark.remedy)
 
 
-@rule("nova-conf-override", "error", remedy="Set each option in one place.", waivable=False)
+@firm_rule("nova-conf-override", "error", remedy="Set each option in one place.")
 def nova_conf_override(plan: Plan) -> Iterator[Found]:
     """Verdicts and the guard go by the typed settings, so `nova_conf` cannot change an option
     that one of them, or the pod, sets. Nor can it set one option under two names."""
@@ -293,7 +270,7 @@ def _excesses(pod: PodSettings) -> Iterator[tuple[str, str]]:
             yield key, f"requests {request} of {key}, above its limit of {limit}"
 
 
-@rule("pod-resources", "error", remedy="Raise the limit, or lower the request.", waivable=False)
+@firm_rule("pod-resources", "error", remedy="Raise the limit, or lower the request.")
 def pod_resources(plan: Plan) -> Iterator[Found]:
     """Kubernetes refuses a container that requests more than its limit."""
     for key, text in _excesses(plan.fleet.spec.libvirt.pod):
@@ -316,7 +293,7 @@ def memory_unreserved(plan: Plan) -> Iterator[Found]:
     pages or used by librbd, a host runs out before Nova sees it full, and guests are killed."""
     causes = defaultdict[str, dict[str, list[str]]](dict)
     for pool in plan.pools.values() if plan.fleet.can_deploy_pods else ():
-        hosts = [name for name in pool.hosts if plan.hosts[name].has_our_compute]
+        hosts = with_our_compute(plan, pool)
         if hosts and (cause := _pressure(pool.settings, plan.fleet.release.nova)):
             causes[cause][pool.name] = hosts
     for cause, pools in causes.items():
@@ -324,7 +301,7 @@ def memory_unreserved(plan: Plan) -> Iterator[Found]:
             f"pool {name_some(pools, 5)} keeps only Nova's 512 MiB back for the node and its pods, "
             f"although {cause}; on a full host the kernel kills guests",
             plan.locate_setting(next(iter(pools)), "reserved"),
-            (host for hosts in pools.values() for host in hosts),
+            chain(*pools.values()),
         )
 
 

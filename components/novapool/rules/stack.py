@@ -20,10 +20,10 @@ from novapool.readback.stack import Stack
 from novapool.rules import images, settings, storage
 from novapool.rules.images import Pin, pin_of
 from novapool.rules.model import Found, rule
+from novapool.rules.objects import on_workload
 from novapool.rules.storage import Place, mixed_storage, places_of
 
 _HELM_RELEASE = "kubernetes:helm.sh/v3:Release"
-
 _COMPUTE_CHART = re.compile(r"nova|libvirt|openstack|rockoon")
 
 # An operator makes the pods of the first three; the provider unpacks a list by itself.
@@ -41,14 +41,14 @@ def facts(stack: Stack) -> Iterator[Found]:
     """Resources do not say which CPU a host has, so a host that the facts lack cannot be
     judged."""
     if stack.facts.problems:
-        yield Found("no host facts: " + "\n".join(stack.facts.problems), None)
+        yield Found("no host facts: " + "\n".join(stack.facts.problems))
         return
     named = {host for members in stack.aggregates.values() for host in members}
     for workload in stack.computes:
         named.update(stack.hosts_of(workload))
         if not stack.hosts_of(workload) and not stack.nodes.labels_all_of(workload.pod):
-            message = f"{workload.resource} selects Nodes by labels that no host in the facts has"
-            yield Found(message, workload.resource.location)
+            fault = " selects Nodes by labels that no host in the facts has"
+            yield on_workload(stack, workload, fault)
     if strangers := named - stack.facts.plan.hosts.keys():
         yield Found("the stack uses hosts that the facts do not list", None, strangers)
 
@@ -66,19 +66,18 @@ def unreadable(stack: Stack) -> Iterator[Found]:
     everywhere = stack.nodes.labels
     for workload in stack.workloads:
         if faults := list(_faults(stack, workload)):
-            message = f"{workload.resource} cannot be judged: {'; '.join(faults)}"
-            yield Found(message, workload.resource.location, stack.hosts_of(workload))
+            yield on_workload(stack, workload, f" cannot be judged: {'; '.join(faults)}")
     for node in stack.nodes.unreadable:
         message = f"the name or labels of {node} are not known before `up`"
         yield Found(message, node.location, everywhere)
-    for each in stack.aggregates:
-        values = [each.get("hosts"), each.get("zone"), each.get("metadata", "availability_zone")]
-        if holds_unknown(values):
-            message = f"the hosts or zone of {each} are not known before `up`"
-            yield Found(message, each.location, everywhere)
-    for each in filter(_hides_compute, stack.resources):
-        yield Found(f"{each} makes objects that Pulumi does not see", each.location, everywhere)
-    if everywhere and not any(NOVA_COMPUTE in each.roles for each in stack.workloads):
+    for aggregate in stack.aggregates:
+        zone = aggregate.get("zone"), aggregate.get("metadata", "availability_zone")
+        if holds_unknown([aggregate.get("hosts"), *zone]):
+            message = f"the hosts or zone of {aggregate} are not known before `up`"
+            yield Found(message, aggregate.location, everywhere)
+    for maker in filter(_hides_compute, stack.resources):
+        yield Found(f"{maker} makes objects that Pulumi does not see", maker.location, everywhere)
+    if everywhere and not any(NOVA_COMPUTE in workload.roles for workload in stack.workloads):
         yield Found("the stack has no pod that is recognised as nova-compute", None, everywhere)
 
 
@@ -89,20 +88,17 @@ def not_judged(stack: Stack) -> Iterator[Found]:
         message = "hosts are in no zone's aggregate yet, and were judged in the fleet file's zone"
         remedy = "They join it in the first `up` after they register with Nova."
         yield Found(message, None, stack.awaited_zones, remedy=remedy)
-    served = {host for each in stack.computes for host in stack.hosts_of(each)}
+    served = {host for workload in stack.computes for host in stack.hosts_of(workload)}
     if stack.computes and (idle := stack.facts.plan.hosts.keys() - served):
         yield Found("no nova-compute of this stack selects these hosts", None, idle)
     if bare := served.difference(*map(stack.hosts_of, stack.daemon_sets(LIBVIRT))):
         yield Found("the libvirt of these hosts is not in this stack", None, bare)
-    later = [each for each in stack.of_kind("ConfigMap") if UNKNOWN in each.files.values()]
-    later += (
-        each.resource
-        for each in stack.workloads
-        if not each.roles and _runs_something_unknown(each)
-    )
-    for each in later:
+    later = [store for store in stack.of_kind("ConfigMap") if UNKNOWN in store.files.values()]
+    others = (workload for workload in stack.workloads if not workload.roles)
+    later += (workload.resource for workload in others if _runs_something_unknown(workload))
+    for item in later:
         remedy = "Pass the pack to `up`, which judges it before it is applied."
-        yield Found(f"{each} has values that are not known yet", each.location, remedy=remedy)
+        yield Found(f"{item} has values that are not known yet", item.location, remedy=remedy)
 
 
 def _faults(stack: Stack, workload: FoundWorkload) -> Iterator[str]:
@@ -130,7 +126,7 @@ def _faults(stack: Stack, workload: FoundWorkload) -> Iterator[str]:
 
 
 def _runs_something_unknown(workload: FoundWorkload) -> bool:
-    images = [dig(each, "image") for each in workload.containers]
+    images = [dig(container, "image") for container in workload.containers]
     return workload.has_unknown_parts or holds_unknown(images)
 
 
@@ -142,9 +138,7 @@ def _hides_compute(resource: Resource) -> bool:
 
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
-
 _OTHER_CONSOLES = ("spice", "serial_console")
-
 _BY_HAND = (
     "Give the console proxy a certificate, and then set `vnc_tls = 1` and "
     "`vnc_tls_x509_verify = 1` in qemu.conf; or set `[vnc] enabled = false`."
@@ -184,16 +178,14 @@ def image_unpinned(stack: Stack, *, require_digest: bool = False) -> Iterator[Fo
     plan = stack.facts.plan
     for workload in stack.workloads:
         named = (dig(container, "image") for container in workload.containers)
-        for image in dict.fromkeys(each for each in named if isinstance(each, str)):
+        for image in dict.fromkeys(image for image in named if isinstance(image, str)):
             pin, remedy = pin_of(plan, image), _BY_DIGEST
             if pin is Pin.DIGEST or (pin is Pin.RELEASE_TAG and not require_digest):
                 continue
             lacks = "neither a digest nor a release tag" if pin is Pin.MOVING_TAG else "no digest"
             if pin is Pin.RUNNING_TAG:
                 remedy = f"Name the image that the hosts run: {pinned(plan, image)}"
-            message = f"{workload.resource}: the image {image} has {lacks}"
-            at, hosts = workload.resource.location, stack.hosts_of(workload)
-            yield Found(message, at, hosts, remedy=remedy)
+            yield on_workload(stack, workload, f": the image {image} has {lacks}", remedy)
 
 
 @settings.console_open.rule.check
@@ -211,10 +203,11 @@ def console_open(stack: Stack) -> Iterator[Found]:
                 # Where no qemu.conf is seen, only a console that was asked for is reported.
                 hosts[verifying.get(host, vnc is None)].append(host)
         for secure, members in hosts.items():
-            for each in settings.openings(vnc=vnc, vnc_verifies=secure, spice=spice, serial=serial):
-                remedy = _BY_HAND if each.key == "vnc" and not workload.is_ours else each.remedy
+            opened = settings.openings(vnc=vnc, vnc_verifies=secure, spice=spice, serial=serial)
+            for key, text, usual in opened:
+                remedy = _BY_HAND if key == "vnc" and not workload.is_ours else usual
                 at = workload.resource.location
-                yield Found(f"{workload.resource}: {each.text}", at, members, remedy=remedy)
+                yield Found(f"{workload.resource}: {text}", at, members, remedy=remedy)
 
 
 def _vnc(options: Options) -> bool | None:

@@ -59,16 +59,16 @@ def cpu_floor(plan: Plan, level: float = 2, mitigations: Sequence[str] = ()) -> 
             flags = guest_flags(setting.guest, plan.fleet.catalogues, cpu)
             for proven, held in ((True, flags.possible), (False, flags.sure)):
                 lacks = [f"x86-64-v{level:.0f}"] if x86_level(held) < level else []
-                exposed = (each for each in exposures(held, cpu.vendor) if each in mitigations)
-                lacks += (f"a flag against {attack}" for attack in exposed)
+                exposed = exposures(held, cpu.vendor)
+                lacks += (f"a flag against {attack}" for attack in exposed if attack in mitigations)
                 if lacks:
                     lacking[proven, ", ".join(lacks)] += hosts
                     break
         for (proven, what), members in lacking.items():
             verb = "lack" if proven else "are not shown by the hosts' facts to have"
-            message = f"{setting.label}: guests with {setting.guest} {verb} {what}"
+            message = f"guests with {setting.guest} {verb} {what}"
             remedy = "" if proven else "Add `virsh domcapabilities` to the hosts' `cpu`."
-            yield Found(message, setting.models_at, members, remedy=remedy)
+            yield setting.on_models(message, members, remedy=remedy)
 
 
 @rule(

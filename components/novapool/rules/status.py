@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from novapool.base.groups import grouped
 from novapool.base.versions import parse_version
 from novapool.base.words import name_some
 from novapool.cpu.flags import listing, names
@@ -15,7 +16,7 @@ from novapool.plan.migration import HostKind, kind_of
 from novapool.render.labels import LIBVIRT, NOVA_COMPUTE
 from novapool.rules import network, update
 from novapool.rules.catalogue import judge
-from novapool.rules.model import Finding, Found, gravest_first, live_rule
+from novapool.rules.model import Finding, Found, firm_rule, gravest_first
 from novapool.snapshot import DRAINED, NO_AGENT, ROLLING, LiveHost, Snapshot
 from novapool.snapshot.domains import Domain, difference
 from novapool.snapshot.pods import by_cause
@@ -54,12 +55,11 @@ def staleness(recorded: HostKind, live: HostKind) -> list[str]:
         found += [f"the CPU has gained {listing(gained)}"] if gained else []
         if new.host_model and not old.host_model:
             found.append("what KVM offers is not recorded")
-    microcodes = [None if k.microcode is None else hex(k.microcode) for k in (recorded, live)]
     for what, before, now, same in (
         ("libvirt", recorded.libvirt, live.libvirt, parse_version),
         ("QEMU", recorded.qemu, live.qemu, parse_version),
         ("kernel", recorded.kernel, live.kernel, str),
-        ("microcode", microcodes[0], microcodes[1], str),
+        ("microcode", recorded.microcode_hex, live.microcode_hex, str),
     ):
         if now and same(before) != same(now):
             found.append(f"{what} {before or '(none)'} -> {now}")
@@ -149,10 +149,7 @@ def _found(message: str, hosts: Iterable[str]) -> list[Found]:
 
 def _by_message(messages: Iterable[tuple[str, str]]) -> list[Found]:
     """From pairs of a message and a host."""
-    hosts = defaultdict(list)
-    for message, host in messages:
-        hosts[message].append(host)
-    return [Found(message, None, members) for message, members in hosts.items()]
+    return [Found(message, None, hosts) for message, hosts in grouped(messages).items()]
 
 
 def _about(message: str, guests: Sequence[Guest | OlderGuest]) -> list[Found]:
@@ -169,7 +166,7 @@ def _outdated(status: Status, *, on_delete: bool) -> list[Found]:
     )
 
 
-@live_rule("pod-unready", "error", remedy="See `kubectl describe pod`.")
+@firm_rule("pod-unready", "error", remedy="See `kubectl describe pod`.")
 def pod_unready(status: Status) -> Iterator[Found]:
     """A host takes and gives up guests only while both its pods are ready."""
     expected = {h.node.name: h for h in status.snapshot.hosts.values() if h.is_expected}
@@ -179,13 +176,13 @@ def pod_unready(status: Status) -> Iterator[Found]:
             yield Found(f"{part}: {cause}", None, [expected[node].name for node in nodes])
 
 
-@live_rule("service-down", "error", remedy="See nova-compute's log.")
+@firm_rule("service-down", "error", remedy="See nova-compute's log.")
 def service_down(status: Status) -> Iterable[Found]:
     """Nova manages no guest on a host whose nova-compute has stopped reporting."""
     return status.where("Nova takes nova-compute to be down", lambda h: h.is_expected and h.is_dead)
 
 
-@live_rule("host-undeployed", "warning", remedy="Run `pulumi up`.")
+@firm_rule("host-undeployed", "warning", remedy="Run `pulumi up`.")
 def host_undeployed(status: Status) -> Iterable[Found]:
     """The fleet file is ahead of the cluster."""
     managed = {name for name, host in status.plan.hosts.items() if host.managed}
@@ -193,7 +190,7 @@ def host_undeployed(status: Status) -> Iterable[Found]:
     return status.where(message, lambda host: host.name in managed and not host.pods)
 
 
-@live_rule("host-unlisted", "warning", remedy="The next `pulumi up` removes them.")
+@firm_rule("host-unlisted", "warning", remedy="The next `pulumi up` removes them.")
 def host_unlisted(status: Status) -> Iterable[Found]:
     """Hosts still run the fleet's pods after they have left its file."""
     unlisted = status.snapshot.hosts.keys() - status.plan.hosts.keys()
@@ -217,13 +214,13 @@ def host_maintenance(status: Status) -> Iterator[Found]:
         yield Found("hosts are marked `maintenance`", None, hosts, level="info")
 
 
-@live_rule("pods-outdated", "warning", remedy="`novapool rollout` replaces them.")
+@firm_rule("pods-outdated", "warning", remedy="`novapool rollout` replaces them.")
 def pods_outdated(status: Status) -> Iterable[Found]:
     """Kubernetes replaces no pod of an `OnDelete` DaemonSet, such as libvirt's."""
     return _outdated(status, on_delete=True)
 
 
-@live_rule(
+@firm_rule(
     "pods-rolling",
     "warning",
     remedy="Kubernetes replaces them as the pool's other pods become ready.",
@@ -233,7 +230,7 @@ def pods_rolling(status: Status) -> Iterable[Found]:
     return _outdated(status, on_delete=False)
 
 
-@live_rule(
+@firm_rule(
     "host-unregistered", "warning", remedy="See nova-compute's log; then `pulumi up` adds them."
 )
 def host_unregistered(status: Status) -> Iterable[Found]:
@@ -241,7 +238,7 @@ def host_unregistered(status: Status) -> Iterable[Found]:
     return _found("hosts have no service in Nova", status.unregistered)
 
 
-@live_rule(
+@firm_rule(
     "rollout-unfinished",
     "warning",
     remedy="Unless it is running, resume `novapool rollout --drain`.",
@@ -251,33 +248,32 @@ def rollout_unfinished(status: Status) -> Iterable[Found]:
     return status.where("a rollout has disabled these hosts", lambda host: host.mark == ROLLING)
 
 
-@live_rule("facts-stale", "warning", remedy="Run `novapool discover`.")
+@firm_rule("facts-stale", "warning", remedy="Run `novapool discover`.")
 def facts_stale(status: Status) -> Iterable[Found]:
     """Every verdict on a file rests on the facts in it."""
     return _by_message((f"the facts are stale: {'; '.join(s)}", h) for h, s in status.stale.items())
 
 
-@live_rule("host-unread", "error", remedy="See the log of their libvirt pods.")
+@firm_rule("host-unread", "error", remedy="See the log of their libvirt pods.")
 def host_unread(status: Status) -> Iterable[Found]:
     """Only libvirt knows a host's CPU and its guests' CPUs. A drain stops without them."""
-    unread = status.snapshot.unread.items()
     remedy = "Their facts and their guests were not checked."
-    for found in _by_message((f"libvirt was not read: {why}", host) for host, why in unread):
-        yield Found(found.message, None, found.hosts, remedy=remedy, level="warning")
+    for why, hosts in grouped((why, host) for host, why in status.snapshot.unread.items()).items():
+        yield Found(f"libvirt was not read: {why}", None, hosts, remedy=remedy, level="warning")
 
 
-@live_rule(
+@firm_rule(
     "guest-cpu-older",
     "warning",
     remedy="A hard reboot renews them. Until then, list it in `earlier`.",
 )
 def guest_cpu_older(status: Status) -> Iterator[Found]:
     """A guest keeps the CPU that it was started with."""
-    for cpu in sorted({guest.cpu for guest in status.older_guests}):
-        yield from _about(f"guests carry {cpu}", [g for g in status.older_guests if g.cpu == cpu])
+    for cpu, guests in sorted(grouped((g.cpu, g) for g in status.older_guests).items()):
+        yield from _about(f"guests carry {cpu}", guests)
 
 
-@live_rule("guest-image-older", "warning", remedy=_MIGRATE)
+@firm_rule("guest-image-older", "warning", remedy=_MIGRATE)
 def guest_image_older(status: Status) -> Iterable[Found]:
     """A guest keeps its QEMU when the libvirt pod is replaced."""
     message = (
@@ -287,7 +283,7 @@ def guest_image_older(status: Status) -> Iterable[Found]:
     return _about(message, status.older_image_guests)
 
 
-@live_rule("guest-unconfined", "warning", remedy=_MIGRATE)
+@firm_rule("guest-unconfined", "warning", remedy=_MIGRATE)
 def guest_unconfined(status: Status) -> Iterable[Found]:
     """A guest keeps the user and the confinement that it was started with."""
     message = (
@@ -297,7 +293,7 @@ def guest_unconfined(status: Status) -> Iterable[Found]:
     return _about(message, status.unconfined_guests)
 
 
-@live_rule(
+@firm_rule(
     "image-mixed",
     "warning",
     remedy="Name one of the digests in the fleet file, after the tag and `@`.",
@@ -316,7 +312,7 @@ def image_mixed(status: Status) -> Iterator[Found]:
         yield from _found(message, (name for digest in others for name in builds[digest]))
 
 
-@live_rule(
+@firm_rule(
     "host-held", "warning", remedy="Once Neutron has their agents, `pulumi up` enables them."
 )
 def host_held(status: Status) -> Iterable[Found]:
@@ -325,13 +321,13 @@ def host_held(status: Status) -> Iterable[Found]:
     return status.where(message, lambda host: host.mark == NO_AGENT)
 
 
-@live_rule("host-drained", "info", remedy="`novapool drain --undo HOST` enables them.")
+@firm_rule("host-drained", "info", remedy="`novapool drain --undo HOST` enables them.")
 def host_drained(status: Status) -> Iterable[Found]:
     """A drained host stays disabled."""
     return status.where("`novapool drain` has disabled these hosts", lambda h: h.mark == DRAINED)
 
 
-@live_rule("service-disabled", "info", remedy="Whoever disabled them has to enable them.")
+@firm_rule("service-disabled", "info", remedy="Whoever disabled them has to enable them.")
 def service_disabled(status: Status) -> Iterable[Found]:
     """novapool never enables a service that someone else has disabled."""
     return _by_message(
@@ -341,14 +337,14 @@ def service_disabled(status: Status) -> Iterable[Found]:
     )
 
 
-@live_rule("migration-in-flight", "info", remedy="Restart none of their pods until it has ended.")
+@firm_rule("migration-in-flight", "info", remedy="Restart none of their pods until it has ended.")
 def migration_in_flight(status: Status) -> Iterable[Found]:
     """A restart of either host's pods breaks a migration."""
     message = "guests are migrating from or to these hosts"
     return status.where(message, lambda host: host.service_name in status.snapshot.migrating)
 
 
-@live_rule("locked", "error", remedy="Wait for it, or interrupt it: it can be resumed.")
+@firm_rule("locked", "error", remedy="Wait for it, or interrupt it: it can be resumed.")
 def locked(status: Status) -> Iterator[Found]:
     """One drain or rollout runs at a time in a fleet."""
     if holder := status.snapshot.lock_holder:

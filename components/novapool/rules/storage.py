@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from novapool.base.groups import grouped
 from novapool.base.words import name_some
 from novapool.fleet import Location
 from novapool.fleet.backends import Disks
@@ -42,10 +43,7 @@ def storage_identity(plan: Plan) -> Iterator[Found]:
 
 
 def places_of(plan: Plan, hosts: Iterable[HostPlan]) -> dict[Place, list[str]]:
-    alike = defaultdict[tuple[str, str | None, bool], list[str]](list)
-    for host in hosts:
-        if host.runs_compute:
-            alike[host.pool, host.zone, host.managed].append(host.name)
+    alike = grouped(((h.pool, h.zone, h.managed), h.name) for h in hosts if h.runs_compute)
     places = defaultdict[Place, list[str]](list)
     for (name, zone, managed), names in alike.items():
         pool, at = plan.pools[name], plan.locate_setting(name, "images")
@@ -58,7 +56,7 @@ def mixed_storage(places: Places) -> Iterator[Found]:
     """A finding names the hosts whose storage is the rarer one, and so does its waiver."""
     in_zone = _clashes(places, by_zone=True)
     for odd, usual in in_zone:
-        hosts, zones = _hosts(places, odd), sorted({zone_label(each.zone) for each in odd})
+        hosts, zones = _hosts(places, odd), sorted({zone_label(place.zone) for place in odd})
         listed = ", ".join(hosts) if len(hosts) <= _MOST_LISTED else "THESE HOSTS"
         waiver = f"{{rule: storage-identity, hosts: [{listed}], reason: WHY, expires: YYYY-MM-DD}}"
         yield Found(
@@ -85,17 +83,12 @@ def mixed_storage(places: Places) -> Iterator[Found]:
 
 def _clashes(places: Places, *, by_zone: bool) -> list[tuple[list[Place], list[Place]]]:
     """The places with a rarer storage, and their neighbours with the usual one."""
-    zones = defaultdict[str | None, list[Place]](list)
-    for place in places:
-        zones[place.zone if by_zone else None].append(place)
+    zones = grouped((place.zone if by_zone else None, place) for place in places)
     found = defaultdict[tuple[str, str], tuple[set[Place], set[Place]]](lambda: (set(), set()))
     for members in zones.values():
         # A pool that names no cell may be in any.
-        for cell in {each.cell for each in members if each.cell} or [""]:
-            kinds = defaultdict[str, list[Place]](list)
-            for place in members:
-                if place.cell in (cell, None):
-                    kinds[place.storage].append(place)
+        for cell in {place.cell for place in members if place.cell} or [""]:
+            kinds = grouped((p.storage, p) for p in members if p.cell in (cell, None))
             sizes = {kind: sum(len(places[p]) for p in alike) for kind, alike in kinds.items()}
             usual = min((-size, _is_immovable(kind), kind) for kind, size in sizes.items())[-1]
             # Nova moves no disk that is on LVM, so two volume groups alone exchange none.
@@ -110,7 +103,7 @@ def _clashes(places: Places, *, by_zone: bool) -> list[tuple[list[Place], list[P
 
 
 def _harm(places: Sequence[Place]) -> str:
-    if all(each.refuses for each in places):
+    if all(place.refuses for place in places):
         harm = "The pods refuse a resize or cold migration between them, and the guest runs on"
     else:
         harm = (
@@ -120,7 +113,7 @@ def _harm(places: Sequence[Place]) -> str:
     backends = {Disks.of(place.storage).backend for place in places}
     if shared := " or ".join(sorted(backend.title for backend in backends if backend.is_shared)):
         harm += f"; an evacuation from {shared} to the other side boots a fresh copy of the image"
-    if any(each.isolated for each in places):
+    if any(place.isolated for place in places):
         harm += ". `isolated` does not stop a resize, as that changes the flavor"
     return f"{harm}."
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from novapool.base.groups import grouped
 from novapool.base.words import name_some
 from novapool.fleet.images import libvirt_image
 from novapool.plan import Plan, names
@@ -11,7 +12,8 @@ from novapool.render.authority import API_VERSION, GROUP
 from novapool.render.labels import FLEET_LABEL
 from novapool.rules import guard, objects
 from novapool.rules.catalogue import judge
-from novapool.rules.model import Finding, Found, Rule, live_rule
+from novapool.rules.grouping import on_hosts
+from novapool.rules.model import Finding, Found, Rule, firm_rule
 from novapool.schedule.update import MAINTENANCE, NO_NODE, NOT_READY, Update, host_names
 from novapool.snapshot import Snapshot
 
@@ -81,16 +83,12 @@ def before(update: Update) -> list[Finding]:
     return [*guard.guard(update.plan, update.changes, update.occupied), *judge("update", update)]
 
 
-def _about(plan: Plan, message: str, hosts: Collection[str], remedy: str = "") -> list[Found]:
-    at = plan.fleet.locate("hosts", min(hosts, default=""))
-    return [Found(message, at, hosts, remedy=remedy)] if hosts else []
+def _excused(update: Update, reason: str, message: str) -> Iterator[Found]:
+    if hosts := [name for name, why in update.excused.items() if why == reason]:
+        yield on_hosts(update.plan, message, hosts)
 
 
-def _excused(update: Update, reason: str, message: str) -> list[Found]:
-    return _about(update.plan, message, [h for h, why in update.excused.items() if why == reason])
-
-
-@live_rule(
+@firm_rule(
     "node-missing",
     "warning",
     remedy="Join them to the cluster and run `up` again, or set `node:` to their Nodes' names.",
@@ -100,21 +98,21 @@ def node_missing(update: Update) -> Iterable[Found]:
     return _excused(update, NO_NODE, "hosts have no Kubernetes Node, so nothing runs on them")
 
 
-@live_rule("node-not-ready", "warning", remedy="Their nova-compute pods catch up when they return.")
+@firm_rule("node-not-ready", "warning", remedy="Their nova-compute pods catch up when they return.")
 def node_not_ready(update: Update) -> Iterable[Found]:
     """The pods of a NotReady Node can be neither replaced nor waited for."""
     message = "Nodes are NotReady; the other hosts roll without waiting for them"
     return _excused(update, NOT_READY, message)
 
 
-@live_rule("host-maintenance", "warning", remedy="Remove the mark when they are back.")
+@firm_rule("host-maintenance", "warning", remedy="Remove the mark when they are back.")
 def host_maintenance(update: Update) -> Iterable[Found]:
     """No command waits for a host in maintenance, or sends it a guest."""
     message = "hosts are marked `maintenance`, so `up` does not wait for them"
     return _excused(update, MAINTENANCE, message)
 
 
-@live_rule(
+@firm_rule(
     "node-claimed",
     "error",
     remedy="Remove them from that fleet first. If this is that fleet, restore its `name`.",
@@ -127,10 +125,10 @@ def node_claimed(update: Update) -> Iterator[Found]:
         if host.managed and owner not in (None, plan.fleet.name):
             claimed[owner].append(host.name)
     for owner, hosts in claimed.items():
-        yield from _about(plan, f"the Nodes of these hosts belong to the fleet {owner!r}", hosts)
+        yield on_hosts(plan, f"the Nodes of these hosts belong to the fleet {owner!r}", hosts)
 
 
-@live_rule(
+@firm_rule(
     "namespace-claimed",
     "error",
     remedy="Set `kubernetes.create_namespace: false`, or name another namespace.",
@@ -143,17 +141,15 @@ def namespace_claimed(update: Update) -> Iterator[Found]:
         yield Found(message, fleet.locate("kubernetes", "namespace"))
 
 
-@live_rule(
+@firm_rule(
     "foreign-pods",
     "error",
     remedy="Take those pods off them first, or leave the hosts out of `manage_pods`.",
 )
 def foreign_pods(update: Update) -> Iterator[Found]:
     """Two libvirts or two nova-computes on one host would fight over its guests."""
-    hosts = defaultdict[str, set[str]](set)
-    for node, owner in update.snapshot.foreign_pods:
-        hosts[owner].add(update.newcomers[node])
-    for owner, members in sorted(hosts.items()):
+    pods = {(owner, update.newcomers[node]) for node, owner in update.snapshot.foreign_pods}
+    for owner, members in grouped(sorted(pods)).items():
         message = (
             f"hosts still run the pods of {owner}, and a host can have only one libvirt and one "
             "nova-compute"
@@ -161,7 +157,7 @@ def foreign_pods(update: Update) -> Iterator[Found]:
         yield Found(message, update.plan.fleet.locate("manage_pods"), members)
 
 
-@live_rule("image-drift", "error", remedy="Name the digest that the other hosts run.")
+@firm_rule("image-drift", "error", remedy="Name the digest that the other hosts run.")
 def image_drift(update: Update) -> Iterator[Found]:
     """A tag can be moved at any time, so a new host may pull another build than the rest run."""
     fleet, tag = update.plan.fleet, libvirt_image(update.plan.fleet)
@@ -179,7 +175,7 @@ def image_drift(update: Update) -> Iterator[Found]:
         )
 
 
-@live_rule(
+@firm_rule(
     "cert-manager",
     "error",
     remedy="Install cert-manager, or supply certificates with `host_path` or `secret`.",
@@ -206,7 +202,7 @@ def cert_manager(update: Update) -> Iterator[Found]:
             yield Found(message, at, remedy=remedy, level="warning")
 
 
-@live_rule("pods-retiring", "info", remedy="Run `up` again.")
+@firm_rule("pods-retiring", "info", remedy="Run `up` again.")
 def pods_retiring(update: Update) -> Iterator[Found]:
     """libvirt's DaemonSet is protected, so it outlasts its last pod by one `up`."""
     if update.snapshot.deployed.hosts and not update.plan.fleet.manages_pods:
@@ -215,20 +211,14 @@ def pods_retiring(update: Update) -> Iterator[Found]:
 
 @objects.zone_conflict.rule.check
 def zone_conflict(update: Update) -> Iterator[Found]:
-    causes = defaultdict(list)
-    for change in update.zones:
-        if change.held_by:
-            causes[change.held_by, change.old, change.new].append(change.member)
-    for (aggregate, old, new), members in causes.items():
-        yield from _about(
-            update.plan,
-            f"hosts cannot join the zone {new}: the aggregate {aggregate!r} keeps them in {old}",
-            host_names(update.plan, members),
-            "Take them out of that aggregate, or give them its zone.",
-        )
+    held = (((c.held_by, c.old, c.new), c.member) for c in update.zones if c.held_by)
+    for (aggregate, old, new), members in grouped(held).items():
+        text = f"hosts cannot join the zone {new}: the aggregate {aggregate!r} keeps them in {old}"
+        remedy = "Take them out of that aggregate, or give them its zone."
+        yield on_hosts(update.plan, text, host_names(update.plan, members), remedy=remedy)
 
 
-@live_rule(
+@firm_rule(
     "aggregate-conflict",
     "error",
     remedy="Give it that zone. To change hosts' zone, move them to another aggregate.",
@@ -245,34 +235,34 @@ def aggregate_conflict(update: Update) -> Iterator[Found]:
                 yield Found(f"Nova has the aggregate {name} in the zone {live.zone or 'none'}", at)
 
 
-@live_rule("zone-deferred", "warning", remedy=f"Run `up` again. {_KEEP_EMPTY}")
+@firm_rule("zone-deferred", "warning", remedy=f"Run `up` again. {_KEEP_EMPTY}")
 def zone_deferred(update: Update) -> Iterator[Found]:
     """A host must leave one zone before it joins another, and an `up` changes each zone once."""
-    deferred = update.schedule.deferred
-    for zone in sorted(set(deferred.values())):
-        hosts = host_names(update.plan, (member for member in deferred if deferred[member] == zone))
+    deferred = grouped((zone, member) for member, zone in update.schedule.deferred.items())
+    for zone, members in sorted(deferred.items()):
         message = (
             f"zone moves form a cycle, so these hosts leave their zone now and join {zone} on "
             "the next `up`"
         )
-        yield from _about(update.plan, message, hosts)
+        yield on_hosts(update.plan, message, host_names(update.plan, members))
 
 
-@live_rule("zone-overlap", "info", remedy="Run `up` again.")
+@firm_rule("zone-overlap", "info", remedy="Run `up` again.")
 def zone_overlap(update: Update) -> Iterable[Found]:
     """Nova would not let an occupied host be without its zone between two aggregates."""
     message = "hosts join another aggregate of their zone now, and leave the old one next `up`"
-    return _about(update.plan, message, host_names(update.plan, update.schedule.lingering))
+    if hosts := host_names(update.plan, update.schedule.lingering):
+        yield on_hosts(update.plan, message, hosts)
 
 
-@live_rule("aggregate-retiring", "info", remedy="Run `up` again.")
+@firm_rule("aggregate-retiring", "info", remedy="Run `up` again.")
 def aggregate_retiring(update: Update) -> Iterator[Found]:
     """Pulumi deletes last, which is too late for the hosts that have to leave an aggregate."""
     if retiring := [step.aggregate.name for step in update.schedule.steps if step.retiring]:
         yield Found(f"this `up` empties {name_some(retiring)}; the next one deletes it")
 
 
-@live_rule("host-removed", "warning", remedy="Once their pods are gone, delete their services.")
+@firm_rule("host-removed", "warning", remedy="Once their pods are gone, delete their services.")
 def host_removed(update: Update) -> Iterator[Found]:
     """Nova keeps the service of a host that has left, until someone deletes it."""
     services, planned = update.snapshot.services, {h.service for h in update.plan.hosts.values()}
@@ -289,11 +279,9 @@ def waiting(plan: Plan, services: Iterable[str]) -> list[Finding]:
     """Names the hosts that are in no aggregate because Nova does not know them yet."""
     hosts = host_names(plan, services)
     zoned = any(plan.hosts[name].zone for name in hosts)
-    message = (
-        "hosts have not registered with Nova; they join their aggregates on the first `up` after"
-    )
+    text = "hosts have not registered with Nova; they join their aggregates on the first `up` after"
     remedy = f"{HOST_WAITING.remedy} {_KEEP_EMPTY}" if zoned else ""
-    return list(map(HOST_WAITING.finding, _about(plan, message, hosts, remedy)))
+    return [HOST_WAITING.finding(on_hosts(plan, text, hosts, remedy=remedy))] if hosts else []
 
 
 def after(
@@ -320,9 +308,8 @@ def after(
         placed = live.members & providers.keys()
         if lost := [m for m in placed if providers[m] not in snapshot.providers_by_aggregate[name]]:
             message = f"Placement lacks these members of {name}, so the scheduler passes them over"
-            yield fault(
-                message, lost, "Run `nova-manage placement sync_aggregates` on the control plane."
-            )
+            remedy = "Run `nova-manage placement sync_aggregates` on the control plane."
+            yield fault(message, lost, remedy)
     for trait, owners in required_traits(plan).items():
         holders = (h for h, name in providers.items() if name in snapshot.providers_by_trait[trait])
         if stale := set(host_names(plan, holders)).difference(owners):

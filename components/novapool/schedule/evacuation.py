@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
 from novapool.base.words import name_some
 from novapool.cpu import GuestCpu, Verdict
@@ -15,13 +16,11 @@ from novapool.snapshot.domains import Domain
 
 NETWORK_UNREAD = "network-unread"
 _MOVABLE = ("ACTIVE", "PAUSED")
-
 GRAVE_HAZARDS = ("cross-vendor", "pkru-leak", "pkru-kernel-skew")
 """A guest can crash or lose data after a migration that succeeds, so a person must accept them."""
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(NamedTuple):
     server: Server
     destinations: Mapping[str, tuple[Reason, ...]]
     """The hosts that may take it, best first, each with the verdict's notes."""
@@ -60,7 +59,7 @@ def verdict(source: Profile, destination: Profile, domain: Domain | None) -> Mig
 
 def _are_twins(one: HostKind, other: HostKind) -> bool:
     measured = one.cpu and one.cpu.host_model and one.libvirt and one.qemu
-    facts = [(each.plain_cpu, each.libvirt, each.qemu) for each in (one, other)]
+    facts = [(kind.plain_cpu, kind.libvirt, kind.qemu) for kind in (one, other)]
     return bool(measured) and facts[0] == facts[1]
 
 
@@ -114,7 +113,7 @@ def routes(
         outdated = any(pod.outdated for pod in host.pods.values())
         return host.pool != source.pool, len(groups), len(notes), outdated, -free[host.service_name]
 
-    for server in sorted(guests, key=lambda each: -each.memory_mb):
+    for server in sorted(guests, key=lambda guest: -guest.memory_mb):
         clear, objections = [], dict(ruled_out)
         for host in candidates:
             migration = verdict(ours, profiles[host.name], guests[server])
@@ -124,7 +123,7 @@ def routes(
                 objections[host.name] = "It has too little free memory."
             else:
                 clear.append((host, migration.notes))
-        clear.sort(key=lambda each: rank(*each))
+        clear.sort(key=lambda pair: rank(*pair))
         if clear:
             free[clear[0][0].service_name] -= server.memory_mb
         destinations = {host.name: notes for host, notes in clear}
@@ -145,9 +144,9 @@ def _objection(migration: Migration, server: Server, accepted: Collection[str]) 
 
 def _summary(objections: Mapping[str, str]) -> str:
     lines = []
-    for why, count in Counter(objections.values()).most_common():
-        first = min(host for host in objections if objections[host] == why)
-        lines.append(f"\n  {first}{f' and {count - 1} more' if count > 1 else ''}: {why}")
+    for why, _ in Counter(objections.values()).most_common():
+        hosts = sorted(host for host in objections if objections[host] == why)
+        lines.append(f"\n  {name_some(hosts, 1)}: {why}")
     return "".join(lines) or "\n  The zone has no other host."
 
 

@@ -11,8 +11,7 @@ import graphlib
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from novapool.plan import AggregatePlan, Plan, names
 from novapool.plan.model import AggregateKind
@@ -22,8 +21,7 @@ from novapool.snapshot import LiveAggregate
 _KINDS: tuple[AggregateKind, ...] = get_args(AggregateKind)
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     aggregate: AggregatePlan
     """With the members that this `up` gives it, as far as they have registered."""
     after: tuple[str, ...]
@@ -31,8 +29,7 @@ class Step:
     """The plan lacks it. Pulumi deletes last, so it is emptied now and deleted by the next `up`."""
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(NamedTuple):
     steps: tuple[Step, ...]
     """Each comes after those that it names."""
     deferred: Mapping[str, str]
@@ -41,8 +38,7 @@ class Schedule:
     """Hosts that join one aggregate of their zone now, and leave another on the next `up`."""
 
 
-@dataclass(frozen=True)
-class ZoneChange:
+class ZoneChange(NamedTuple):
     member: str
     old: str | None
     new: str | None
@@ -60,16 +56,16 @@ def schedule(plan: Plan, live: Sequence[LiveAggregate], staying: Collection[str]
             wanted[old.name] = AggregatePlan(old.name, kind, old.zone, old.metadata, ())
     _keep_other_members(plan, wanted, held)
     lingering = _keep_zones(wanted, held)
-    for name, each in wanted.items():
-        if staying and each.zone:
+    for name, aggregate in wanted.items():
+        if staying and aggregate.zone:
             kept = held.get(name, frozenset()).intersection(staying)
-            moving = set(each.members).difference(staying)
-            wanted[name] = _with_members(each, kept | moving)
+            moving = set(aggregate.members).difference(staying)
+            wanted[name] = _with_members(aggregate, kept | moving)
 
     order: list[str] = []
     deferred: dict[str, str] = {}
     for kind in _KINDS:
-        of_kind = {name: each for name, each in wanted.items() if each.kind == kind}
+        of_kind = {name: aggregate for name, aggregate in wanted.items() if aggregate.kind == kind}
         in_order, unordered = _losers_first(of_kind, held)
         order += in_order
         for name, members in unordered.items():
@@ -131,9 +127,9 @@ def _keep_other_members(
 ) -> None:
     """The fleet file's own aggregates keep their members that are no hosts of the fleet."""
     known = {host.service for host in plan.hosts.values()}
-    for name, each in wanted.items():
-        if each.named and (others := held.get(name, frozenset()) - known):
-            wanted[name] = _with_members(each, others.union(each.members))
+    for name, aggregate in wanted.items():
+        if aggregate.named and (others := held.get(name, frozenset()) - known):
+            wanted[name] = _with_members(aggregate, others.union(aggregate.members))
 
 
 def _keep_zones(
@@ -143,14 +139,14 @@ def _keep_zones(
     Nova would not let an occupied host be without its zone in between."""
     joining: dict[str | None, set[str]] = defaultdict(set)
     settled: dict[str | None, set[str]] = defaultdict(set)
-    for name, each in wanted.items():
-        joining[each.zone].update(each.members)
-        settled[each.zone].update(held.get(name, frozenset()).intersection(each.members))
+    for name, aggregate in wanted.items():
+        joining[aggregate.zone].update(aggregate.members)
+        settled[aggregate.zone].update(held.get(name, frozenset()).intersection(aggregate.members))
     lingering: set[str] = set()
-    for name, each in wanted.items():
-        leaving = held.get(name, frozenset()).difference(each.members, settled[each.zone])
-        if each.zone and (kept := leaving & joining[each.zone]):
-            wanted[name] = _with_members(each, kept.union(each.members))
+    for name, aggregate in wanted.items():
+        leaving = held.get(name, frozenset()).difference(aggregate.members, settled[aggregate.zone])
+        if aggregate.zone and (kept := leaving & joining[aggregate.zone]):
+            wanted[name] = _with_members(aggregate, kept.union(aggregate.members))
             lingering |= kept
     return frozenset(lingering)
 
@@ -163,13 +159,13 @@ def _losers_first(
     wanted: Mapping[str, AggregatePlan], held: Mapping[str, Iterable[str]]
 ) -> tuple[list[str], dict[str, set[str]]]:
     """An order of the aggregates, and per aggregate the additions that no order puts last."""
-    gainers: dict[str, list[str]] = defaultdict(list)
-    for name, each in wanted.items():
-        for member in set(each.members).difference(held.get(name, ())):
+    gainers = defaultdict(list)
+    for name, aggregate in wanted.items():
+        for member in set(aggregate.members).difference(held.get(name, ())):
             gainers[member].append(name)
-    moves: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for name, each in wanted.items():
-        for member in set(held.get(name, ())).difference(each.members):
+    moves = defaultdict(set)
+    for name, aggregate in wanted.items():
+        for member in set(held.get(name, ())).difference(aggregate.members):
             for target in gainers.get(member, ()):
                 moves[name, target].add(member)
     unordered: dict[str, set[str]] = defaultdict(set)

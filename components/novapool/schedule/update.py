@@ -30,9 +30,7 @@ class Update:
         for host in self.plan.hosts.values() if self.snapshot.has_cluster else ():
             node = self.snapshot.nodes.get(host.node)
             if host.managed and (not (node and node.ready) or host.facts.maintenance):
-                found[host.name] = (
-                    MAINTENANCE if node and node.ready else NOT_READY if node else NO_NODE
-                )
+                found[host.name] = (MAINTENANCE if node.ready else NOT_READY) if node else NO_NODE
         return found
 
     def awaited(self, hosts: Iterable[str]) -> list[str]:
@@ -120,15 +118,10 @@ def with_aggregate_changes(
     """Adds what only the aggregates show: zone changes, and `members` that the plan lacks."""
     names = {host.service: host.name for host in plan.hosts.values()}
     leaving = {change.service for change in changes if change.kind in ("remove-host", "rename")}
-    return [
-        *changes,
-        *(
-            GuardedChange("zone", names[zone.member], zone.member, zone.old or "", zone.new or "")
-            for zone in zones
-            if zone.member in names and not zone.held_by
-        ),
-        *(
-            GuardedChange("remove-host", member, member)
-            for member in sorted(set(members) - names.keys() - leaving)
-        ),
-    ]
+    moving = (
+        GuardedChange("zone", names[zone.member], zone.member, zone.old or "", zone.new or "")
+        for zone in zones
+        if zone.member in names and not zone.held_by
+    )
+    gone = sorted(set(members) - names.keys() - leaving)
+    return [*changes, *moving, *(GuardedChange("remove-host", member, member) for member in gone)]

@@ -46,22 +46,21 @@ class Waves:
         most: int | None = None,
     ) -> list[Task]:
         """`admit` is asked last, and says whether a host can join those chosen so far."""
-        ordered = sorted(
-            tasks, key=lambda t: (t.host != self.canary, not t.broken, t.guests, t.host)
-        )
+        canary = self.canary
+        ordered = sorted(tasks, key=lambda t: (t.host != canary, not t.broken, t.guests, t.host))
         if awaited := [task for task in ordered if not task.revisions]:
             return awaited[:most]
         ordered = [task for task in ordered if task.unfinished] or ordered
-        if ordered and ordered[0].host == self.canary:
+        if ordered and ordered[0].host == canary:
             return ordered[:1] if admit(ordered[0], ()) else []
         for task in ordered:
             if not task.revisions <= self.proven and admit(task, ()):
                 return [task]
         wave: list[Task] = []
         for task in ordered:
-            full = sum(each.zone == task.zone for each in wave) >= budget[task.zone]
+            full = sum(other.zone == task.zone for other in wave) >= budget[task.zone]
             untried = task.guests and not task.revisions <= self.survived
-            risky = untried and any(each.guests for each in wave)
+            risky = untried and any(other.guests for other in wave)
             ready = task.revisions <= self.proven and len(wave) != most
             if ready and not (full or risky) and admit(task, wave):
                 wave.append(task)

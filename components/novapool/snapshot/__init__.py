@@ -28,9 +28,7 @@ class LiveNode:
 
 # These reasons for a disabled service stand in running clouds, so they may not change.
 DRAINED = "novapool drain: `novapool drain --undo` enables it again"
-
 ROLLING = "novapool rollout: enabled again when the rollout has finished this host"
-
 NO_AGENT = "novapool up: enabled again by the first `pulumi up` after Neutron has its agent"
 MARKS = (NO_AGENT, ROLLING, DRAINED)
 """A later mark replaces an earlier one, whose owner would enable the host too soon."""
@@ -106,10 +104,8 @@ class LiveHost:
     @property
     def mark(self) -> str | None:
         """Our reason, if we disabled the host."""
-        service = self.service
-        return (
-            service.reason if service and not service.enabled and service.reason in MARKS else None
-        )
+        reason = self.service.reason if self.service and not self.service.enabled else None
+        return reason if reason in MARKS else None
 
     @property
     def is_expected(self) -> bool:

@@ -1,10 +1,10 @@
 """Which hosts Neutron can bind ports on: those with a live layer-2 agent under Nova's name."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from novapool.base.groups import grouped
 from novapool.plan import Plan
 
 
@@ -15,7 +15,6 @@ class Agent(NamedTuple):
 
 
 _ON_OPEN_VSWITCH = {"OVN Controller agent", "OVN Controller Gateway agent", "Open vSwitch agent"}
-
 _SWITCHES = _ON_OPEN_VSWITCH | {"Linux bridge agent", "Calico per-host agent (felix)"}
 
 # These bind only ports of their own type, so they do not make up for a switch's agent that is
@@ -37,13 +36,9 @@ class NetworkAgents:
     def __init__(self, agents: Iterable[Agent] = (), unread: str | None = None) -> None:
         self.unread = unread
         """Why Neutron was not read. No host then has a fault, and none is known to be sound."""
-        self._alike: dict[str, list[Agent]] = defaultdict(list)
-        switches = []
-        for agent in agents:
-            if agent.kind in _SWITCHES | _DIRECT:
-                self._alike[_short(agent.host)].append(agent)
-            if agent.kind in _SWITCHES:
-                switches.append(agent)
+        binding = [agent for agent in agents if agent.kind in _SWITCHES | _DIRECT]
+        switches = [agent for agent in binding if agent.kind in _SWITCHES]
+        self._alike = grouped((_short(agent.host), agent) for agent in binding)
         self._kinds = {agent.kind for agent in switches}
         self._most_are_dead = 2 * sum(agent.alive for agent in switches) < len(switches)
 
@@ -52,14 +47,12 @@ class NetworkAgents:
         kinds = self._kinds if on_open_vswitch else self._kinds - _ON_OPEN_VSWITCH
         if not kinds:
             return None
-        alike = self._alike.get(_short(service), [])
-        alike = [each for each in alike if each.kind in kinds] or [
-            each for each in alike if each.kind in _DIRECT
-        ]
-        own = [each for each in alike if each.host == service]
-        if any(each.alive for each in own):
+        near = self._alike.get(_short(service), [])
+        alike = [a for a in near if a.kind in kinds] or [a for a in near if a.kind in _DIRECT]
+        own = [agent for agent in alike if agent.host == service]
+        if any(agent.alive for agent in own):
             return None
-        others = sorted(alike, key=lambda each: (not each.alive, each.host))
+        others = sorted(alike, key=lambda agent: (not agent.alive, agent.host))
         # A dead agent of the right name beside a live one of another has been renamed.
         if others and (others[0].alive or not own):
             return Fault("misnamed", others[0].host)

@@ -78,11 +78,8 @@ class Domain:
 
 def parse(output: str) -> dict[str, Domain]:
     """From what SCRIPT prints, by the servers' ids. Raises CpuInputError."""
-    processes = {
-        guest: (int(user), runs != has)
-        for guest, user, runs, has in _PROCESS.findall(output)
-        if user
-    }
+    listed = _PROCESS.findall(output)
+    processes = {guest: (int(user), runs != has) for guest, user, runs, has in listed if user}
     *parts, rest = _PROCESS.sub("", output).split(_BREAK)
     if rest.strip() or len(parts) % 2:
         raise CpuInputError("virsh's output is cut short")
@@ -105,9 +102,9 @@ def _cpu(domain: Element) -> GuestCpu | None:
     if cpu is None:
         return None
     flags = tuple(
-        ("+" if each.get("policy", "require") in ("require", "force") else "-") + name
-        for each in cpu.findall("feature")
-        if (name := each.get("name")) and name not in _TOPOLOGY
+        ("+" if feature.get("policy", "require") in ("require", "force") else "-") + name
+        for feature in cpu.findall("feature")
+        if (name := feature.get("name")) and name not in _TOPOLOGY
     )
     mode, model = cpu.get("mode", "custom"), cpu.findtext("model")
     if mode == "host-passthrough":
@@ -129,16 +126,14 @@ def difference(domain: Domain, setting: GuestCpu, host: HostCpu | None) -> str |
     if host is None or (setting.mode == "host-model" and not host.host_model):
         return None
     wanted = GuestCpu(setting.mode, had.models if models else (), setting.extra_flags)
-    old, new = (guest_flags(each, host.catalogues, host) for each in (had, wanted))
+    old, new = (guest_flags(cpu, host.catalogues, host) for cpu in (had, wanted))
     # libvirt edits these by itself.
     ignored = DROPPED_FROM_MODELS & ~(setting.required | setting.disabled)
     ignored |= vmx_details(old.sure | new.sure)
+    masks = {"without": new.sure & ~old.possible, "with": old.sure & ~new.possible}
     changes = [
         f"{word} {listing(flags)}"
-        for word, mask in (
-            ("without", new.sure & ~old.possible),
-            ("with", old.sure & ~new.possible),
-        )
+        for word, mask in masks.items()
         if (flags := [name for name in names(mask & ~ignored) if name not in _TOPOLOGY])
     ]
     return f"{had.models[0] if models else domain} {' and '.join(changes)}" if changes else None

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from novapool.base.groups import grouped
 from novapool.base.words import comment_text
 from novapool.fleet.images import Reference
 from novapool.render.labels import QEMU_CERTIFICATE_ANNOTATION
@@ -36,10 +37,10 @@ class PodImage:
 def image_of(pod: Json) -> PodImage:
     """The main container's."""
     main = pod["spec"]["containers"][0]
-    for each in pod.get("status", {}).get("containerStatuses", ()):
-        repository, _, digest = each.get("imageID", "").partition("@")
+    for status in pod.get("status", {}).get("containerStatuses", ()):
+        repository, _, digest = status.get("imageID", "").partition("@")
         pulled = digest.startswith("sha256:") and not _IMPORTED.search(repository)
-        if each["name"] == main["name"] and pulled:
+        if status["name"] == main["name"] and pulled:
             return PodImage(main["image"], digest)
     return PodImage(main["image"])
 
@@ -73,7 +74,7 @@ class DaemonPod:
 
 def is_observed(daemon_set: Json) -> bool:
     """Until the controller has seen the last change, old pods pass for new ones."""
-    seen: int = daemon_set["status"].get("observedGeneration", 0)
+    seen = daemon_set["status"].get("observedGeneration", 0)
     return bool(seen >= daemon_set["metadata"]["generation"])
 
 
@@ -115,15 +116,12 @@ def _node_of(pod: Json) -> str:
 def is_ready(item: Json) -> bool:
     """Whether a Node or a Pod has the condition Ready."""
     conditions = item.get("status", {}).get("conditions") or ()
-    return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
+    return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
 
 
 NOT_READY = "the pod is not ready"
-
 _ON_ITS_WAY = ("PodInitializing", "ContainerCreating")
-
 _URL_PASSWORD = re.compile(r"(?<=[/,])([^\s/:@,]*):[^\s@/]+@(?!sha256:)")
-
 _VARYING = re.compile(r"\b[0-9a-f.:-]*[0-9][0-9a-f.:-]*\b")
 
 _MOST_LINES, _LOG_LINES, _MOST_CHARACTERS = 8, 3, 1500
@@ -155,10 +153,7 @@ def cause_of(node: str, problem: str) -> str:
 
 def by_cause(problems: Mapping[str, str]) -> Iterator[tuple[str, list[str]]]:
     """Each cause among the problems of these Nodes, with its Nodes."""
-    causes: dict[str, list[str]] = {}
-    for node, problem in problems.items():
-        causes.setdefault(cause_of(node, problem), []).append(node)
-    for nodes in causes.values():
+    for nodes in grouped((cause_of(node, why), node) for node, why in problems.items()).values():
         first = problems[nodes[0]]
         same = all(problems[node] == first for node in nodes)
         yield first if same else f"{first} (as on {nodes[0]})", nodes
@@ -177,9 +172,7 @@ def _failure(container: Json) -> str | None:
         return f"container {name} ran out of memory"
     # `Unknown` is how a container ends when its node reboots.
     if ended.get("exitCode") and ended.get("reason") != "Unknown":
-        return (
-            f"container {name} failed{_quoted(ended) or ' with status ' + str(ended['exitCode'])}"
-        )
+        return f"container {name} failed" + (_quoted(ended) or f" with status {ended['exitCode']}")
     return f"container {name} is in {reason}" if reason == "CrashLoopBackOff" else None
 
 

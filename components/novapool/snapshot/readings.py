@@ -14,20 +14,14 @@ from novapool.cpu import Catalogues, CpuInputError, Description, identify, parse
 from novapool.cpu.files import parse_xml
 
 _BREAK = "--novapool--"
-
 _VIRSH = "virsh --connect qemu:///system"
-
 HOST_SCRIPT = f"; echo {_BREAK}; ".join(
     f"{_VIRSH} {command}" for command in ("version --daemon", "capabilities", "domcapabilities")
 )
 
 NOVA_SUFFIX = "cpu-info.json"
-
 FILE_NAME = re.compile(r"[a-z0-9-]+\.[0-9a-f]{10}\.((dom)?capabilities\.xml|cpu-info\.json)")
-
-
 _HOST_CPU = ("arch", "model", "vendor", "signature", "feature")
-
 _VERSIONS = {
     "libvirt": re.compile(r"^Running against daemon: (\d+\.\d+\.\d+)", re.MULTILINE),
     "qemu": re.compile(r"^Running hypervisor: QEMU (\d+\.\d+\.\d+)", re.MULTILINE),
@@ -69,9 +63,7 @@ def from_libvirt(output: str) -> Reading:
     # Without KVM this describes an emulator, and nothing of the host.
     if kvm := domain.findtext("domain") == "kvm":
         texts["domcapabilities.xml"] = _xml(_only(domain, ("domain", "arch", "cpu")))
-    machine_types = frozenset(
-        machine.text or "" for machine in host.iterfind("guest/arch//machine")
-    )
+    machine_types = frozenset(kind.text or "" for kind in host.iterfind("guest/arch//machine"))
     return Reading(_named(tuple(texts.items())), versions, kvm, machine_types)
 
 
