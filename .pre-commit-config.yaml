@@ -5,7 +5,7 @@ repos:
         name: novapool check
         language: system
         entry: >-
-          sh -c 'failed=0; for fleet in stacks/*/fleet.yaml;
+          bash -O extglob -c 'failed=0; for fleet in stacks/*/fleet.@(yaml|py);
           do .venv/bin/novapool check "$fleet" || failed=1; done; exit $failed'
         # Any file may be one that a fleet names, and a deleted one is never listed.
         always_run: true

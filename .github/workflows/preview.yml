@@ -21,8 +21,9 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/setup
       - run: |
+          shopt -s extglob
           failed=0
-          for fleet in stacks/*/fleet.yaml; do
+          for fleet in stacks/*/fleet.@(yaml|py); do
             .venv/bin/novapool check "$fleet" --github || failed=1
           done
           exit "$failed"

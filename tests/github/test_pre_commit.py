@@ -52,3 +52,13 @@ def test_the_hook_passes_the_examples_and_stops_a_model_that_would_not_start(tmp
     done = pre_commit(checkout)
     assert done.returncode == 1
     assert "error [cpu-startup]" in done.stdout
+
+
+def test_the_repositorys_own_hook_checks_a_python_fleet_too(tmp_path):
+    checkout = Checkout(tmp_path / "fleet")
+    own_hook(checkout)
+    (checkout.folder / "stacks/edge").mkdir()
+    (checkout.folder / "stacks/edge/fleet.py").write_text("fleet = 1 / 0\n")
+    done = pre_commit(checkout)
+    assert done.returncode == 1
+    assert "stacks/edge/fleet.py:1: raised ZeroDivisionError" in done.stdout

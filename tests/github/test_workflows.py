@@ -86,6 +86,15 @@ def test_an_error_in_one_stack_is_annotated_and_fails_the_check(merged):
     assert f"::error file={FLEET},line=" in done.stdout
 
 
+def test_a_python_fleet_is_checked_too(merged):
+    (merged.folder / "stacks/edge").mkdir()
+    (merged.folder / "stacks/edge/fleet.py").write_text("fleet = 1 / 0\n")
+    workspace = str(merged.folder)
+    done = run_step(JOBS["check"], "novapool check", merged.folder, GITHUB_WORKSPACE=workspace)
+    assert done.returncode == 1
+    assert "::error file=stacks/edge/fleet.py,line=1" in done.stdout
+
+
 def test_credentials_are_written_for_their_owner_alone(tmp_path):
     given = {"KUBECONFIG_TEXT": "a: '$b'\nc: \\n", "CLOUDS_YAML": "clouds: {}"}
     run_step(SETUP, "umask", tmp_path, RUNNER_TEMP=str(tmp_path), GITHUB_ENV="env", **given)
