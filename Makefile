@@ -16,7 +16,7 @@ help: ## List the targets
 demo: $(INSTALLED) ## Start the lab, deploy the dev stack to it and show the result
 	@$(VENV)/python -m lab demo
 
-practice: $(INSTALLED) ## Deploy a copy of the prod stack to that lab, to follow docs/jobs in
+practice: $(INSTALLED) ## Deploy a copy of the prod stack to that lab, to follow docs/runbooks.md in
 	@$(VENV)/python -m lab practice
 
 demo-stop: $(INSTALLED) ## Stop the demo's lab
@@ -25,7 +25,7 @@ demo-stop: $(INSTALLED) ## Stop the demo's lab
 test: setup ## Run the tests
 	$(PYTEST) -m "not slow"
 
-test-manual: setup ## Follow the manual's walk-throughs on the lab
+test-manual: setup ## Follow the manual's runbooks on the lab
 	$(VENV)/python -m pytest tests/lab/test_walk_throughs.py
 
 test-quick: $(INSTALLED) ## Run the tests that need no lab and no browser

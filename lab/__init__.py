@@ -1,4 +1,4 @@
-"""Real Pulumi, Kubernetes and OpenStack services on loopback; see docs/lab.md."""
+"""Real Pulumi, Kubernetes and OpenStack services on loopback; see CONTRIBUTING.md."""
 
 from typing import TYPE_CHECKING
 

@@ -31,7 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     add("down", parents=[directory], help="stop a lab")
     add("env", parents=[directory, engine], help="print shell commands that point at a lab")
     add("demo", parents=[directory, engine], help="deploy the dev stack and show the result")
-    add("practice", parents=[directory, engine], help="deploy a copy of prod, for docs/jobs")
+    add("practice", parents=[directory, engine], help="deploy a copy of prod, for the runbooks")
     return parser
 
 

@@ -1,4 +1,4 @@
-"""`make practice`: a copy of the project with `prod` deployed, to follow docs/jobs in."""
+"""`make practice`: a copy of the project with `prod` deployed, to follow the runbooks in."""
 
 import shlex
 import shutil
@@ -26,7 +26,7 @@ def practice(directory: Path, engine: str) -> None:
     settings = lab.directory / "practice.sh"
     settings.write_text(f"{shell.exports(lab, engine)}cd {shlex.quote(str(folder))}\n")
     print(
-        f"`prod` is deployed from {folder}. To follow docs/jobs there:\n\n"
+        f"`prod` is deployed from {folder}. To follow docs/runbooks.md there:\n\n"
         f"    source {shlex.quote(str(settings))}\n\n"
         "Run `make practice` again after you add hosts: it gives them a Node and a Nova service.\n"
         "`make demo-stop` stops the lab."

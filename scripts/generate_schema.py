@@ -1,4 +1,4 @@
-"""Writes schema/ and the key reference in docs/fleet-file.md from the models."""
+"""Writes schema/ and docs/reference/fleet-keys.md from the models."""
 
 import json
 from collections.abc import Iterator
@@ -15,7 +15,8 @@ from novapool.fleet.settings import Settings
 from novapool.fleet.validation import models_in
 
 ROOT = Path(__file__).resolve().parent.parent
-MARKER = "<!-- scripts/generate_schema.py writes the rest of this page. -->\n"
+PAGE = ROOT / "docs" / "reference" / "fleet-keys.md"
+HEAD = "<!-- scripts/generate_schema.py writes this page. -->\n# Fleet keys\n\n"
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,8 @@ def key_reference() -> str:
             Key(k.path.removeprefix(host), k.field) for k in keys if k.path.startswith(host)
         ],
     }
-    return "\n".join(
-        f"### {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n"
+    return HEAD + "\n".join(
+        f"## {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n"
         + "".join(_row(key) for key in rows if key.field.description)
         for title, rows in tables.items()
     )
@@ -85,9 +86,7 @@ def main() -> None:
     for name, schema in (("fleet", fleet_schema()), ("hosts", hosts_schema())):
         path = ROOT / "schema" / f"{name}.schema.json"
         path.write_text(json.dumps(schema, indent=2) + "\n", encoding="utf-8")
-    manual = ROOT / "docs" / "fleet-file.md"
-    written, _ = manual.read_text(encoding="utf-8").split(MARKER)
-    manual.write_text(f"{written}{MARKER}\n{key_reference()}", encoding="utf-8")
+    PAGE.write_text(key_reference(), encoding="utf-8")
 
 
 if __name__ == "__main__":

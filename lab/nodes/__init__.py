@@ -1,1 +1,1 @@
-"""Real kubelets, nova-compute, libvirt and guests beside the lab; see docs/lab.md."""
+"""Real kubelets, nova-compute, libvirt and guests beside the lab; see CONTRIBUTING.md."""

@@ -97,7 +97,7 @@ def test_preview_writes_its_comment_whatever_fails(checkout, tmp_path):
 def test_the_manuals_comment_is_what_the_rack_gives(checkout):
     add_rack(checkout)
     done = checkout.novapool("impact", "HEAD", FLEET, "--markdown")
-    manual = (ROOT / "docs/example-comment.md").read_text()
+    manual = (ROOT / "docs/reference/example-comment.md").read_text()
     sections = done.stdout.split("\n### ")[1:]
     assert (done.exit_code, len(sections)) == (0, 3)
     assert [each for each in sections if each not in manual] == []

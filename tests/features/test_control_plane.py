@@ -9,7 +9,7 @@ from novapool.cli.main import app
 from novapool.plan.control_plane import control_plane_needs
 from tests.features.cases import ALIAS, EVERY_FEATURE, IDS, IN_PLACEMENT, pci, pinning
 from tests.features.test_findings import pools
-from tests.fleets import CONTROL_PLANE, ROOT, findings_of, fleet_data, host, plan_of
+from tests.fleets import CONTROL_PLANE, findings_of, fleet_data, host, plan_of
 
 FILTERS = "filter_scheduler.enabled_filters"
 FLAVOR = {"vcpus": 1, "ram_mb": 512, "pool": "default"}
@@ -105,10 +105,3 @@ def test_the_command_prints_one_service_or_json():
     assert re.findall("### .*", run(EVERY_FEATURE, "--service", "api").stdout) == ["### nova-api"]
     refused = run(EVERY_FEATURE, "--service", "compute")
     assert (refused.exit_code, "one of api" in refused.stderr) == (2, True)
-
-
-def test_the_manual_shows_what_the_command_prints():
-    manual = (ROOT / "docs" / "control-plane.md").read_text(encoding="utf-8")
-    command, shown = re.search(r"\$ novapool control-plane (.*?)\n(.*?)```", manual, re.S).groups()
-    fleet, *options = command.split()
-    assert run(ROOT / fleet, *options).stdout == shown

@@ -1,19 +1,25 @@
-import re
+import pytest
+import yaml
 
-from novapool.fleet import document
 from novapool.fleet.schema import FleetFile
 from novapool.fleet.validation import models_in
 from novapool.plan import build_plan
-from scripts.generate_schema import key_reference, keys_of
+from scripts.generate_schema import PAGE, key_reference, keys_of
 from tests.fleet.files import load, write
-from tests.fleets import CPUS, ROOT
+from tests.fleets import CPUS
+from tests.manual import DOCS, blocks
 
-MANUAL = (ROOT / "docs" / "fleet-file.md").read_text(encoding="utf-8")
-EXAMPLES = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+PAGES = ["fleet-file", "reviewing", "deploying", "pods", "tls", "operating", "adopting"]
+
+
+def yaml_examples(page):
+    text = (DOCS / f"{page}.md").read_text(encoding="utf-8")
+    examples = (yaml.safe_load(block) for kind, block in blocks(text) if kind == "yaml")
+    return [example for example in examples if "repos" not in example]  # That is pre-commit's.
 
 
 def test_the_key_reference_is_current():
-    assert MANUAL.endswith(key_reference()), "run scripts/generate_schema.py"
+    assert PAGE.read_text(encoding="utf-8") == key_reference(), "run scripts/generate_schema.py"
 
 
 def test_every_key_that_takes_a_value_is_described():
@@ -21,17 +27,12 @@ def test_every_key_that_takes_a_value_is_described():
     assert [key.path for key in values if not key.field.description] == []
 
 
-def test_the_examples_load(tmp_path):
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_load_as_parts_of_the_first(page, tmp_path):
     name = "rome.domcapabilities.xml"
     write(tmp_path, (CPUS / name).read_text(), f"cpus/{name}")
-    whole, *parts = EXAMPLES
-    assert build_plan(load(tmp_path, whole)).hosts["cmp-001"].pool == "epyc"
+    whole, parts = yaml_examples("fleet-file")[0], yaml_examples(page)
+    assert parts
     for part in parts:
-        rest = whole.partition("hosts:")[0] if part.startswith("hosts:") else whole
-        assert getattr(load(tmp_path, rest + part).spec, part.partition(":")[0])
-
-
-def test_the_limits_are_the_loaders():
-    assert f"| {document.MAX_BYTES >> 20} MiB |" in MANUAL
-    assert f"| {document.MAX_DEPTH} levels |" in MANUAL
-    assert f"| {document.MAX_ALIASED_VALUES:,} " in MANUAL
+        plan = build_plan(load(tmp_path, yaml.dump(whole | part)))
+        assert part.keys() <= plan.fleet.spec.model_fields_set

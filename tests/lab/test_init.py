@@ -12,7 +12,8 @@ from lab.tools.python import uv, uv_environment
 from tests.fleets import ROOT, host
 from tests.lab.stack import SECRETS
 
-MANUAL = (ROOT / "docs/init.md").read_text()
+MANUAL = (ROOT / "docs/getting-started.md").read_text()
+STEPS = "".join(re.search(r"\$ (novapool init .*?\n).*```sh\n(.*?)```", MANUAL, re.DOTALL).groups())
 PODS = (ROOT / "docs/pods.md").read_text().partition("## Kubernetes settings")[2]
 
 
@@ -37,7 +38,7 @@ def test_a_new_project_deploys(new_stack, tmp_path):
     shutil.rmtree(stack.folder)
     stack.folder.mkdir()
 
-    steps = re.search(r"```sh\n(.*?)```", MANUAL, re.DOTALL)[1].replace("prod", "fresh")
+    steps = STEPS.replace("prod", "fresh")
     init, _, *pulumi, up = map(shlex.split, steps.splitlines())
     said = stack.finish(stack.start(*init[1:], program=[tmp_path / ".venv/bin/novapool"]))
     assert said.endswith("".join(f"  {line}\n" for line in steps.splitlines()[1:]))

@@ -1,4 +1,4 @@
-"""The lab behaves as docs/lab.md says, so that other tests can rely on it."""
+"""The lab behaves as CONTRIBUTING.md says, so that other tests can rely on it."""
 
 import json
 import os

@@ -17,7 +17,7 @@ from tests.lab.stack import SECRETS, kill, reported
 
 pytestmark = pytest.mark.engine
 
-MANUAL = (ROOT / "docs/package.md").read_text()
+MANUAL = (ROOT / "docs/components.md").read_text().partition("## Other languages")[2]
 PROGRAM, PLUGINS = re.findall(r"```(?:python|yaml)\n(.*?)```", MANUAL, re.DOTALL)
 UP = ("up", "--yes", "--skip-preview")
 PACKAGE = "../novapool/package"

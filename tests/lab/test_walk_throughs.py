@@ -1,11 +1,11 @@
-"""docs/jobs, one page after the other, in the project of `make practice`."""
+"""docs/runbooks.md, one runbook after the other, in the project of `make practice`."""
 
 import re
 
 import pytest
 
 from lab import Lab, practice
-from tests.manual import PAGES, follow
+from tests.manual import RUNBOOKS, follow
 
 pytestmark = pytest.mark.slow
 
@@ -18,10 +18,10 @@ def own_lab(tmp_path_factory):
     lab.stop()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_walk_through_works_after_the_others(own_lab, page):
+@pytest.mark.parametrize("name", RUNBOOKS)
+def test_a_runbook_works_after_the_others(own_lab, name):
     folder = practice.prepare(own_lab)
-    for command in follow(page, folder):
+    for command in follow(RUNBOOKS[name], folder):
         extra = "--no-exec" if re.match("novapool (drain|rollout|status)", command.line) else ""
         if command.line.startswith("pulumi up"):
             practice.prepare(own_lab)

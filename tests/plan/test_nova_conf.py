@@ -18,10 +18,10 @@ from novapool.rules import check
 from novapool.rules.change import impact_of
 from tests.fleet.files import HEAD, write
 from tests.fleets import ROOT, TODAY
+from tests.manual import examples
 from tests.render.fleets import EVERYTHING, SMALL, plan_of, sections
 
-MANUAL = (ROOT / "docs/nova-conf.md").read_text()
-GOOD, BAD = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[:2]
+(GOOD,) = examples("fleet-file.md", "Raw options", "yaml")
 HOSTS = "hosts: {a: {}, b: {labels: {use: batch}}}\n"
 FLEET = yaml.safe_load(HEAD + GOOD + HOSTS)
 
@@ -52,11 +52,17 @@ def test_a_pool_merges_option_by_option():
     assert filled == {"credentials.conf": "[vault]\napprole_secret_id = a\\$b\n"}
 
 
-def test_the_manuals_mistakes_get_the_manuals_answers():
-    said = "".join(
-        f"{each.message}\n" for each in found(plan_of(yaml.safe_load(HEAD + BAD + HOSTS)))
-    )
-    assert f"```text\n{said}```" in MANUAL
+def test_all_mistakes_are_reported_together():
+    conf = {
+        "DEFAULT": {"max_concurent_builds": "4"},
+        "libvirt": {"cpu_model": "Nehalem", "volume_clear": "zeros"},
+    }
+    assert [finding.message for finding in found(plan_of(SMALL, {"defaults/nova_conf": conf}))] == [
+        "nova_conf: [libvirt] cpu_model belongs to `vcpu_type`",
+        "nova_conf: [DEFAULT] max_concurent_builds is no option of 2025.1; "
+        "did you mean 'max_concurrent_builds'?",
+        "nova_conf: [libvirt] volume_clear must be one of zero, shred, none; did you mean 'zero'?",
+    ]
 
 
 @pytest.mark.parametrize(

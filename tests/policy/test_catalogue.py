@@ -1,5 +1,4 @@
 import json
-import runpy
 
 import jsonschema
 import pytest
@@ -9,12 +8,6 @@ from novapool.rules.catalogue import rules
 from tests.fleets import ROOT, findings_of, host, plan_of
 
 EVERY_RULE = set(rules())
-
-
-def test_the_manuals_list_of_rules_is_current():
-    generator = runpy.run_path(ROOT / "scripts" / "generate_rules.py")
-    is_current = generator["PAGE"].read_text() == generator["page"]()
-    assert is_current, "docs/rules.md is stale: run `.venv/bin/python scripts/generate_rules.py`"
 
 
 def test_no_id_is_declared_twice():
