@@ -13,9 +13,12 @@ PAGES = ["fleet-file", "reviewing", "deploying", "pods", "tls", "operating", "ad
 
 
 def yaml_examples(page):
+    """Fleets and parts of fleets, which is all but the example for pre-commit."""
     text = (DOCS / f"{page}.md").read_text(encoding="utf-8")
-    examples = (yaml.safe_load(block) for kind, block in blocks(text) if kind == "yaml")
-    return [example for example in examples if "repos" not in example]  # That is pre-commit's.
+    return [block for kind, block in blocks(text) if kind == "yaml" and "repos:" not in block]
+
+
+EXAMPLES = [example for page in PAGES for example in yaml_examples(page)]
 
 
 def test_the_key_reference_is_current():
@@ -31,7 +34,7 @@ def test_every_key_that_takes_a_value_is_described():
 def test_the_examples_load_as_parts_of_the_first(page, tmp_path):
     name = "rome.domcapabilities.xml"
     write(tmp_path, (CPUS / name).read_text(), f"cpus/{name}")
-    whole, parts = yaml_examples("fleet-file")[0], yaml_examples(page)
+    whole, *parts = map(yaml.safe_load, [EXAMPLES[0], *yaml_examples(page)])
     assert parts
     for part in parts:
         plan = build_plan(load(tmp_path, yaml.dump(whole | part)))
