@@ -8,10 +8,11 @@ def count(number: int, noun: str) -> str:
 
 
 def name_some(names: Iterable[str], most: int = 12) -> str:
-    """The first names, and how many more there are."""
+    """The first names, and how many more there are. A single further one is named too."""
     names = list(names)
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    if len(names) <= most + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most} more"
 
 
 def printable(text: str) -> str:
