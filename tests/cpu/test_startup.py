@@ -114,11 +114,9 @@ def test_settings_that_need_no_comparison():
     host = cpu("rome")
     assert start(host, GuestCpu("host-model", ("EPYC",))) == ("blocked",)
     assert start(host, GuestCpu("custom")) == ("blocked",)
-    assert start(host, HOST_MODEL, virt_type="lxc") == ("blocked",)
     assert start(host, GuestCpu("host-model", (), ("nosuchflag",))) == ("clear",)
     assert start(host, custom("SapphireRapids"), virt_type="qemu") == ("clear",)
     assert start(host, custom("Nonsense"), virt_type="qemu") == ("blocked",)
-    assert start(host, custom("Nonsense"), skip_compare=True) == ("clear",)
 
 
 def test_thin_facts_name_what_would_settle_it():

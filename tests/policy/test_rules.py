@@ -65,6 +65,14 @@ def test_what_a_fleet_file_cannot_say_is_judged_as_nova_takes_it(judge, options,
     assert broken in rules(judge(*compute("a", cpu_models=None, **options)))
 
 
+@pytest.mark.parametrize("mode", ["host-model", "host-passthrough", "none", None])
+def test_nova_refuses_models_beside_another_mode_than_custom(judge, mode):
+    found = judge(*compute("a", cpu_mode=mode, cpu_models="Nehalem"))
+    (refusal,) = (finding for finding in found if finding.rule == "cpu-startup")
+    assert refusal.hosts == ("a1", "a2")
+    assert "cpu_models is set, but cpu_mode is" in refusal.message
+
+
 def test_a_variable_overrides_the_file_as_in_oslo_config(judge):
     resources = compute("a")
     pod_of(resources)["containers"][0]["env"] = [

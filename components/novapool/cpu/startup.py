@@ -49,16 +49,11 @@ class UsableModels:
 
 
 @lru_cache(maxsize=1 << 16)
-def check_startup(
-    host: HostCpu, guest: GuestCpu, *, nova: int, virt_type: str = "kvm", skip_compare: bool = False
-) -> Startup:
-    """Run the check of Nova's major version `nova`.
-
-    `skip_compare` is `[workarounds] skip_cpu_compare_at_startup`, which Nova 26 does not have.
-    """
-    if fault := _setting_fault(guest, virt_type):
+def check_startup(host: HostCpu, guest: GuestCpu, *, nova: int, virt_type: str = "kvm") -> Startup:
+    """Run the check of Nova's major version `nova`."""
+    if fault := setting_fault(guest):
         return Startup(Verdict.blocked, f"nova-compute would not start: {fault}.")
-    if guest.mode != "custom" or (skip_compare and nova >= HYPERVISOR_COMPARE_SINCE):
+    if guest.mode != "custom":
         return Startup(Verdict.clear, "Nova compares no CPU at start-up under this setting.")
     if not host.is_x86:
         return Startup(
@@ -102,9 +97,8 @@ def usable_models(host: HostCpu, *, nova: int = NEWEST_NOVA) -> UsableModels:
     )
 
 
-def _setting_fault(guest: GuestCpu, virt_type: str) -> str | None:
-    if virt_type not in ("kvm", "qemu") and guest.mode != "none":
-        return f"virt_type {virt_type} allows no cpu_mode but none"
+def setting_fault(guest: GuestCpu) -> str | None:
+    """Why Nova refuses the setting on any host. Only a nova.conf can say this, and no fleet."""
     if guest.mode != "custom" and guest.models:
         return f"cpu_models is set, but cpu_mode is {guest.mode} and not custom"
     if guest.mode == "custom" and not guest.models:

@@ -26,7 +26,7 @@ from novapool.cpu import (
 )
 from novapool.cpu.flags import listing, mask, names
 from novapool.cpu.guest import flag_name
-from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE
+from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE, setting_fault
 from novapool.fleet.schema import Flavor
 from novapool.plan.model import Plan, per_plan
 from novapool.rules.grouping import CpuSetting, cpu_settings, hosts_by_cpu, pools_label
@@ -43,7 +43,11 @@ def cpu_startup(plan: Plan) -> Iterator[Found]:
     """nova-compute exits at start unless its host can run every listed model with the extra
     flags."""
     for setting in cpu_settings(plan):
-        if setting.guest.mode != "custom":
+        if fault := setting_fault(setting.guest):
+            message = f"{setting.label}: nova-compute would not start: {fault}"
+            remedy = "Set `cpu_mode = custom` with `cpu_models`, or another mode without them."
+            yield Found(message, setting.models_at, setting.hosts, remedy=remedy)
+        if fault or setting.guest.mode != "custom":
             continue
         reported: set[str] = set()
         for message, hosts in _unknown_models(plan, setting):
