@@ -10,7 +10,7 @@ from novapool.base.words import count, name_some, printable
 from novapool.report.text import findings_text
 
 if TYPE_CHECKING:  # `novapool init` loads no client of a cluster or a cloud.
-    from novapool.importers.discovery.discover import Discovery
+    from novapool.importers.discovery.discover import Discovered
     from novapool.importers.scaffold import Draft
 
 
@@ -35,7 +35,7 @@ def adoption_text(fleet: Path, notes: Iterable[str]) -> Iterator[str]:
     yield printable(f"{fleet} was written. Run `novapool check` on it, then `pulumi preview`.")
 
 
-def discovery_json(found: "Discovery") -> dict[str, Any]:
+def discovery_json(found: "Discovered") -> dict[str, Any]:
     return {
         "file": str(found.file),
         "added": found.added,
@@ -46,7 +46,7 @@ def discovery_json(found: "Discovery") -> dict[str, Any]:
     }
 
 
-def discovery_text(found: "Discovery", dry_run: bool) -> Iterator[str]:
+def discovery_text(found: "Discovered", dry_run: bool) -> Iterator[str]:
     yield from findings_text(found.findings)
     changes = defaultdict(list, {"added": list(found.added)} if found.added else {})
     for name, differences in found.changed.items():

@@ -20,7 +20,7 @@ from novapool.rules.outcomes import CPU_MAP_UNREAD
 
 
 @dataclass(frozen=True)
-class Discovery:
+class Discovered:
     file: Path
     is_new_file: bool
     added: Sequence[str]
@@ -42,7 +42,7 @@ def discover(
     cpu_map: bool,
     thin_zones: bool,
     dry_run: bool,
-) -> Discovery:
+) -> Discovered:
     nodes, old = cluster.nodes(), store.fleet.hosts
     shell = LibvirtShell.find(cluster, store.fleet, nodes, limits)
     found = scan(
@@ -59,7 +59,7 @@ def discover(
     if not dry_run:
         store.save(found.hosts, found.files)
     cpu_maps = _copy_cpu_maps(store, shell, found, dry_run) if cpu_map else {}
-    return Discovery(
+    return Discovered(
         file=store.path,
         is_new_file=store.text is None,
         added=[name for name in found.hosts if name not in old],
