@@ -9,14 +9,26 @@ import sys
 from pathlib import Path
 
 from novapool.cpu import CpuInputError
-from novapool.cpu.catalogue import parse_release, read_cpu_map
+from novapool.cpu.catalogue import ModelRow, parse_release, read_cpu_map
 
 DATA = Path(__file__).parent.parent / "components/novapool/cpu/data"
+
+
+def shorten(models: dict[str, ModelRow]) -> None:
+    """Lets each row build on the largest earlier model that it contains."""
+    earlier: dict[str, set[str]] = {}
+    for name, row in models.items():
+        flags = set(row["features"].split())
+        contained = (other for other in earlier if earlier[other] <= flags)
+        if base := max(contained, key=lambda other: len(earlier[other]), default=None):
+            row["base"], row["features"] = base, " ".join(sorted(flags - earlier[base]))
+        earlier[name] = flags
 
 
 def catalogue_text(version: str, folder: Path) -> str:
     """JSON with one model to a line, so that a new release gives a diff that can be read."""
     table = read_cpu_map(folder)
+    shorten(table["models"])
     head = {
         "source": f"The x86 files of src/cpu_map in libvirt {version}, https://libvirt.org",
         "licence": "LGPL-2.1-or-later, as its source; see COPYING.LESSER in this folder",

@@ -13,10 +13,14 @@ else:
 
     def __getattr__(name: str) -> object:
         # `from novapool import cpu` asks here too, before it looks for a package.
-        wanted = name[:1].isupper() or name in ("__all__", "fleet_from_data", "load_fleet")
-        if wanted and hasattr(fleet := import_module("novapool.fleet"), name):
+        if _is_exported(name) and hasattr(fleet := import_module("novapool.fleet"), name):
             return getattr(fleet, name)
+        if name == "__all__":
+            return list(filter(_is_exported, dir(import_module("novapool.fleet"))))
         raise AttributeError(f"module 'novapool' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return [*globals(), *__getattr__("__all__")]
+
+    def _is_exported(name: str) -> bool:
+        return name[:1].isupper() or name in ("fleet_from_data", "load_fleet")

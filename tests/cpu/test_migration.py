@@ -59,7 +59,7 @@ def test_a_models_name_is_read_with_the_sources_catalogue():
 def test_every_model_in_the_list_counts():
     guest = custom("Nehalem,Broadwell,Icelake-Server-noTSX", "+sha-ni")
     fit = guest_fits(cpu("icelake"), cpu("cascadelake"), guest)
-    assert fit.model == "Nehalem"
+    assert "a guest with Nehalem:" in fit.reason
     assert {"sha-ni", "hle", "gfni"} <= set(fit.missing)
     assert nova_precheck(cpu("icelake"), cpu("cascadelake"), guest, nova=34).missing == fit.missing
 

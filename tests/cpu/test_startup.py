@@ -9,7 +9,6 @@ from novapool.cpu import (
     foreign_models,
     guest_profile,
     model_for_traits,
-    nearest_model,
     nearest_setting,
     poorest_first,
     rejected_flags,
@@ -152,10 +151,6 @@ def test_a_flag_with_both_signs():
 )
 def test_the_nearest_setting(hosts, given, nearest):
     assert nearest_setting(map(cpu, hosts), given, nova=34) == nearest
-
-
-def test_the_nearest_model_without_flags():
-    assert nearest_model([cpu("icelake")], "Skylake-Server", nova=34) == "Skylake-Server-noTSX-IBRS"
 
 
 def test_faults_in_a_setting():

@@ -1,5 +1,6 @@
 """Phrases that many messages share."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 
@@ -13,6 +14,11 @@ def name_some(names: Iterable[str], most: int = 12) -> str:
     if len(names) <= most + 1:
         return ", ".join(names)
     return f"{', '.join(names[:most])} and {len(names) - most} more"
+
+
+def repeated(names: Iterable[object]) -> str:
+    """Those that occur more than once."""
+    return ", ".join(sorted(name for name, uses in Counter(map(str, names)).items() if uses > 1))
 
 
 def printable(text: str) -> str:

@@ -3,11 +3,14 @@
 Everything here is about one CPU or a pair of them. Hosts, pools and findings belong to `plan`.
 """
 
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from novapool.cpu.baseline import Baseline, advise_baseline
 from novapool.cpu.catalogue import Catalogues
 from novapool.cpu.compare import Verdict
 from novapool.cpu.description import Description, Format, Signature
-from novapool.cpu.errors import CpuInputError
+from novapool.cpu.files import CpuInputError
 from novapool.cpu.guest import (
     GuestCpu,
     RejectedFlag,
@@ -29,46 +32,5 @@ from novapool.cpu.profile import (
     trait_flags,
 )
 from novapool.cpu.readers import parse_description, read_description
-from novapool.cpu.recommend import nearest_model, nearest_setting
+from novapool.cpu.recommend import nearest_setting
 from novapool.cpu.startup import NEWEST_NOVA, Startup, UsableModels, check_startup, usable_models
-
-__all__ = [
-    "NEWEST_NOVA",
-    "Baseline",
-    "Catalogues",
-    "CpuInputError",
-    "Description",
-    "Fit",
-    "Format",
-    "GuestCpu",
-    "GuestProfile",
-    "Hazard",
-    "HostCpu",
-    "RejectedFlag",
-    "Signature",
-    "Startup",
-    "Traits",
-    "UsableModels",
-    "Verdict",
-    "advise_baseline",
-    "check_startup",
-    "conflicting_flags",
-    "foreign_models",
-    "guest_fits",
-    "guest_profile",
-    "identify",
-    "known_hazards",
-    "model_for_traits",
-    "nearest_model",
-    "nearest_setting",
-    "nova_precheck",
-    "parse_description",
-    "poorest_first",
-    "read_description",
-    "rejected_flags",
-    "reported_traits",
-    "shadowed_models",
-    "trait_flags",
-    "unmigratable_flags",
-    "usable_models",
-]

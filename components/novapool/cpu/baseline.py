@@ -3,22 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import reduce
-from operator import and_
 
+from novapool.base.data import grouped, intersection, positions, union
 from novapool.base.words import name_some
 from novapool.cpu.compare import CAPABILITIES, DOMCAPABILITIES
 from novapool.cpu.flags import HYPERVISOR, INVTSC, SWITCHABLE, XSAVES, names, vmx_details
 from novapool.cpu.guest import GuestCpu
 from novapool.cpu.host import HostCpu
 from novapool.cpu.profile import GuestProfile, guest_flags, guest_profile, headlines
-from novapool.cpu.recommend import (
-    common_flags,
-    recommend,
-    setting,
-    starts_on,
-    unwanted_flags,
-)
+from novapool.cpu.recommend import common_flags, recommend, setting, starts_on, unwanted_flags
 from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE, NEWEST_NOVA, usable_models
 
 _MAX_LIMITS = 5
@@ -84,9 +77,7 @@ def advise_baseline(hosts: Mapping[str, HostCpu], *, nova: int = NEWEST_NOVA) ->
     """Advise on hosts given by name. The work grows with the kinds of CPU among them."""
     if not hosts:
         raise ValueError("a baseline needs at least one host")
-    kinds: dict[HostCpu, list[str]] = defaultdict(list)
-    for name in sorted(hosts):
-        kinds[hosts[name]].append(name)
+    kinds = grouped((hosts[name], name) for name in sorted(hosts))
     usable, unknown = _common_models(kinds, nova)
     vendors = _by_vendor(kinds)
     recommended = recommend(frozenset(kinds), nova)
@@ -130,7 +121,7 @@ def _strictest(kinds: Kinds) -> HostCpu:
 
 
 def _flags_on(kinds: Iterable[HostCpu], guest: GuestCpu) -> int:
-    return reduce(and_, (guest_flags(guest, kind.catalogues, kind).sure for kind in kinds))
+    return intersection(guest_flags(guest, kind.catalogues, kind).sure for kind in kinds)
 
 
 def _names(kinds: Kinds, some: Iterable[HostCpu]) -> tuple[str, ...]:
@@ -143,8 +134,8 @@ def _likely(kind: HostCpu) -> int:
 
 
 def _left_out(kinds: Kinds, kept: int, nova: int) -> tuple[LeftOut, ...]:
-    rest = reduce(and_, map(_likely, kinds)) & ~kept
-    offered = reduce(and_, (kind.offered.sure for kind in kinds))
+    rest = intersection(map(_likely, kinds)) & ~kept
+    offered = intersection(kind.offered.sure for kind in kinds)
     reasons = (
         (INVTSC, "a guest with it cannot be live-migrated"),
         (HYPERVISOR, "QEMU sets it for every guest, so it need not be asked for"),
@@ -174,9 +165,7 @@ def _worth_naming(flags: int) -> int:
 
 
 def _losses(kinds: Kinds, kept: int) -> tuple[Loss, ...]:
-    by_loss: dict[int, list[HostCpu]] = defaultdict(list)
-    for kind in kinds:
-        by_loss[_worth_naming(_likely(kind) & ~kept)].append(kind)
+    by_loss = grouped((_worth_naming(_likely(kind) & ~kept), kind) for kind in kinds)
     losses = (Loss(_names(kinds, some), names(f), headlines(f)) for f, some in by_loss.items())
     return tuple(sorted(losses, key=lambda loss: (len(loss.flags), loss.hosts)))
 
@@ -184,14 +173,11 @@ def _losses(kinds: Kinds, kept: int) -> tuple[Loss, ...]:
 def _limits(kinds: Kinds, kept: int, nova: int) -> tuple[Limit, ...]:
     """For each flag that only some hosts offer, try the baseline without those that do not."""
     offered = {kind: common_flags([kind], nova) for kind in kinds}
-    partial = 0
-    for flags in offered.values():
-        partial |= _worth_naming(flags & ~kept)
-    lacking = set()
-    while partial:
-        flag = partial & -partial
-        partial ^= flag
-        lacking.add(frozenset(kind for kind in kinds if not offered[kind] & flag))
+    partial = _worth_naming(union(offered.values()) & ~kept)
+    lacking = {
+        frozenset(kind for kind in kinds if not offered[kind] >> flag & 1)
+        for flag in positions(partial)
+    }
     limits: list[Limit] = []
     seen: list[tuple[frozenset[HostCpu], object]] = []
     for poor in sorted(filter(None, lacking), key=lambda s: (len(n := _names(kinds, s)), n)):
@@ -215,10 +201,7 @@ def _generations(kinds: Kinds, nova: int) -> list[Tier]:
     base = recommend(frozenset(kinds), nova)
     if base is None:
         return []
-    members: dict[str, list[HostCpu]] = defaultdict(list)
-    for kind in kinds:
-        members[(recommend(frozenset([kind]), nova) or base).models[0]].append(kind)
-
+    members = grouped(((recommend(frozenset([k]), nova) or base).models[0], k) for k in kinds)
     core = {name: _defining(some[0].model_flags(name).sure) for name, some in members.items()}
     order = sorted(members, key=lambda name: (core[name].bit_count(), name))
     base_core = _defining(_flags_on(kinds, base))

@@ -4,15 +4,15 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 from xml.etree.ElementTree import Element
 
 from novapool.base.versions import parse_version
 from novapool.cpu.description import libvirt_flag, squeezed
-from novapool.cpu.errors import CpuInputError
-from novapool.cpu.files import MAX_NAMES, parse_xml, read_text
+from novapool.cpu.files import MAX_NAMES, CpuInputError, attributes, parse_xml, reading
 from novapool.cpu.flags import ARCH_CAPABILITIES, SVM, mask, names, vmx_details
 
 
@@ -22,6 +22,7 @@ class ModelRow(TypedDict):
     retired: bool
     signatures: list[list[int]]
     base: str | None
+    """An earlier model, to whose flags `features` adds. Only the built-in files name one."""
     features: str
 
 
@@ -32,11 +33,10 @@ class CpuMapTable(TypedDict):
 
 
 def read_cpu_map(folder: Path) -> CpuMapTable:
-    """Read the x86 part of a cpu_map. A model's row lists what it adds to its `base`."""
+    """Read the x86 part of a cpu_map."""
     features: dict[str, None] = {}
     aliases: dict[str, str] = {}
     models: dict[str, ModelRow] = {}
-    expanded: dict[str, frozenset[str]] = {}
     for path, element in _definitions(folder):
         name = element.get("name")
         if not name:
@@ -50,7 +50,7 @@ def read_cpu_map(folder: Path) -> CpuMapTable:
         try:
             if name in models:
                 raise ValueError("is defined twice")
-            models[name], expanded[name] = _model(element, features, models, expanded)
+            models[name] = _model(element, features, models)
         except ValueError as error:
             raise CpuInputError(f"the model {name} {error}", path) from None
     if not models:
@@ -58,16 +58,11 @@ def read_cpu_map(folder: Path) -> CpuMapTable:
     return {"features": " ".join(features), "aliases": aliases, "models": models}
 
 
-def _model(
-    element: Element,
-    features: dict[str, None],
-    models: dict[str, ModelRow],
-    expanded: dict[str, frozenset[str]],
-) -> tuple[ModelRow, frozenset[str]]:
-    parent = _attribute(element, "model", "name")
+def _model(element: Element, features: dict[str, None], models: dict[str, ModelRow]) -> ModelRow:
+    parent = attributes(element, "model").get("name")
     if parent is not None and parent not in models:
         raise ValueError(f"inherits from {parent}, which is not defined before it")
-    flags = set(expanded[parent]) if parent else set()
+    flags = set(models[parent]["features"].split() if parent else ())
     for feature in element.findall("feature"):
         name = feature.get("name", "")
         if name not in features:
@@ -81,30 +76,18 @@ def _model(
         ]
     except ValueError:
         raise ValueError("has a signature without a decimal family and model") from None
-    vendor = _attribute(element, "vendor", "name")
+    vendor = attributes(element, "vendor").get("name")
     if parent:
         vendor = vendor or models[parent]["vendor"]
         signatures = signatures or models[parent]["signatures"]
-    # Rows stay short when each builds on the largest earlier model that it contains.
-    base = max(
-        (name for name in models if expanded[name] <= flags),
-        key=lambda name: len(expanded[name]),
-        default=None,
-    )
-    row: ModelRow = {
+    return {
         "vendor": vendor,
-        "compat": _attribute(element, "check", "partial") == "compat",
-        "retired": _attribute(element, "decode", "host") == "off",
+        "compat": attributes(element, "check").get("partial") == "compat",
+        "retired": attributes(element, "decode").get("host") == "off",
         "signatures": signatures,
-        "base": base,
-        "features": " ".join(sorted(flags - expanded[base] if base else flags)),
+        "base": None,
+        "features": " ".join(sorted(flags)),
     }
-    return row, frozenset(flags)
-
-
-def _attribute(element: Element, child: str, name: str) -> str | None:
-    found = element.find(child)
-    return None if found is None else found.get(name)
 
 
 def _definitions(folder: Path) -> Iterator[tuple[Path, Element]]:
@@ -125,10 +108,8 @@ def _definitions(folder: Path) -> Iterator[tuple[Path, Element]]:
 
 
 def _parse(path: Path) -> Element:
-    try:
-        return parse_xml(read_text(path))
-    except CpuInputError as error:
-        raise CpuInputError(error.message, path, error.line) from None
+    with reading(path) as text:
+        return parse_xml(text)
 
 
 LibvirtRelease = tuple[int, int]
@@ -136,8 +117,7 @@ LibvirtRelease = tuple[int, int]
 _DATA = Path(__file__).parent / "data"
 
 
-@dataclass(frozen=True, slots=True)
-class CpuModel:
+class CpuModel(NamedTuple):
     name: str
     vendor: str | None
     features: int
@@ -149,22 +129,17 @@ class CpuModel:
     """The family and model numbers of the processors that it is named after."""
 
 
+@dataclass(eq=False)
 class Catalogue:
     """One CPU map. It is loaded when first asked about."""
 
-    def __init__(
-        self, label: str, release: LibvirtRelease | None, load: Callable[[], CpuMapTable]
-    ) -> None:
-        self.label = label
-        self.release = release
-        self._load = load
-
-    def __repr__(self) -> str:
-        return f"Catalogue({self.label!r})"
+    label: str
+    release: LibvirtRelease | None
+    load: Callable[[], CpuMapTable]
 
     @cached_property
     def _table(self) -> CpuMapTable:
-        return self._load()
+        return self.load()
 
     @cached_property
     def flags(self) -> int:
@@ -238,9 +213,8 @@ class Catalogues:
 
     def definition(self, model: str, near: Catalogue | None = None) -> CpuModel | None:
         """A model as `near` defines it, or else as the closest catalogue that has it does."""
-        return next(
-            filter(None, (catalogue.model(model) for catalogue in self._closest(near))), None
-        )
+        found = (catalogue.model(model) for catalogue in self._closest(near))
+        return next(filter(None, found), None)
 
     def canonical_model(self, name: str) -> str | None:
         model = self.definition(name.strip())
@@ -256,7 +230,7 @@ class Catalogues:
             return [known[wanted]]
         containing = sorted((key for key in known if len(wanted) > 3 and wanted in key), key=len)
         plain = [key for key in containing if not re.search(r"v\d+$", key)]
-        found = dict.fromkeys([*plain, *_close_matches(wanted, known, 0.7)])
+        found = dict.fromkeys([*plain, *get_close_matches(wanted, known, cutoff=0.7)])
         return [known[key] for key in found][:3]
 
     def knows_flag(self, name: str) -> bool:
@@ -271,7 +245,8 @@ class Catalogues:
             if candidate and self.knows_flag(candidate):
                 return candidate
         known = {squeezed(flag): flag for catalogue in self.all for flag in names(catalogue.flags)}
-        return next((known[key] for key in _close_matches(squeezed(name), known, 0.75)), None)
+        near = get_close_matches(squeezed(name), known, cutoff=0.75)
+        return known[near[0]] if near else None
 
     def _closest(self, near: Catalogue | None) -> Iterator[Catalogue]:
         index = self.all.index(near or self.newest)
@@ -291,12 +266,6 @@ def parse_release(version: str) -> LibvirtRelease:
 def _load_data(path: Path) -> CpuMapTable:
     table: CpuMapTable = json.loads(path.read_text())
     return table
-
-
-def _close_matches(word: str, known: Iterable[str], cutoff: float) -> list[str]:
-    from difflib import get_close_matches
-
-    return get_close_matches(word, list(known), 3, cutoff)
 
 
 # Where QEMU's definition of a named model departs from libvirt's map. These flags come from the

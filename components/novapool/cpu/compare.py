@@ -5,18 +5,20 @@
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from enum import StrEnum
-from functools import lru_cache, reduce
-from operator import and_, or_
+from functools import lru_cache
+from typing import NamedTuple
 
+from novapool.base.data import intersection, union
 from novapool.cpu.catalogue import QEMU_MAY_WAIVE, CpuModel, qemu_may_add
 from novapool.cpu.description import QemuModel, is_versioned
 from novapool.cpu.flags import Bounds, listing, names
+from novapool.cpu.guest import GuestCpu
 from novapool.cpu.host import HostCpu, View
 
 DOMCAPABILITIES = "`virsh domcapabilities --virttype kvm`"
 CAPABILITIES = "`virsh capabilities`"
+BOTH_SIGNS = "Nova keeps either sign of a flag that is given with both, and so is unsure {about}"
 
 
 class Verdict(StrEnum):
@@ -28,8 +30,7 @@ class Verdict(StrEnum):
 WORST_FIRST = (Verdict.blocked, Verdict.unknown, Verdict.clear)
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(NamedTuple):
     """The result of one comparison, before it is put into words."""
 
     verdict: Verdict
@@ -79,12 +80,12 @@ def whichever(outcomes: Iterable[Outcome], doubt: str = "") -> Outcome:
     distinct = list(dict.fromkeys(outcomes))
     if len(distinct) == 1:
         return distinct[0]
-    lacked = reduce(or_, (outcome.missing for outcome in distinct))
+    lacked = union(outcome.missing for outcome in distinct)
     if all(outcome.verdict is Verdict.blocked for outcome in distinct):
         by_flags = [outcome.missing for outcome in distinct if outcome.missing] or [0]
         cause = distinct[0].cause if all(outcome.cause for outcome in distinct) else ""
-        return Outcome(Verdict.blocked, reduce(and_, by_flags) or lacked, cause=cause)
-    hidden = reduce(or_, (outcome.hidden for outcome in distinct), lacked)
+        return Outcome(Verdict.blocked, intersection(by_flags) or lacked, cause=cause)
+    hidden = lacked | union(outcome.hidden for outcome in distinct)
     cause = next((outcome.cause for outcome in distinct if outcome.cause), "")
     if doubt and len({outcome.verdict for outcome in distinct}) > 1:
         about = f"about {listing(names(hidden))}" if hidden else f"on whether {cause}"
@@ -102,8 +103,7 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
 OWN_MAP = "a copy of the host's /usr/share/libvirt/cpu_map as the fleet's CPU map would settle it"
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(NamedTuple):
     """The `<cpu>` element that libvirt is asked about."""
 
     model: str
@@ -123,6 +123,17 @@ def compare_hypervisor(host: HostCpu, request: Request) -> Outcome:
 
 def compare_host(host: HostCpu, request: Request) -> Outcome:
     return across_views(host, request.model, lambda view: _by_flags(host, view, view.own, request))
+
+
+def compare_model(
+    host: HostCpu,
+    guest: GuestCpu,
+    model: str,
+    compare: Callable[[HostCpu, Request], Outcome] = compare_hypervisor,
+) -> Outcome:
+    """One model of a setting, with the setting's extra flags."""
+    requests = (Request(model, *reading) for reading in guest.readings())
+    return whichever((compare(host, request) for request in requests), BOTH_SIGNS)
 
 
 def across_views(host: HostCpu, model: str, judge: Callable[[View], Outcome]) -> Outcome:
@@ -145,11 +156,9 @@ def _name_problem(host: HostCpu, view: View, model: str) -> Outcome | None:
         return blocked(f"{view.catalogue.label} has no CPU model {model}")
     if listed or all(other.catalogue.model(model) for other in host.views):
         return None
-    if host.qemu_models:
-        return blocked(f"the host's libvirt has no CPU model {model}")
-    if view.catalogue.model(model):
+    if view.catalogue.model(model) and not host.qemu_models:
         return None
-    if len(host.views) > 1:
+    if host.qemu_models or len(host.views) > 1:
         return blocked(f"the host's libvirt has no CPU model {model}")
     return unknown(
         f"the host's libvirt has no catalogue here, and may or may not know {model}; "

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from novapool.cpu.errors import CpuInputError
-from novapool.cpu.files import MAX_NAMES
+from novapool.cpu.files import MAX_NAMES, CpuInputError
 from novapool.cpu.flags import mask
 
 

@@ -1,13 +1,14 @@
 """Reads and parses CPU descriptions and maps, within limits that no real one comes near."""
 
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 from xml.parsers import expat
 
 from novapool.base import files
-from novapool.cpu.errors import CpuInputError
 
 MAX_BYTES = 16 * 1024 * 1024
 MAX_NODES = 200_000
@@ -18,11 +19,30 @@ _TOO_MANY = f"the document has more than {MAX_NODES:,} tags or values; no CPU ne
 _DTD = re.compile(r"<!(?:DOCTYPE|ENTITY)")
 
 
-def read_text(path: Path) -> str:
+class CpuInputError(Exception):
+    """A CPU description or a CPU map that cannot be used, and where the fault is."""
+
+    def __init__(self, message: str, path: Path | None = None, line: int | None = None) -> None:
+        place = f"{path}:{line}" if line else path
+        super().__init__(f"{place}: {message}" if path else message)
+        self.message, self.path, self.line = message, path, line
+
+
+class CpuInputErrors(CpuInputError):
+    """The faults of several files, to be shown together."""
+
+    def __init__(self, problems: Iterable[CpuInputError]) -> None:
+        self.problems = tuple(dict.fromkeys(map(str, problems)))
+        super().__init__("\n".join(self.problems))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[str]:
+    """The file's text. A fault that is found in it gets the file's name."""
     try:
-        return files.read_text(path, MAX_BYTES)
-    except files.UnreadableError as error:
-        raise CpuInputError(str(error), path) from None
+        yield files.read_text(path, MAX_BYTES)
+    except (files.UnreadableError, CpuInputError) as error:
+        raise CpuInputError(str(error), path, error.line) from None
 
 
 def line_at(text: str, offset: int) -> int:
@@ -51,6 +71,11 @@ def parse_xml(text: str, start: int = 0, end: int | None = None) -> ElementTree.
         if not parents:
             return root
     raise CpuInputError(files.TOO_DEEP)
+
+
+def attributes(element: ElementTree.Element, child: str) -> dict[str, str]:
+    found = element.find(child)
+    return {} if found is None else found.attrib
 
 
 def parse_json(text: str, start: int = 0) -> tuple[Any, int]:

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from novapool.base.data import intersection, positions, union
 from novapool.base.words import name_some
 
 EVERY_FLAG = -1
@@ -34,12 +35,7 @@ def names(flags: int) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def _sorted_names(flags: int) -> tuple[str, ...]:
-    found = []
-    while flags:
-        lowest = flags & -flags
-        found.append(_names[lowest.bit_length() - 1])
-        flags ^= lowest
-    return tuple(sorted(found))
+    return tuple(sorted(_names[position] for position in positions(flags)))
 
 
 def vmx_details(flags: int) -> int:
@@ -47,9 +43,9 @@ def vmx_details(flags: int) -> int:
     return mask(name for name in names(flags) if name.startswith("vmx-"))
 
 
-def listing(flags: Iterable[str], limit: int = 12) -> str:
+def listing(flags: Iterable[str]) -> str:
     """Flag names for a sentence: `vmx-*` last, and a long list cut short."""
-    return name_some(sorted(flags, key=lambda name: (name.startswith("vmx-"), name)), limit)
+    return name_some(sorted(flags, key=lambda name: (name.startswith("vmx-"), name)))
 
 
 def _register(name: str) -> int:
@@ -66,15 +62,17 @@ class Bounds(NamedTuple):
     sure: int
     possible: int
 
-    @property
-    def exact(self) -> bool:
-        return self.sure == self.possible
-
     def edited(self, add: int = 0, remove: int = 0) -> "Bounds":
         return Bounds((self.sure | add) & ~remove, (self.possible | add) & ~remove)
 
 
 NOTHING_KNOWN = Bounds(0, EVERY_FLAG)
+
+
+def either(candidates: Iterable[Bounds]) -> Bounds:
+    """What is known of a set that is one of these."""
+    sure, possible = zip(*candidates, strict=True)
+    return Bounds(intersection(sure), union(possible))
 
 
 # Every x86-64 processor has these.

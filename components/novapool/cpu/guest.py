@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
+from typing import NamedTuple
 
 from novapool.cpu.catalogue import Catalogues, CpuModel
 from novapool.cpu.flags import INVTSC, SWITCHABLE, mask, names, vmx_details
@@ -50,8 +51,7 @@ def flag_name(flag: str) -> str:
     return flag.lower().lstrip("-" if flag.startswith("-") else "+")
 
 
-@dataclass(frozen=True, slots=True)
-class RejectedFlag:
+class RejectedFlag(NamedTuple):
     written: str
     suggestion: str | None
     """With the sign that the flag was written with."""
@@ -108,9 +108,7 @@ def respelt(guest: GuestCpu, catalogues: Catalogues) -> GuestCpu:
         catalogues.canonical_model(name) or next(iter(catalogues.suggest_models(name)), None)
         for name in guest.models
     )
-    meant = {
-        rejected.written: rejected.suggestion for rejected in rejected_flags(guest, catalogues)
-    }
+    meant = dict(rejected_flags(guest, catalogues))
     flags = filter(None, (meant.get(flag, flag) for flag in guest.extra_flags))
     by_name = {flag_name(flag): flag for flag in flags}
     return GuestCpu(guest.mode, tuple(dict.fromkeys(filter(None, models))), tuple(by_name.values()))

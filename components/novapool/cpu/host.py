@@ -4,14 +4,14 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, reduce
-from operator import and_, or_
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple
 
+from novapool.base.data import grouped, union
 from novapool.cpu.catalogue import Catalogue, Catalogues, CpuModel, LibvirtRelease, parse_release
 from novapool.cpu.description import X86_ARCHES, Description, Format, QemuModel, Signature
-from novapool.cpu.errors import CpuInputError, CpuInputErrors
+from novapool.cpu.files import CpuInputError, CpuInputErrors
 from novapool.cpu.flags import (
     AMD_MITIGATIONS,
     ARCH_CAPABILITIES,
@@ -23,6 +23,7 @@ from novapool.cpu.flags import (
     TSX,
     X86_64,
     Bounds,
+    either,
     mask,
     names,
 )
@@ -36,11 +37,8 @@ _BROKEN_TSX = ((6, 60), (6, 63), (6, 69), (6, 70))
 
 _FORMAT_SUFFIX = re.compile(r"\.(?:domcapabilities|capabilities|cpuinfo|lscpu|labels)(?:\.\w+)?$")
 
-T = TypeVar("T")
 
-
-@dataclass(frozen=True, slots=True)
-class View:
+class View(NamedTuple):
     """A host's flags as one catalogue reads its descriptions."""
 
     catalogue: Catalogue
@@ -84,11 +82,11 @@ class HostCpu:
 
     @cached_property
     def own(self) -> Bounds:
-        return _either([view.own for view in self.views])
+        return either(view.own for view in self.views)
 
     @cached_property
     def offered(self) -> Bounds:
-        return _either([view.offered for view in self.views])
+        return either(view.offered for view in self.views)
 
     @cached_property
     def host_model(self) -> Description | None:
@@ -137,7 +135,7 @@ class HostCpu:
     def model_flags(self, model: str) -> Bounds:
         """What a model's name stands for on this host."""
         found = (self.definition(model, view) for view in self.views)
-        return _either([Bounds(m.features, m.features) if m else NOTHING_KNOWN for m in found])
+        return either(Bounds(m.features, m.features) if m else NOTHING_KNOWN for m in found)
 
 
 def identify(
@@ -165,9 +163,8 @@ def identify_files(
 
 def files_by_host(files: Sequence[Path]) -> dict[str, list[Path]]:
     """Files by the name of their host: the shortest form of their path that tells them apart."""
-    by_stem: dict[Path, list[Path]] = {}
-    for path in dict.fromkeys(files):
-        by_stem.setdefault(Path(_FORMAT_SUFFIX.sub("", str(path))), []).append(path)
+    distinct = dict.fromkeys(files)
+    by_stem = grouped((Path(_FORMAT_SUFFIX.sub("", str(path))), path) for path in distinct)
     short = len({stem.name for stem in by_stem}) == len(by_stem)
     return {stem.name if short else str(stem): paths for stem, paths in by_stem.items()}
 
@@ -179,12 +176,9 @@ def _identify(
     if not given:
         raise CpuInputError("no description of the CPU is given")
     found = tuple(sorted(given, key=lambda description: list(Format).index(description.format)))
-    arch = _agreed("architecture", found, [description.arch for description in found]) or ""
-    vendor = _agreed("vendor", found, [description.vendor for description in found])
-    numbers = _agreed(
-        "family and model", found, [description.family_model for description in found]
-    )
-    stepping = _agreed("stepping", found, [description.stepping for description in found])
+    arch, vendor = _agreed(found, "arch", "architecture"), _agreed(found, "vendor", "vendor")
+    numbers = _agreed(found, "family_model", "family and model")
+    stepping = _agreed(found, "stepping", "stepping")
     formats = [description.format for description in found]
     if repeated := next((format for format in formats if formats.count(format) > 1), None):
         raise CpuInputError(f"two {repeated} descriptions of one host differ; keep the newer one")
@@ -192,7 +186,7 @@ def _identify(
     return HostCpu(
         arch,
         vendor,
-        Signature(*numbers, stepping) if numbers and stepping is not None else None,
+        Signature(numbers[0], numbers[1], stepping) if numbers and stepping is not None else None,
         next((description.microcode for description in found if description.microcode), None),
         found,
         tuple(_view(found, vendor, release, catalogue, catalogues) for catalogue in around),
@@ -201,10 +195,9 @@ def _identify(
     )
 
 
-def _agreed(what: str, found: Sequence[Description], values: Sequence[T | None]) -> T | None:
-    stated = {
-        v: description.format for description, v in zip(found, values, strict=True) if v is not None
-    }
+def _agreed(found: Sequence[Description], key: str, what: str) -> Any:
+    stated = {getattr(description, key): description.format for description in found}
+    stated.pop(None, None)
     if len(stated) > 1:
         claims = " but ".join(f"{format} says {value}" for value, format in stated.items())
         raise CpuInputError(f"the descriptions are not of one host: for the {what}, {claims}")
@@ -227,7 +220,7 @@ def _view(
             own = _narrow(own, bounds)
         if description.model:  # libvirt wrote it, so it knows every flag in it.
             known |= bounds.sure | description.disabled
-            known = reduce(or_, (model.blockers for model in description.qemu_models), known)
+            known |= union(model.blockers for model in description.qemu_models)
     if found[0].arch in X86_ARCHES:
         own, offered = (
             _narrow(own, _host_behind(offered)),
@@ -255,13 +248,6 @@ def _narrow(better: Bounds, other: Bounds) -> Bounds:
     """Let `other` settle only what `better` leaves open."""
     sure = better.sure | other.sure & better.possible
     return Bounds(sure, sure | better.possible & other.possible)
-
-
-def _either(bounds: Sequence[Bounds]) -> Bounds:
-    return Bounds(
-        reduce(and_, (side.sure for side in bounds)),
-        reduce(or_, (side.possible for side in bounds)),
-    )
 
 
 def _slug(name: str) -> str:
@@ -320,10 +306,7 @@ def _offered_by(host: Bounds, vendor: str | None, vmx_details: int) -> Bounds:
             added |= children
     if host.possible & mask("avx"):
         added |= mask("xsaveopt")
-    return Bounds(
-        host.sure & passed | HYPERVISOR,
-        host.possible & ~HOST_ONLY | added | HYPERVISOR,
-    )
+    return Bounds(host.sure & passed | HYPERVISOR, host.possible & ~HOST_ONLY | added | HYPERVISOR)
 
 
 def _host_behind(offered: Bounds) -> Bounds:

@@ -6,11 +6,13 @@ allow the move. Versions, storage and zones are not judged here.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
+from novapool.base.data import union
 from novapool.base.versions import Version, is_older, parse_version
 from novapool.cpu.compare import (
+    BOTH_SIGNS,
     CAPABILITIES,
     CLEAR,
     DOMCAPABILITIES,
@@ -20,12 +22,13 @@ from novapool.cpu.compare import (
     blocked,
     compare_host,
     compare_hypervisor,
+    compare_model,
     flag_test,
     unknown,
     whichever,
     worst,
 )
-from novapool.cpu.description import Description
+from novapool.cpu.description import Description, Signature
 from novapool.cpu.flags import (
     DROPPED_FROM_MODELS,
     INVTSC,
@@ -39,21 +42,16 @@ from novapool.cpu.flags import (
 from novapool.cpu.guest import GuestCpu
 from novapool.cpu.host import HostCpu, View
 from novapool.cpu.profile import guest_flags
-from novapool.cpu.startup import BOTH_SIGNS, HYPERVISOR_COMPARE_SINCE
+from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE
 
 _SOURCE_UNSURE = "the catalogues around the source's libvirt disagree {about}"
 
 
-@dataclass(frozen=True, slots=True)
-class Fit:
+class Fit(NamedTuple):
     verdict: Verdict
     reason: str
     missing: tuple[str, ...] = ()
     """The flags that the destination is proven to lack, for any of the models."""
-    hidden: tuple[str, ...] = ()
-    """The flags on which an unknown verdict hangs, where they can be named."""
-    model: str | None = None
-    """Under `custom`, the first model whose guests get this verdict."""
 
 
 @lru_cache(maxsize=1 << 16)
@@ -101,13 +99,7 @@ def nova_precheck(
     elif not source.is_x86:
         outcomes = {None: unknown(_not_x86(source))}
     elif guest.mode == "custom":
-        outcomes = {
-            model: whichever(
-                (compare(destination, Request(model, *reading)) for reading in guest.readings()),
-                BOTH_SIGNS,
-            )
-            for model in guest.models
-        }
+        outcomes = {name: compare_model(destination, guest, name, compare) for name in guest.models}
     elif model := source.reported_model:
         requests = (
             Request(model, vendor=source.vendor, listed=_cpu_info(view), measured=True)
@@ -124,16 +116,11 @@ def nova_precheck(
 
 
 def _named(source: HostCpu, destination: HostCpu, guest: GuestCpu, model: str) -> Outcome:
-    requests = (Request(model, *reading) for reading in guest.readings())
-    outcome = whichever(
-        (compare_hypervisor(destination, request) for request in requests), BOTH_SIGNS
-    )
+    outcome = compare_model(destination, guest, model)
     if _same_catalogues(source, destination):
         return outcome
-    in_model = 0
-    for view in source.views:
-        if definition := source.definition(model, view):
-            in_model |= definition.features & view.offered.possible
+    defined = ((source.definition(model, view), view) for view in source.views)
+    in_model = union(found.features & view.offered.possible for found, view in defined if found)
     carried = in_model & DROPPED_FROM_MODELS & ~guest.disabled & ~destination.offered.sure
     if not carried:
         return outcome
@@ -201,10 +188,8 @@ def _passthrough(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outc
     if forth.verdict is Verdict.blocked:
         return forth
     identical = "host-passthrough needs identical CPUs"
-    numbers = source.signature, destination.signature
-    if (None not in numbers and numbers[0] != numbers[1]) or _differ(
-        source.family_model, destination.family_model
-    ):
+    other_model = _differ(source.family_model, destination.family_model)
+    if _differ(source.signature, destination.signature) or other_model:
         return blocked(f"{identical}, and these are {_numbers(source)} and {_numbers(destination)}")
     if back.verdict is Verdict.blocked:
         return blocked(f"{identical}, and only the destination has {listing(names(back.missing))}")
@@ -243,17 +228,14 @@ def _fit(outcomes: Mapping[str | None, Outcome], guest: GuestCpu, judge: str, re
     outcome = worst(outcomes.values())
     if outcome.verdict is Verdict.clear:
         return Fit(Verdict.clear, f"{judge} finds no blocker in the CPU.")
-    model = next(name for name, each in outcomes.items() if each is outcome)
-    missing = hidden = 0
-    for other in outcomes.values():
-        if other.verdict is outcome.verdict:
-            missing, hidden = missing | other.missing, hidden | other.hidden
+    model = next(name for name, other in outcomes.items() if other is outcome)
+    missing = union(other.missing for other in outcomes.values())
     verb = "would refuse" if outcome.verdict is Verdict.blocked else "may refuse"
     reason = f"{judge} {verb} a guest with {model or guest.mode}: "
     reason += outcome.explain("the destination", remedy)
     if more := missing & ~outcome.missing:
         reason += f"; for later models it also lacks {listing(names(more))}"
-    return Fit(outcome.verdict, f"{reason}.", names(missing), names(hidden), model)
+    return Fit(outcome.verdict, f"{reason}.", names(missing))
 
 
 def _same_catalogues(one: HostCpu, other: HostCpu) -> bool:
@@ -266,9 +248,7 @@ def _differ(one: object, other: object) -> bool:
 
 def _numbers(host: HostCpu) -> str:
     numbers = host.signature or host.family_model or ()
-    return " ".join(
-        f"{n} {v}" for n, v in zip(("family", "model", "stepping"), numbers, strict=False)
-    )
+    return " ".join(f"{n} {v}" for n, v in zip(Signature._fields, numbers, strict=False))
 
 
 def _other_vendor(source: HostCpu, destination: HostCpu) -> Outcome | None:
@@ -293,8 +273,7 @@ _PKRU_FIXED_IN = (5, 17)
 _ZEN_1_AND_2 = 23
 
 
-@dataclass(frozen=True, slots=True)
-class Hazard:
+class Hazard(NamedTuple):
     id: str
     message: str
     source: str
@@ -318,7 +297,7 @@ def known_hazards(
     found = []
     if _has(source, _PKU) and not flags & _PKU:
         found += _pkru(destination, parse_version(source_kernel), parse_version(destination_kernel))
-    if source.vendor and destination.vendor and source.vendor != destination.vendor:
+    if _differ(source.vendor, destination.vendor):
         found.append(
             Hazard(
                 "cross-vendor",
@@ -342,6 +321,7 @@ def known_hazards(
     return tuple(found)
 
 
+@lru_cache(maxsize=1 << 14)
 def source_facts(source: HostCpu, guest: GuestCpu) -> tuple[object, ...]:
     """All that `known_hazards` reads of a source and its guest, to tell which are alike."""
     flags = guest_flags(guest, source.catalogues, source).sure

@@ -1,8 +1,11 @@
 """What a CPU setting gives: a guest's flags, level and mitigations, and Nova's CPU traits."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from novapool.base.data import union
 from novapool.cpu.catalogue import Catalogues, qemu_always_adds
 from novapool.cpu.flags import INVTSC, MITIGATIONS, NOTHING_KNOWN, Bounds, mask, names
 from novapool.cpu.guest import GuestCpu
@@ -100,7 +103,6 @@ def headlines(flags: int) -> tuple[str, ...]:
     return (*found, "mitigations") if flags & MITIGATIONS else tuple(found)
 
 
-_TRAIT_PREFIX = "HW_CPU_X86_"
 # `sse3` is in Nova's table, but libvirt calls that flag `pni`, so no CPU or model matches it.
 _REGULAR_TRAITS = (
     "3dnow abm amx-bf16 amx-int8 amx-tile avx avx2 avx512bw avx512cd avx512dq avx512er avx512f "
@@ -119,21 +121,12 @@ _IRREGULAR_TRAITS = {
     "AMD_SVM": "svm",
     "INTEL_VMX": "vmx",
 }
-_FLAG_OF_TRAIT = {
-    _TRAIT_PREFIX + trait: flag
-    for trait, flag in (
-        *(
-            (flag.upper().replace("-", "").replace(".", ""), flag)
-            for flag in _REGULAR_TRAITS.split()
-        ),
-        *_IRREGULAR_TRAITS.items(),
-    )
-}
+_TRAITS = {re.sub(r"[-.]", "", flag.upper()): flag for flag in _REGULAR_TRAITS.split()}
+_FLAG_OF_TRAIT = {f"HW_CPU_X86_{t}": flag for t, flag in (_TRAITS | _IRREGULAR_TRAITS).items()}
 _AMX_SINCE = 33
 
 
-@dataclass(frozen=True, slots=True)
-class Traits:
+class Traits(NamedTuple):
     reported: tuple[str, ...]
     unknown: tuple[str, ...]
     """Traits that the host may report; its facts are too thin to tell."""
@@ -154,11 +147,8 @@ def reported_traits(host: HostCpu, guest: GuestCpu, *, nova: int = NEWEST_NOVA) 
     if guest.mode in ("host-model", "host-passthrough"):
         flags = Bounds(host.own.sure, host.own.possible & host.views[-1].known_flags)
     else:
-        sure = possible = 0
-        for name in guest.models or ("qemu64",):
-            model = host.model_flags(name)
-            sure, possible = sure | model.sure, possible | model.possible
-        flags = Bounds(sure, possible)
+        models = [host.model_flags(name) for name in guest.models or ("qemu64",)]
+        flags = Bounds(union(m.sure for m in models), union(m.possible for m in models))
     flags = flags.edited(guest.required | guest.disabled)
     table = sorted(trait_flags(nova).items())
     return Traits(

@@ -5,9 +5,9 @@ it is ranked by what a person would expect to read, and extra flags make up the 
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from functools import lru_cache, reduce
-from operator import and_, or_
+from functools import lru_cache
 
+from novapool.base.data import intersection, union
 from novapool.cpu.catalogue import QEMU_REMOVED, CpuModel
 from novapool.cpu.compare import Verdict
 from novapool.cpu.description import is_versioned
@@ -17,6 +17,7 @@ from novapool.cpu.flags import (
     INVTSC,
     SWITCHABLE,
     XSAVES,
+    either,
     mask,
     names,
     vmx_details,
@@ -39,7 +40,7 @@ def recommend(hosts: frozenset[HostCpu], nova: int) -> GuestCpu | None:
     never_added = INVTSC | HYPERVISOR | XSAVES | vmx_details(common)
     ranked = []
     for model in candidates(hosts):
-        in_all, in_any = model_flags(hosts, model.name)
+        in_all, in_any = either(host.model_flags(model.name) for host in hosts)
         required = common & ~in_all & ~never_added
         disabled = unwanted_flags(hosts, model.name, common)
         rank = (
@@ -67,16 +68,10 @@ def starts_on(hosts: Collection[HostCpu], guest: GuestCpu, nova: int) -> bool:
 
 def common_flags(hosts: Collection[HostCpu], nova: int) -> int:
     """The flags that every host is proven to offer, under a name that its libvirt accepts."""
-    common = reduce(and_, (v.offered.sure & v.known_flags for host in hosts for v in host.views))
+    common = _nameable(hosts) & intersection(host.offered.sure for host in hosts)
     if nova < HYPERVISOR_COMPARE_SINCE:
-        common = reduce(and_, (host.own.sure for host in hosts), common)
+        common &= intersection(host.own.sure for host in hosts)
     return common
-
-
-def model_flags(hosts: Collection[HostCpu], model: str) -> tuple[int, int]:
-    """The flags that a model has in every catalogue of these hosts, and in any."""
-    by_host = [host.model_flags(model) for host in hosts]
-    return reduce(and_, (b.sure for b in by_host)), reduce(or_, (b.possible for b in by_host))
 
 
 def unwanted_flags(hosts: Collection[HostCpu], model: str, common: int) -> int:
@@ -86,12 +81,16 @@ def unwanted_flags(hosts: Collection[HostCpu], model: str, common: int) -> int:
     host that has it, and then could not leave for one that does not.
     """
     opinions = (host.qemu_models.get(model.lower()) for host in hosts)
-    blockers = reduce(or_, (opinion.blockers for opinion in opinions if opinion), 0)
-    nameable = reduce(and_, (view.known_flags for host in hosts for view in host.views))
-    unwanted = (model_flags(hosts, model)[1] | blockers & nameable) & ~common
+    blockers = union(opinion.blockers for opinion in opinions if opinion)
+    in_any = union(host.model_flags(model).possible for host in hosts)
+    unwanted = (in_any | blockers & _nameable(hosts)) & ~common
     # QEMU's EPYC-Rome has xsaves although the map's does not, and Linux takes the flag from
     # that processor because of an erratum.
     return unwanted | XSAVES if model.startswith("EPYC-Rome") else unwanted
+
+
+def _nameable(hosts: Collection[HostCpu]) -> int:
+    return intersection(view.known_flags for host in hosts for view in host.views)
 
 
 def candidates(hosts: Collection[HostCpu]) -> Iterator[CpuModel]:
@@ -117,14 +116,11 @@ def oddness(model: CpuModel, hosts: Collection[HostCpu]) -> tuple[bool, ...]:
 
 
 def _has_small_cores(host: HostCpu) -> bool:
+    alike = [description.model or "" for description in host.descriptions]
     if host.family_model:
         models = host.views[-1].catalogue.models.values()
-        return any(
-            host.family_model in m.signatures for m in models if m.name.startswith(_SMALL_CORES)
-        )
-    return any(
-        (description.model or "").startswith(_SMALL_CORES) for description in host.descriptions
-    )
+        alike = [model.name for model in models if host.family_model in model.signatures]
+    return any(name.startswith(_SMALL_CORES) for name in alike)
 
 
 # With more than this many of its defining flags off, a model's name would mislead.
@@ -138,13 +134,6 @@ def nearest_setting(hosts: Iterable[HostCpu], guest: GuestCpu, *, nova: int) -> 
     most similar model. A setting that starts is returned as it is. None if nothing is proven to.
     """
     return _nearest(frozenset(hosts), guest, nova)
-
-
-def nearest_model(hosts: Iterable[HostCpu], model: str, *, nova: int) -> str | None:
-    """The model most like `model` that is proven to start on all of `hosts` with no extra flag."""
-    kinds = frozenset(hosts)
-    alike = (name for name in _most_alike(kinds, model) if starts_on(kinds, _bare(name), nova))
-    return next(alike, None)
 
 
 @lru_cache(maxsize=1024)
@@ -168,7 +157,7 @@ def _nearest(hosts: frozenset[HostCpu], guest: GuestCpu, nova: int) -> GuestCpu 
 
 def _possible_on(hosts: frozenset[HostCpu], flag: str) -> bool:
     bit = mask([flag_name(flag)])
-    named = all(bit & view.known_flags for host in hosts for view in host.views)
+    named = bool(bit & _nameable(hosts))
     return named and (flag.startswith("-") or all(bit & host.offered.sure for host in hosts))
 
 
@@ -176,10 +165,8 @@ def _trimmed(
     hosts: frozenset[HostCpu], guest: GuestCpu, nova: int, allowance: int
 ) -> GuestCpu | None:
     """`guest` with the flags disabled that the hosts lack, if that makes it start."""
-    lacked = 0
-    for host in hosts:
-        result = check_startup(host, guest, nova=nova)
-        lacked |= mask(result.missing) | mask(result.hidden) & DROPPED_FROM_MODELS
+    results = (check_startup(host, guest, nova=nova) for host in hosts)
+    lacked = union(mask(r.missing) | mask(r.hidden) & DROPPED_FROM_MODELS for r in results)
     if (lacked & ~SWITCHABLE).bit_count() > allowance:
         return None
     kept = (flag for flag in guest.extra_flags if not mask([flag_name(flag)]) & lacked)
@@ -188,12 +175,10 @@ def _trimmed(
 
 
 def _most_alike(hosts: frozenset[HostCpu], name: str) -> list[str]:
-    wanted = next(iter(hosts)).catalogues.definition(name) if hosts else None
+    wanted = next(iter(hosts)).catalogues.definition(name)
     if wanted is None:
         return []
-    offered = -1
-    for host in hosts:
-        offered &= host.offered.possible
+    offered = intersection(host.offered.possible for host in hosts)
     ranked = sorted(
         (
             *oddness(model, hosts),
@@ -206,7 +191,3 @@ def _most_alike(hosts: frozenset[HostCpu], name: str) -> list[str]:
         for model in candidates(hosts)
     )
     return [str(rank[-1]) for rank in ranked]
-
-
-def _bare(model: str) -> GuestCpu:
-    return GuestCpu("custom", (model,))

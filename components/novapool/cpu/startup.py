@@ -1,7 +1,7 @@
 """Whether nova-compute starts: the libvirt driver's `_check_cpu_compatibility`."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from novapool.cpu.compare import (
     CAPABILITIES,
@@ -13,7 +13,7 @@ from novapool.cpu.compare import (
     across_views,
     blocked,
     compare_host,
-    compare_hypervisor,
+    compare_model,
     flag_test,
     whichever,
     worst,
@@ -26,11 +26,8 @@ NEWEST_NOVA = 34
 # Before this release (2023.1) Nova compares with the host's own CPU, not with KVM's.
 HYPERVISOR_COMPARE_SINCE = 27
 
-BOTH_SIGNS = "Nova keeps either sign of a flag that is given with both, and so is unsure {about}"
 
-
-@dataclass(frozen=True, slots=True)
-class Startup:
+class Startup(NamedTuple):
     verdict: Verdict
     reason: str
     model: str | None = None
@@ -40,8 +37,7 @@ class Startup:
     """The flags on which an unknown verdict hangs."""
 
 
-@dataclass(frozen=True, slots=True)
-class UsableModels:
+class UsableModels(NamedTuple):
     """The models with which nova-compute would start, and those for which it cannot be told."""
 
     usable: tuple[str, ...]
@@ -113,8 +109,7 @@ def _model_outcome(
         return across_views(host, model, lambda _: CLEAR)
     if nova < HYPERVISOR_COMPARE_SINCE:
         return compare_host(host, Request(model))
-    requests = (Request(model, *reading) for reading in guest.readings())
-    return whichever((compare_hypervisor(host, request) for request in requests), BOTH_SIGNS)
+    return compare_model(host, guest, model)
 
 
 def _flags_alone(guest: GuestCpu, view: View) -> Outcome:

@@ -1,5 +1,9 @@
 """A fleet: the models that declare it, and its loaders."""
 
+# Pyright takes from here only the names with `as`. It takes all of them from `novapool`.
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from novapool.fleet.backends import CephImages, Lvm
 from novapool.fleet.control_plane import (
     ControlPlane,
@@ -37,9 +41,10 @@ from novapool.fleet.features.memory import (
     Vpmem,
 )
 from novapool.fleet.features.service import HostBoot, ImageCache, LiveMigration, Notifications
-from novapool.fleet.fleet import Fleet
+from novapool.fleet.fleet import Fleet as Fleet
 from novapool.fleet.hosts import Host, NfdCpu, Versions
-from novapool.fleet.load import fleet_from_data, load_fleet
+from novapool.fleet.load import fleet_from_data as fleet_from_data
+from novapool.fleet.load import load_fleet as load_fleet
 from novapool.fleet.network import NetworkAgent
 from novapool.fleet.pod import Amounts, ExtraMount, PodSettings, Resources, Toleration
 from novapool.fleet.runtime import (
@@ -66,85 +71,3 @@ from novapool.fleet.schema import (
 )
 from novapool.fleet.settings import EarlierSettings, RolloutSettings, Settings
 from novapool.fleet.storage import CephVolumes, Encryption, Images, Volumes
-
-__all__ = [
-    "Acknowledgement",
-    "AddressPattern",
-    "AllocationRatios",
-    "Amounts",
-    "CephImages",
-    "CephVolumes",
-    "CertManager",
-    "Certificates",
-    "ConfigDrive",
-    "ContainerImages",
-    "ControlPlane",
-    "CpuPinning",
-    "Discovery",
-    "EarlierSettings",
-    "Emulation",
-    "Encryption",
-    "ExtraMount",
-    "FileBackedMemory",
-    "Firmware",
-    "Flavor",
-    "Fleet",
-    "FleetError",
-    "FleetSpec",
-    "Group",
-    "Host",
-    "HostBoot",
-    "HugePages",
-    "ImageCache",
-    "Images",
-    "Inventory",
-    "Issuer",
-    "Keystone",
-    "Kubernetes",
-    "LibvirtPods",
-    "LibvirtSettings",
-    "LiveMigration",
-    "Location",
-    "Lvm",
-    "MdevType",
-    "MessageBus",
-    "NamedAggregate",
-    "NetworkAgent",
-    "NfdCpu",
-    "Notifications",
-    "Numa",
-    "Pci",
-    "PciAlias",
-    "PciDevice",
-    "Physnet",
-    "PmemNamespaces",
-    "PodSettings",
-    "Pool",
-    "Problem",
-    "Provider",
-    "Reserved",
-    "ReservedPages",
-    "Resources",
-    "RolloutSettings",
-    "SerialConsole",
-    "ServiceEndpoint",
-    "ServiceWithUser",
-    "Settings",
-    "Sev",
-    "Spice",
-    "Ssh",
-    "Timeouts",
-    "Toleration",
-    "Vendordata",
-    "Versions",
-    "Vgpu",
-    "Virtio",
-    "Vnc",
-    "Volumes",
-    "Vpmem",
-    "Vtpm",
-    "Waiver",
-    "Zones",
-    "fleet_from_data",
-    "load_fleet",
-]

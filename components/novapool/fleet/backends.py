@@ -5,8 +5,6 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-from pydantic import Field
-
 from novapool.fleet.features.feature import Value
 from novapool.fleet.model import CommaListed, Model, SecretName, Uuid, Word, matching, optional
 
@@ -169,14 +167,14 @@ class CephImages(Backend):
     required = ("fsid", "monitors")
     is_shared = True
 
-    fsid: Uuid | None = Field(None, description="The Ceph cluster's id.")
-    pool: Word = Field("vms", description="The RBD pool for guests' disks.")
+    fsid: Uuid | None = optional(None, "The Ceph cluster's id.")
+    pool: Word = optional("vms", "The RBD pool for guests' disks.")
     monitors: Monitors = optional((), "The monitors' addresses.")
-    user: Word = Field("nova", description="The Ceph user, without `client.`.")
-    secret_uuid: Uuid | None = Field(
-        None, description="The libvirt secret's UUID; by default derived from `fsid` and `user`."
+    user: Word = optional("nova", "The Ceph user, without `client.`.")
+    secret_uuid: Uuid | None = optional(
+        None, "The libvirt secret's UUID; by default derived from `fsid` and `user`."
     )
-    key_secret: SecretName = Field("ceph_key", description="The secret that holds the user's key.")
+    key_secret: SecretName = optional("ceph_key", "The secret that holds the user's key.")
 
     @property
     def libvirt_secret(self) -> str:
@@ -218,7 +216,7 @@ class Lvm(Backend):
     can_encrypt = True
     why_immovable = "Nova creates no logical volumes on a destination"
 
-    volume_group: Word = Field("nova-vol", description="A volume group that exists on each host.")
+    volume_group: Word = optional("nova-vol", "A volume group that exists on each host.")
 
     @property
     def place(self) -> str:

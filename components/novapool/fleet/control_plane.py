@@ -13,11 +13,11 @@ from novapool.fleet.model import (
     Held,
     Model,
     ObjectName,
-    OrEmpty,
     SecretName,
     Text,
     Url,
     Word,
+    block,
     is_output,
     matching,
     optional,
@@ -122,15 +122,13 @@ class ServiceWithUser(ServiceEndpoint):
 
 class ControlPlane(Model):
     message_bus: MessageBus | None = optional(None, "Needed for `pulumi up`.")
-    cells: Annotated[dict[Word, MessageBus], OrEmpty] = optional(
-        dict, "The message bus of pools with this `cell`."
-    )
+    cells: dict[Word, MessageBus] = block(dict, "The message bus of pools with this `cell`.")
     keystone: Keystone | None = optional(None, "Needed for `pulumi up`.")
-    placement: Annotated[ServiceWithUser, OrEmpty] = optional(ServiceWithUser)
-    neutron: Annotated[ServiceWithUser, OrEmpty] = optional(ServiceWithUser)
-    cinder: Annotated[ServiceWithUser, OrEmpty] = optional(ServiceWithUser)
-    glance: Annotated[ServiceEndpoint, OrEmpty] = optional(ServiceEndpoint)
-    barbican: Annotated[ServiceEndpoint, OrEmpty] = optional(ServiceEndpoint)
+    placement: ServiceWithUser = block(ServiceWithUser)
+    neutron: ServiceWithUser = block(ServiceWithUser)
+    cinder: ServiceWithUser = block(ServiceWithUser)
+    glance: ServiceEndpoint = block(ServiceEndpoint)
+    barbican: ServiceEndpoint = block(ServiceEndpoint)
     ca_config_map: ObjectName | None = optional(
         None, "An existing ConfigMap whose `ca.crt` signs the control plane's TLS."
     )

@@ -98,11 +98,6 @@ def read_document(path: Path, duplicates: list[Problem] | None = None) -> Docume
     return documents[0] if documents else Document(str(path), None)
 
 
-def read_documents(path: Path) -> list[Document]:
-    """Read every document of a YAML stream, leaving out empty ones."""
-    return parse_documents(read_text(path), str(path))
-
-
 def parse_documents(
     text: str, file: str, duplicates: list[Problem] | None = None
 ) -> list[Document]:

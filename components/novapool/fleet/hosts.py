@@ -1,22 +1,21 @@
 """One host's facts: the entries of `hosts`, in the fleet file or in a file of their own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated
 
 from novapool.fleet.model import (
-    Converted,
-    FilePath,
+    FilePaths,
     HostName,
     Image,
     Labels,
     Model,
     ObjectName,
-    OneOrMore,
     OrEmpty,
     Text,
     Unquoted,
     Uuid,
     Word,
+    block,
     matching,
     optional,
 )
@@ -83,14 +82,14 @@ class Versions(Model):
 
 class Host(Model):
     labels: Labels = optional(dict, "What pools, groups and zones match.")
-    cpu: Converted[Annotated[tuple[Text, ...], OneOrMore], FilePath | Sequence[FilePath]] = (
-        optional((), "Descriptions of the CPU; paths are relative to the file that names them.")
+    cpu: FilePaths = optional(
+        (), "Descriptions of the CPU; paths are relative to the file that names them."
     )
     nfd: NfdCpu | None = optional(
         None, "The CPU as Node Feature Discovery labels it, instead of a file."
     )
     versions: Annotated[Versions, OrEmpty] = Versions()
-    images: Annotated[dict[Image, Digest], OrEmpty] = optional(
+    images: dict[Image, Digest] = block(
         dict, "The digest that each of its pods' image tags stands for, from `discover`."
     )
     node: ObjectName | None = optional(None, "The Kubernetes Node, if named otherwise.")

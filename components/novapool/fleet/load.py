@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from novapool.base.data import grouped
 from novapool.cpu import (
     Catalogues,
     CpuInputError,
@@ -18,7 +19,7 @@ from novapool.cpu import (
 from novapool.fleet.document import Document, KeyPath, read_document
 from novapool.fleet.errors import FleetError, Location, Problem
 from novapool.fleet.fleet import Fleet, Sources
-from novapool.fleet.hosts import Host, NfdCpu
+from novapool.fleet.hosts import Host
 from novapool.fleet.releases import find_release
 from novapool.fleet.schema import FleetFile, FleetSpec
 from novapool.fleet.validation import validate
@@ -75,9 +76,7 @@ def read_named_hosts(
 
 
 def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
-    refuse_other_files(document)
-    # Keys that start with `x-` are a place for YAML anchors.
-    data = {key: value for key, value in document.data.items() if not str(key).startswith("x-")}
+    data = fleet_keys(document)
     hosts, hosts_folder = None, folder
     if isinstance(data.get("hosts"), str):
         hosts, hosts_folder = read_named_hosts(document, folder, problems)
@@ -98,7 +97,7 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
         try:
             catalogues = Catalogues.from_cpu_map(folder / spec.cpu_map)
         except CpuInputError as error:
-            problems.append(cpu_problem(error, document.locate(["cpu_map"]), "cpu_map"))
+            problems.append(Problem(document.locate(["cpu_map"]), f"cpu_map: {error}"))
     cpus = read_cpus(spec.hosts, hosts_folder, catalogues, sources.locate, problems)
     rule_files = {}
     for file in spec.rules:
@@ -113,7 +112,8 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
     return Fleet(spec, cpus, catalogues, sources, rule_files=rule_files).with_stand_ins()
 
 
-def refuse_other_files(document: Document) -> None:
+def fleet_keys(document: Document) -> dict[str, Any]:
+    """Without the `x-` keys, which are a place for YAML anchors. Other files are refused."""
     data = document.data
     if not isinstance(data, dict):
         found = "is empty" if data is None else "is not a mapping"
@@ -125,6 +125,7 @@ def refuse_other_files(document: Document) -> None:
         # A file that was cut short must not read as "remove every host".
         message = "hosts: is empty; for no hosts, write `{}`"
         raise FleetError([Problem(document.locate(["hosts"]), message)])
+    return {key: value for key, value in data.items() if not str(key).startswith("x-")}
 
 
 def hosts_in(document: Document) -> Document:
@@ -157,11 +158,11 @@ def read_cpus(
     problems: list[Problem],
 ) -> dict[str, HostCpu]:
     """Reads each file once and identifies each distinct CPU once. Faults go to `problems`."""
-    kinds: dict[tuple[tuple[str, ...], NfdCpu | None, str | None], list[str]] = {}
-    for name, host in hosts.items():
-        if host.cpu or host.nfd:
-            kinds.setdefault((host.cpu, host.nfd, host.versions.libvirt), []).append(name)
-
+    kinds = grouped(
+        ((host.cpu, host.nfd, host.versions.libvirt), name)
+        for name, host in hosts.items()
+        if host.cpu or host.nfd
+    )
     files: dict[str, Description | None] = {}
     identified: dict[tuple[tuple[Description, ...], str | None], HostCpu] = {}
     distinct: dict[HostCpu, HostCpu] = {}
@@ -183,10 +184,5 @@ def read_cpus(
             cpus.update(dict.fromkeys(names, identified[descriptions, libvirt]))
         except CpuInputError as error:
             key = ["hosts", names[0], "cpu" if paths else "nfd"]
-            problems.append(cpu_problem(error, locate(key), ".".join(key)))
+            problems.append(Problem(locate(key), f"{'.'.join(key)}: {error}"))
     return cpus
-
-
-def cpu_problem(error: CpuInputError, named_at: Location, key: str) -> Problem:
-    source = f"{Location(str(error.path), error.line)}: " if error.path else ""
-    return Problem(named_at, f"{key}: {source}{error.message}")

@@ -27,6 +27,8 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from novapool.base.data import as_items, as_list
+
 T = TypeVar("T")
 Held = TypeVar("Held", covariant=True)
 Given = TypeVar("Given", contravariant=True)
@@ -45,6 +47,13 @@ def optional(default: Any, description: str | None = None, **bounds: Any) -> Any
     if isinstance(default, type):
         return Field(default_factory=default, description=description, **bounds)
     return Field(default, description=description, **bounds)
+
+
+def block(make: Callable[[], Any], description: str | None = None) -> Any:
+    """A model or a mapping that may be left out, or be written with nothing below its key."""
+    field = Field(default_factory=make, description=description)
+    field.metadata.append(OrEmpty)
+    return field
 
 
 class Converted(Generic[Held, Given]):
@@ -187,19 +196,6 @@ def dns_label(longest: int) -> StringConstraints:
     )
 
 
-def _listed(value: Any) -> Any:
-    if value is None:
-        return ()
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _split(value: Any) -> Any:
-    parts: list[Any] = []
-    for item in _listed(value):
-        parts += filter(None, map(str.strip, item.split(","))) if isinstance(item, str) else [item]
-    return parts
-
-
 def _label_values(value: Any) -> Any:
     if isinstance(value, dict) and not all(type(item) is str for item in value.values()):
         if any(v is None and (":" in str(k) or "=" in str(k)) for k, v in value.items()):
@@ -209,19 +205,15 @@ def _label_values(value: Any) -> Any:
     return {} if value is None else value
 
 
-def _lower(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
-
-
 # A key with nothing below it is an empty mapping.
 OrEmpty = BeforeValidator(lambda value: {} if value is None else value)
 # One item stands for a list of one.
-OneOrMore = BeforeValidator(_listed)
+OneOrMore = BeforeValidator(as_list)
 # A list, or comma-separated text.
-CommaSeparated = BeforeValidator(_split)
+CommaSeparated = BeforeValidator(as_items)
 # pydantic turns "4" into 4 for an int, but not for a Literal.
 Numeric = BeforeValidator(lambda v: int(v) if isinstance(v, str) and v.isdecimal() else v)
-AnyCase = BeforeValidator(_lower)
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 LabelValues = BeforeValidator(_label_values)
 # YAML reads an unquoted 8.10 or true as a number or a boolean; editors must not refuse them.
 Unquoted = WithJsonSchema({"type": ["string", "number", "boolean"]})
@@ -231,6 +223,7 @@ CommaListed = Converted[Annotated[tuple[T, ...], CommaSeparated], T | Sequence[T
 FilePath = str | os.PathLike[str]
 
 Text = Annotated[str, matching(r"[^\x00-\x1f\x7f\u0085\u2028\u2029]+", "one line of text")]
+FilePaths = Converted[Annotated[tuple[Text, ...], OneOrMore], FilePath | Sequence[FilePath]]
 Labels = Annotated[dict[str, Annotated[str, Unquoted]], LabelValues]
 Word = Annotated[str, matching(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,126}", "letters, digits and `_.+-`")]
 ObjectName = Annotated[
@@ -240,6 +233,7 @@ ObjectName = Annotated[
         "a Kubernetes name: lower-case letters, digits, inner hyphens and dots",
     ),
 ]
+DnsLabel = Annotated[str, dns_label(63)]
 HostName = Annotated[
     str, matching(r"[A-Za-z0-9._-]{1,255}", "a host name: letters, digits and `._-`")
 ]

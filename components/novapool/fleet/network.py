@@ -6,12 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from novapool.fleet.model import (
-    Model,
-    NodePath,
-    matching,
-    optional,
-)
+from novapool.fleet.model import Model, NodePath, matching, optional
 
 
 def _interface(text: str) -> str:

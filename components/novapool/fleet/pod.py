@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
+from novapool.base.words import repeated
 from novapool.fleet.model import (
     Converted,
     Listed,
@@ -15,7 +16,7 @@ from novapool.fleet.model import (
     NodePath,
     ObjectName,
     OneOrMore,
-    OrEmpty,
+    block,
     matching,
     optional,
     required,
@@ -81,8 +82,8 @@ class Amounts(Model):
 
 
 class Resources(Model):
-    requests: Annotated[Amounts, OrEmpty] = optional(Amounts)
-    limits: Annotated[Amounts, OrEmpty] = optional(Amounts)
+    requests: Amounts = block(Amounts)
+    limits: Amounts = block(Amounts)
 
 
 class Toleration(Model):
@@ -151,16 +152,13 @@ class ExtraMount(Model):
 
 
 def _apart(mounts: tuple[ExtraMount, ...]) -> tuple[ExtraMount, ...]:
-    seen = set()
-    for mount in mounts:
-        if mount.path in seen:
-            raise ValueError(f"{mount.path} is mounted twice")
-        seen.add(mount.path)
+    if twice := repeated(mount.path for mount in mounts):
+        raise ValueError(f"{twice} is mounted twice")
     return mounts
 
 
 class PodSettings(Model):
-    resources: Annotated[Resources, OrEmpty] = optional(Resources)
+    resources: Resources = block(Resources)
     tolerations: Converted[
         Annotated[tuple[Toleration, ...], OneOrMore] | None, Sequence[Toleration] | None
     ] = optional(None, "The only taints that the pod tolerates; by default it tolerates all.")

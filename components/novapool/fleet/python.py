@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -139,7 +140,7 @@ class _Locator:
 
     def __init__(self) -> None:
         self._spans: dict[int, list[_Span]] = {}
-        self._calls: dict[str, dict[_Span, ast.Call]] = {}
+        self._calls_in = cache(_calls_in)
 
     def places(
         self, value: Any, path: _Keys, node: ast.AST | None, file: str
@@ -162,13 +163,11 @@ class _Locator:
             yield from self.places(part, (*path, key), inner, file)
 
     def _find(self, site: CallSite) -> tuple[int | None, ast.Call | None]:
-        code, file = site.code, site.code.co_filename
+        code = site.code
         if id(code) not in self._spans:
             self._spans[id(code)] = list(code.co_positions())
-        if file not in self._calls:
-            self._calls[file] = _calls_in(file)
         span = self._spans[id(code)][site.offset // 2]  # An instruction has two bytes.
-        return span[0], self._calls[file].get(span)
+        return span[0], self._calls_in(code.co_filename).get(span)
 
 
 def _calls_in(file: str) -> dict[_Span, ast.Call]:

@@ -19,7 +19,8 @@ from pydantic import (
 )
 from pydantic_core import InitErrorDetails
 
-from novapool.fleet.features.feature import repeated
+from novapool.base.data import as_list
+from novapool.base.words import repeated
 from novapool.fleet.model import SECRET_NAME, OrEmpty, matching
 from novapool.fleet.validation import suggestion
 
@@ -80,9 +81,7 @@ def raw_options(conf: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[Place, 
 
 def section_of(conf: Mapping[str, Mapping[str, Any]], section: str) -> dict[str, RawValue]:
     """That section's options that have a value, by name."""
-    return {
-        name: value for (own_section, name), value in raw_options(conf) if own_section == section
-    }
+    return {name: value for name, value in conf.get(section, {}).items() if value is not None}
 
 
 def place_of(option: str) -> Place:
@@ -268,7 +267,7 @@ class LibvirtFile:
         if name in self.texts.split():
             return _libvirt_text(value)
         if name in self.lists.split():
-            return tuple(map(_libvirt_text, value if isinstance(value, list | tuple) else [value]))
+            return tuple(map(_libvirt_text, as_list(value)))
         known = f"{self.switches} {self.numbers} {self.texts} {self.lists}".split()
         raise ValueError(f"is no option of {self.name}{suggestion(name, known)}")
 

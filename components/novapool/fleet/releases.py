@@ -1,12 +1,11 @@
 """The OpenStack releases that novapool knows."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from novapool.fleet.errors import quotable
 
 
-@dataclass(frozen=True, slots=True)
-class Release:
+class Release(NamedTuple):
     name: str
     """As image tags spell it: `zed`, `2025.1`."""
     code_name: str

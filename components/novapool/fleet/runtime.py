@@ -5,12 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import model_validator
 
 from novapool.fleet.model import (
+    DnsLabel,
     Image,
     Model,
     NodePath,
     ObjectName,
     OrEmpty,
-    dns_label,
+    block,
     matching,
     optional,
     required,
@@ -18,12 +19,15 @@ from novapool.fleet.model import (
 from novapool.fleet.pod import PodSettings
 from novapool.fleet.raw_conf import CephConf, LibvirtdConf, QemuConf
 
+IssuerKind = Annotated[str, matching(r"[A-Z][A-Za-z0-9]{0,62}", "a kind such as ClusterIssuer")]
+HttpsUrl = Annotated[
+    str, matching(r"https://[\[\]A-Za-z0-9._:-]+(/[A-Za-z0-9._/-]*)?", "an https URL")
+]
+
 
 class Issuer(Model):
     name: ObjectName = required("Its name.")
-    kind: Annotated[str, matching(r"[A-Z][A-Za-z0-9]{0,62}", "a kind such as ClusterIssuer")] = (
-        optional("Issuer", "An `Issuer` is looked for in the fleet's namespace.")
-    )
+    kind: IssuerKind = optional("Issuer", "An `Issuer` is looked for in the fleet's namespace.")
     group: ObjectName = optional("cert-manager.io", "An external issuer's API group.")
 
 
@@ -79,17 +83,14 @@ class ContainerImages(Model):
 
 
 class Kubernetes(Model):
-    namespace: Annotated[str, dns_label(63)] | None = optional(
+    namespace: DnsLabel | None = optional(
         None, "By default `novapool-NAME`, or `novapool` for a fleet without a name."
     )
     create_namespace: bool = optional(True, "False where the namespace is someone else's.")
-    api_server: (
-        Annotated[
-            str, matching(r"https://[\[\]A-Za-z0-9._:-]+(/[A-Za-z0-9._/-]*)?", "an https URL")
-        ]
-        | None
-    ) = optional(None, "The API's URL for the pods, where nodes cannot reach Services.")
-    images: Annotated[ContainerImages, OrEmpty] = optional(ContainerImages)
+    api_server: HttpsUrl | None = optional(
+        None, "The API's URL for the pods, where nodes cannot reach Services."
+    )
+    images: ContainerImages = block(ContainerImages)
 
 
 class LibvirtSettings(Model):
@@ -98,7 +99,7 @@ class LibvirtSettings(Model):
         "How hosts reach each other's libvirt. `tcp-unauthenticated` gives root on "
         "every host to anyone on its networks.",
     )
-    certificates: Annotated[Certificates, OrEmpty] = optional(Certificates)
+    certificates: Certificates = block(Certificates)
     qemu_certificate: Literal["own", "node"] = optional(
         "own",
         "`own`: QEMU's key opens no libvirt and no ssh. `node`: QEMU has the node's "
@@ -120,7 +121,7 @@ class LibvirtSettings(Model):
     libvirtd_conf: LibvirtdConf = optional(dict, "Options of libvirtd.conf that have no setting.")
     qemu_conf: QemuConf = optional(dict, "Options of qemu.conf that have no setting.")
     ceph_conf: CephConf = optional(dict, "Options of QEMU's ceph.conf, by section and name.")
-    pod: Annotated[PodSettings, OrEmpty] = optional(PodSettings)
+    pod: PodSettings = block(PodSettings)
 
     @property
     def consoles_need_tls(self) -> bool:

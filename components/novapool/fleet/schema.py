@@ -1,7 +1,7 @@
 """A fleet's top-level keys."""
 
 import datetime
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -16,17 +16,19 @@ from novapool.fleet.control_plane import ControlPlane
 from novapool.fleet.hosts import Host, Hosts
 from novapool.fleet.model import (
     Converted,
+    DnsLabel,
     FilePath,
+    FilePaths,
     HostName,
     Labels,
     Listed,
     Model,
     Numeric,
-    OneOrMore,
     OrEmpty,
     Text,
     Unquoted,
     Word,
+    block,
     dns_label,
     matching,
     optional,
@@ -77,11 +79,9 @@ class NamedAggregate(Model):
 
 
 class LibvirtPods(Model):
-    namespace: Annotated[str, dns_label(63)] = required("Their namespace.")
+    namespace: DnsLabel = required("Their namespace.")
     selector: Labels = required("Pods with all of these labels.", min_length=1)
-    container: Annotated[str, dns_label(63)] = optional(
-        "libvirt", "The container that has `virsh`."
-    )
+    container: DnsLabel = optional("libvirt", "The container that has `virsh`.")
 
 
 class Discovery(Model):
@@ -102,7 +102,6 @@ DEFAULT_NAME = "novapool"
 DEFAULT_POOL = "default"
 
 PoolName = Annotated[str, dns_label(50)]
-GroupName = Annotated[str, dns_label(63)]
 
 
 class Pool(Settings):
@@ -120,7 +119,7 @@ class Pool(Settings):
 class Group(Model):
     """Pins a name on CPUs or hosts, instead of the name that comes from the hardware."""
 
-    cpus: Listed[GroupName] = optional((), "Hardware names, such as `intel-6-85-7`.")
+    cpus: Listed[DnsLabel] = optional((), "Hardware names, such as `intel-6-85-7`.")
     match: Labels = optional(dict, "Hosts with all of these labels.")
     hosts: Listed[HostName] = optional((), "Hosts by name.")
 
@@ -148,7 +147,7 @@ class Flavor(Model):
     vcpus: int = required("Virtual CPUs.", ge=1)
     ram_mb: int = required("Memory in MiB.", ge=1)
     disk_gb: int = optional(0, "The root disk in GiB.", ge=0)
-    group: GroupName | None = optional(None, "Run only in this CPU group.")
+    group: DnsLabel | None = optional(None, "Run only in this CPU group.")
     pool: PoolName | None = optional(None, "Run only in this pool.")
     require_traits: bool = optional(
         False, "Also require the group's and pool's traits, which needs no filter."
@@ -206,48 +205,37 @@ class FleetSpec(Model):
     openstack_release: Annotated[
         str, AfterValidator(lambda text: find_release(text).name), Unquoted
     ] = required("The control plane's release, by number or code name.")
-    defaults: Annotated[Settings, OrEmpty] = optional(
-        Settings, "The settings that every pool starts from."
-    )
-    pools: Annotated[dict[PoolName, Annotated[Pool, OrEmpty]], OrEmpty] = optional(
+    defaults: Settings = block(Settings, "The settings that every pool starts from.")
+    pools: dict[PoolName, Annotated[Pool, OrEmpty]] = block(
         dict, "Overrides by label. Other hosts are in `default`."
     )
-    groups: Annotated[dict[GroupName, Group], OrEmpty] = optional(
-        dict, "Pinned names for CPU groups."
-    )
-    zones: Annotated[Zones, OrEmpty] = optional(Zones)
-    aggregates: Annotated[dict[AggregateName, Annotated[NamedAggregate, OrEmpty]], OrEmpty] = (
-        optional(
-            dict,
-            "Aggregates under your own names. One that exists is imported, and none is "
-            "ever deleted.",
-        )
+    groups: dict[DnsLabel, Group] = block(dict, "Pinned names for CPU groups.")
+    zones: Zones = block(Zones)
+    aggregates: dict[AggregateName, Annotated[NamedAggregate, OrEmpty]] = block(
+        dict,
+        "Aggregates under your own names. One that exists is imported, and none is ever deleted.",
     )
     manage_pods: Annotated[Listed[HostName], AfterValidator(_all_or_some)] = optional(
         ("all",),
         "The hosts on which novapool runs libvirt and nova-compute: `all`, `none` or "
         "their names. Something else runs them on the others.",
     )
-    flavors: Annotated[dict[FlavorName, Flavor], OrEmpty] = optional(
-        dict, "Flavors tied to a group or a pool."
-    )
+    flavors: dict[FlavorName, Flavor] = block(dict, "Flavors tied to a group or a pool.")
     hosts: Converted[_HostsOrPath, _GivenHosts] = required(_HOSTS)
-    discovery: Annotated[Discovery, OrEmpty] = optional(Discovery)
+    discovery: Discovery = block(Discovery)
     cpu_map: Converted[Text | None, FilePath | None] = optional(
         None, "A folder with libvirt's CPU map, used instead of the built-in ones."
     )
-    control_plane: Annotated[ControlPlane, OrEmpty] = optional(ControlPlane)
-    kubernetes: Annotated[Kubernetes, OrEmpty] = optional(Kubernetes)
-    libvirt: Annotated[LibvirtSettings, OrEmpty] = optional(LibvirtSettings)
-    ssh: Annotated[Ssh, OrEmpty] = optional(Ssh)
-    timeouts: Annotated[Timeouts, OrEmpty] = optional(Timeouts)
+    control_plane: ControlPlane = block(ControlPlane)
+    kubernetes: Kubernetes = block(Kubernetes)
+    libvirt: LibvirtSettings = block(LibvirtSettings)
+    ssh: Ssh = block(Ssh)
+    timeouts: Timeouts = block(Timeouts)
     acknowledge: Listed[Acknowledgement] = optional(
         (), "Changes that may go ahead on hosts with guests."
     )
     waivers: Listed[Waiver] = optional((), "Findings that are accepted for a while.")
-    rules: Converted[Annotated[tuple[Text, ...], OneOrMore], FilePath | Sequence[FilePath]] = (
-        optional((), "Python files with rules of your own.")
-    )
+    rules: FilePaths = optional((), "Python files with rules of your own.")
 
 
 class FleetFile(FleetSpec):

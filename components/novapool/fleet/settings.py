@@ -1,7 +1,7 @@
 """What can be set in `defaults` and overridden per pool, and how the two combine."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
@@ -13,8 +13,9 @@ from novapool.fleet.model import (
     Listed,
     Model,
     Numeric,
-    OrEmpty,
     Word,
+    block,
+    given_values,
     matching,
     optional,
     required,
@@ -107,14 +108,14 @@ class Basics(Model):
         "Where guests' consoles listen: an interface or a CIDR. By default "
         "`live_migration_interface`.",
     )
-    images: Annotated[Images, OrEmpty] = optional(Images)
-    volumes: Annotated[Volumes, OrEmpty] = optional(Volumes)
-    network_agent: Annotated[NetworkAgent, OrEmpty] = optional(NetworkAgent)
+    images: Images = block(Images)
+    volumes: Volumes = block(Volumes)
+    network_agent: NetworkAgent = block(NetworkAgent)
     nova_compute_image: Image | None = optional(
         None, "This pool's image, instead of `kubernetes.images.nova_compute`."
     )
-    rollout: Annotated[RolloutSettings, OrEmpty] = optional(RolloutSettings)
-    pod: Annotated[PodSettings, OrEmpty] = optional(PodSettings)
+    rollout: RolloutSettings = block(RolloutSettings)
+    pod: PodSettings = block(PodSettings)
     nova_conf: NovaConf = optional(
         dict, "Options of nova.conf that have no setting, by section and name."
     )
@@ -129,47 +130,30 @@ class Settings(Features, Basics):
     """One layer of settings: a fleet's `defaults`, or what a pool overrides."""
 
 
-M = TypeVar("M", bound=Model)
-
-
 def effective_settings(defaults: Settings, override: Settings | None = None) -> Settings:
     """The settings that a pool runs with: its own, laid over the defaults.
 
     Mappings merge key by key; scalars and lists are replaced whole. What the resulting backend
     cannot use is then dropped, so an inherited volume group or encryption cannot outlive `lvm`.
     """
-    merged = defaults if override is None else _overlay(defaults, override)
+    merged: Settings = defaults if override is None else _merged(defaults, override)
     return merged.model_copy(update={"images": merged.images.without_idle_keys()})
 
 
-def stated_paths(layer: Model) -> Iterator[tuple[str, ...]]:
+def stated_paths(layer: object) -> Iterator[tuple[str, ...]]:
     """The key path of each value that the layer itself states."""
-    for name in type(layer).model_fields:
-        if name in layer.model_fields_set:
-            value = getattr(layer, name)
-            if isinstance(value, Model):
-                yield from ((name, *rest) for rest in stated_paths(value))
-            else:
-                yield from ((name, *rest) for rest in _key_paths(value))
-
-
-def _key_paths(value: Any) -> Iterator[tuple[str, ...]]:
-    if isinstance(value, dict):
-        yield from ((key, *rest) for key, inner in value.items() for rest in _key_paths(inner))
+    values = given_values(layer) if isinstance(layer, Model) else layer
+    if isinstance(values, dict):
+        yield from ((key, *rest) for key, inner in values.items() for rest in stated_paths(inner))
     else:
         yield ()
 
 
-def _overlay(base: M, top: M) -> M:
-    update: dict[str, Any] = {}
-    for name in top.model_fields_set & type(base).model_fields.keys():
-        update[name] = _merged(getattr(base, name), getattr(top, name))
-    return base.model_copy(update=update)
-
-
 def _merged(below: Any, above: Any) -> Any:
     if isinstance(below, Model) and isinstance(above, Model):
-        return _overlay(below, above)
+        keys = above.model_fields_set & type(below).model_fields.keys()
+        update = {key: _merged(getattr(below, key), getattr(above, key)) for key in keys}
+        return below.model_copy(update=update)
     if isinstance(below, dict) and isinstance(above, dict):
         return below | {key: _merged(below.get(key), value) for key, value in above.items()}
     return above

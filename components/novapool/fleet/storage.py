@@ -2,17 +2,17 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, create_model, model_validator
+from pydantic import create_model, model_validator
 
 from novapool.fleet.backends import ALIASES, BACKENDS, Backend, CephImages, Lvm, Monitors
 from novapool.fleet.model import (
     AnyCase,
     Listed,
     Model,
-    OrEmpty,
     SecretName,
     Uuid,
     Word,
+    block,
     matching,
     optional,
     required,
@@ -26,10 +26,10 @@ ENCRYPTING = " or ".join(
 _BACKEND_KEYS: dict[str, Any] = {
     "backend": (
         Annotated[Literal[*ALIASES, *BACKENDS], AnyCase],
-        Field("local", description="Where ephemeral disks live. `local` means `qcow2`."),
+        optional("local", "Where ephemeral disks live. `local` means `qcow2`."),
     ),
     **{
-        kind: (Annotated[backend, OrEmpty], Field(default_factory=backend))
+        kind: (backend, block(backend))
         for kind, backend in BACKENDS.items()
         if backend.model_fields
     },
@@ -47,15 +47,15 @@ else:
 
 
 class Encryption(Model):
-    enabled: bool = Field(False, description="Encrypt ephemeral disks. Needs `lvm` and Barbican.")
-    cipher: Annotated[str, matching(r"[a-z0-9][a-z0-9:_-]*", "a dm-crypt cipher")] = Field(
-        "aes-xts-plain64", description="The dm-crypt cipher."
+    enabled: bool = optional(False, "Encrypt ephemeral disks. Needs `lvm` and Barbican.")
+    cipher: Annotated[str, matching(r"[a-z0-9][a-z0-9:_-]*", "a dm-crypt cipher")] = optional(
+        "aes-xts-plain64", "The dm-crypt cipher."
     )
-    key_size: int = Field(256, gt=0, description="The key's size in bits.")
+    key_size: int = optional(256, "The key's size in bits.", gt=0)
 
 
 class Images(_Backends):
-    encryption: Annotated[Encryption, OrEmpty] = Field(default_factory=Encryption)
+    encryption: Encryption = block(Encryption)
 
     @property
     def kind(self) -> str:
@@ -93,13 +93,11 @@ class Images(_Backends):
 class CephVolumes(Model):
     fsid: Uuid = required("The Ceph cluster's id.")
     monitors: Monitors = optional((), "Optional: Cinder names them on each attach.")
-    user: Word = Field("cinder", description="Cinder's `rbd_user`.")
-    secret_uuid: Uuid | None = Field(
-        None, description="Cinder's `rbd_secret_uuid`; by default the `fsid`, as in Cinder."
+    user: Word = optional("cinder", "Cinder's `rbd_user`.")
+    secret_uuid: Uuid | None = optional(
+        None, "Cinder's `rbd_secret_uuid`; by default the `fsid`, as in Cinder."
     )
-    key_secret: SecretName = Field(
-        "cinder_ceph_key", description="The secret that holds the user's key."
-    )
+    key_secret: SecretName = optional("cinder_ceph_key", "The secret that holds the user's key.")
 
     @property
     def libvirt_secret(self) -> str:
@@ -108,10 +106,10 @@ class CephVolumes(Model):
 
 class Volumes(Model):
     ceph: Listed[CephVolumes] = optional((), "The Ceph clusters behind Cinder.")
-    iscsi: bool = Field(False, description="Attach iSCSI volumes through the node's iscsid.")
-    multipath: bool = Field(False, description="Use the node's multipathd for volumes.")
-    interface: Interface | None = Field(
+    iscsi: bool = optional(False, "Attach iSCSI volumes through the node's iscsid.")
+    multipath: bool = optional(False, "Use the node's multipathd for volumes.")
+    interface: Interface | None = optional(
         None,
-        description="The interface or CIDR whose address Cinder is told. By default the node's "
+        "The interface or CIDR whose address Cinder is told. By default the node's "
         "own address, as the kubelet reports it.",
     )

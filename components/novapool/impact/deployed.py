@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from novapool.fleet.schema import ChangeKind
+from novapool.node.layout import SERVICE_ANNOTATION
 from novapool.plan import Plan
 from novapool.render import Workload, labels, render_libvirt, render_node
 from novapool.render.objects import Manifest
@@ -53,7 +54,7 @@ def deployed_in(fleet: str, objects: Iterable[Manifest]) -> Deployed:
         if each["kind"] == "Node":
             hosts[name] = DeployedHost(
                 notes.get(labels.HOST_ANNOTATION, name),
-                notes.get(labels.SERVICE_ANNOTATION, name),
+                notes.get(SERVICE_ANNOTATION, name),
                 marks.get(labels.pool_label(fleet)),
             )
         elif each["kind"] == "DaemonSet":

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import jinja2
@@ -49,8 +49,7 @@ class Wishes:
     source: str | None
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(NamedTuple):
     folder: Path
     files: Mapping[str, bytes]
     fleet: str

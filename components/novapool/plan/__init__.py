@@ -3,11 +3,4 @@
 from novapool.plan.build import build_plan
 from novapool.plan.model import AggregatePlan, FlavorPlan, HostPlan, Plan, PoolPlan
 
-__all__ = [
-    "AggregatePlan",
-    "FlavorPlan",
-    "HostPlan",
-    "Plan",
-    "PoolPlan",
-    "build_plan",
-]
+__all__ = ["AggregatePlan", "FlavorPlan", "HostPlan", "Plan", "PoolPlan", "build_plan"]

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+from novapool.base.data import grouped
 from novapool.cpu import Catalogues, GuestCpu
 from novapool.fleet import Fleet
-from novapool.fleet.schema import DEFAULT_POOL
-from novapool.fleet.settings import EarlierSettings, Settings, effective_settings
+from novapool.fleet.schema import DEFAULT_POOL, Group, NamedAggregate, Pool
+from novapool.fleet.settings import HOST_MODES, EarlierSettings, Settings, effective_settings
 from novapool.plan import names
 from novapool.plan.model import AggregateKind, AggregatePlan, FlavorPlan, HostPlan, Plan, PoolPlan
 
@@ -18,9 +19,11 @@ _SCOPE = "aggregate_instance_extra_specs:"
 def build_plan(fleet: Fleet) -> Plan:
     """The plan for a fleet. It always succeeds; `check` says whether it may be deployed."""
     spec = fleet.spec
-    pool_matcher = _Matcher({n: p.match for n, p in spec.pools.items() if n != DEFAULT_POOL})
+    pool_matcher = _Matcher({n: p for n, p in spec.pools.items() if n != DEFAULT_POOL})
     ids = {DEFAULT_POOL: DEFAULT_POOL} | {n: p.deployed_as or n for n, p in spec.pools.items()}
-    pins, named = _PinnedGroups(fleet), _NamedAggregates(fleet)
+    group_matcher, named_matcher = _Matcher(spec.groups), _Matcher(spec.aggregates)
+    pins_by_host, pins_by_cpu = _listing(spec.groups, "hosts"), _listing(spec.groups, "cpus")
+    named_by_host = _listing(spec.aggregates, "hosts")
     managed = spec.hosts.keys() if spec.manage_pods == ("all",) else set(spec.manage_pods)
     zoned: dict[str, list[str]] = defaultdict(list)
     pool_overlaps: dict[tuple[str, ...], list[str]] = defaultdict(list)
@@ -36,7 +39,9 @@ def build_plan(fleet: Fleet) -> Plan:
         pool = matched[0] if matched else DEFAULT_POOL
 
         hardware = cpu.group_name if cpu else None
-        pinned = pins.of(name, facts.labels, hardware) if spec.groups else ()
+        # A host's name beats its labels, which beat its CPU.
+        pinned = pins_by_host.get(name) or group_matcher.matches(facts.labels)
+        pinned = pinned or pins_by_cpu.get(hardware, ())
         if len(pinned) > 1:
             group_overlaps[pinned].append(name)
         group = pinned[0] if pinned else hardware
@@ -44,8 +49,8 @@ def build_plan(fleet: Fleet) -> Plan:
         zone = _zone(fleet, facts.labels, ids[pool], group)
         if zone:
             zoned[zone].append(name)
-        others = named.of(name, facts.labels) if spec.aggregates else ()
-        any_zone = zone or named.zone_of(others)
+        others = sorted({*named_by_host.get(name, ()), *named_matcher.matches(facts.labels)})
+        any_zone = zone or next(filter(None, (spec.aggregates[n].zone for n in others)), None)
         runs_compute = any_zone is not None or spec.zones.by != "cpu" or name not in managed
         if runs_compute and (pool, group, zone) not in memberships:
             memberships[pool, group, zone] = _memberships(fleet.name, ids[pool], group, zone)
@@ -60,7 +65,9 @@ def build_plan(fleet: Fleet) -> Plan:
             group=group,
             zone=any_zone,
             runs_compute=runs_compute,
-            aggregates=tuple(sorted(aggregates + others)) if aggregates and others else aggregates,
+            aggregates=tuple(sorted([*aggregates, *others]))
+            if aggregates and others
+            else aggregates,
             managed=name in managed,
         )
 
@@ -68,7 +75,7 @@ def build_plan(fleet: Fleet) -> Plan:
     groups = dict.fromkeys(spec.groups, ()) | _hosts_by("group", hosts.values())
     groups = dict(sorted(groups.items()))
     zones = _hosts_by("zone", hosts.values())
-    own = _plan_aggregates(fleet.name, hosts, pools, groups, _frozen(zoned), fleet.manages_pods)
+    own = _plan_aggregates(fleet, hosts, pools, groups, _frozen(zoned))
     return Plan(
         fleet=fleet,
         hosts=hosts,
@@ -85,10 +92,8 @@ def build_plan(fleet: Fleet) -> Plan:
 def guest_cpu(settings: Settings | EarlierSettings, catalogues: Catalogues) -> GuestCpu:
     """The CPU that these settings ask Nova for."""
     flags = tuple(dict.fromkeys(settings.cpu_extra_flags))
-    if settings.vcpu_type == ("host-model",):
-        return GuestCpu("host-model", (), flags)
-    if settings.vcpu_type == ("host-passthrough",):
-        return GuestCpu("host-passthrough", (), flags)
+    if settings.vcpu_type[0] in HOST_MODES:
+        return GuestCpu(settings.vcpu_type[0], (), flags)
     models = (catalogues.canonical_model(name) or name for name in settings.vcpu_type)
     return GuestCpu("custom", tuple(dict.fromkeys(models)), flags)
 
@@ -96,64 +101,28 @@ def guest_cpu(settings: Settings | EarlierSettings, catalogues: Catalogues) -> G
 class _Matcher:
     """Finds the selectors that a host's labels satisfy, without trying each of them."""
 
-    def __init__(self, selectors: Mapping[str, Mapping[str, str]]) -> None:
-        self._selectors = selectors
-        self._by_first_label: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for name, labels in selectors.items():
-            if labels:
-                self._by_first_label[next(iter(labels.items()))].append(name)
+    def __init__(self, named: Mapping[str, Pool | Group | NamedAggregate]) -> None:
+        self._selectors = {
+            name: owner.match.items() for name, owner in named.items() if owner.match
+        }
+        self._by_first_label = grouped((next(iter(s)), name) for name, s in self._selectors.items())
 
     def matches(self, labels: Mapping[str, str]) -> tuple[str, ...]:
+        if not self._selectors:
+            return ()
         found = [
             name
             for label in labels.items()
             for name in self._by_first_label.get(label, ())
-            if self._selectors[name].items() <= labels.items()
+            if self._selectors[name] <= labels.items()
         ]
         return tuple(sorted(found))
 
 
-class _PinnedGroups:
-    """The pinned groups that claim a host. A host's name beats its labels, which beat its CPU."""
-
-    def __init__(self, fleet: Fleet) -> None:
-        groups = sorted(fleet.spec.groups.items())
-        self._by_labels = _Matcher({name: group.match for name, group in groups})
-        self._by_host: dict[str, dict[str, None]] = defaultdict(dict)
-        self._by_cpu: dict[str | None, dict[str, None]] = defaultdict(dict)
-        for name, group in groups:
-            for host in group.hosts:
-                self._by_host[host][name] = None
-            for cpu in group.cpus:
-                self._by_cpu[cpu][name] = None
-
-    def of(self, host: str, labels: Mapping[str, str], hardware: str | None) -> tuple[str, ...]:
-        return tuple(
-            self._by_host.get(host)
-            or self._by_labels.matches(labels)
-            or self._by_cpu.get(hardware, ())
-        )
-
-
-class _NamedAggregates:
-    """The aggregates of the fleet file that hold a host."""
-
-    def __init__(self, fleet: Fleet) -> None:
-        self._aggregates = fleet.spec.aggregates
-        self._by_labels = _Matcher({name: named.match for name, named in self._aggregates.items()})
-        self._by_host: dict[str, set[str]] = defaultdict(set)
-        for name, aggregate in self._aggregates.items():
-            for host in aggregate.hosts:
-                self._by_host[host].add(name)
-
-    def of(self, host: str, labels: Mapping[str, str]) -> tuple[str, ...]:
-        return tuple(sorted(self._by_host[host].union(self._by_labels.matches(labels))))
-
-    def zone_of(self, aggregates: tuple[str, ...]) -> str | None:
-        for name in aggregates:
-            if zone := self._aggregates[name].zone:
-                return zone
-        return None
+def _listing(named: Mapping[str, Group | NamedAggregate], key: str) -> dict[Any, tuple[str, ...]]:
+    """For each item that any of them lists under `key`, the names of those that do."""
+    pairs = ((item, name) for name in sorted(named) for item in set(getattr(named[name], key)))
+    return _frozen(grouped(pairs))
 
 
 def _zone(fleet: Fleet, labels: Mapping[str, str], pool: str, group: str | None) -> str | None:
@@ -164,12 +133,8 @@ def _zone(fleet: Fleet, labels: Mapping[str, str], pool: str, group: str | None)
 
 
 def _memberships(fleet: str, pool: str, group: str | None, zone: str | None) -> tuple[str, ...]:
-    found = [names.aggregate_name(fleet, "pool", pool)]
-    if group:
-        found.append(names.aggregate_name(fleet, "cpu", group))
-    if zone:
-        found.append(names.aggregate_name(fleet, "zone", zone))
-    return tuple(sorted(found))
+    subjects: dict[AggregateKind, str | None] = {"cpu": group, "pool": pool, "zone": zone}
+    return tuple(names.aggregate_name(fleet, kind, name) for kind, name in subjects.items() if name)
 
 
 def _plan_pools(
@@ -195,9 +160,7 @@ def _plan_pools(
 
 
 def _hosts_by(attribute: str, hosts: Iterable[HostPlan]) -> dict[str, tuple[str, ...]]:
-    found: dict[Any, list[str]] = defaultdict(list)
-    for host in hosts:
-        found[getattr(host, attribute)].append(host.name)
+    found = grouped((getattr(host, attribute), host.name) for host in hosts)
     found.pop(None, None)
     return _frozen(found)
 
@@ -207,12 +170,11 @@ def _frozen(lists: Mapping[K, list[str]]) -> dict[K, tuple[str, ...]]:
 
 
 def _plan_aggregates(
-    fleet: str,
+    fleet: Fleet,
     hosts: Mapping[str, HostPlan],
     pools: Mapping[str, PoolPlan],
     groups: Mapping[str, Iterable[str]],
     zones: Mapping[str, Iterable[str]],
-    manages_pods: bool = True,
 ) -> dict[str, AggregatePlan]:
     """Zone-less aggregates for pools and groups, and a separate one for each zone."""
 
@@ -220,10 +182,10 @@ def _plan_aggregates(
         kind: AggregateKind, subject: str, members: Iterable[str], metadata: dict[str, str]
     ) -> AggregatePlan:
         return AggregatePlan(
-            name=names.aggregate_name(fleet, kind, subject),
+            name=names.aggregate_name(fleet.name, kind, subject),
             kind=kind,
             zone=subject if kind == "zone" else None,
-            metadata={names.FLEET_KEY: fleet, **metadata},
+            metadata={names.FLEET_KEY: fleet.name, **metadata},
             members=tuple(sorted(hosts[h].service for h in members if hosts[h].runs_compute)),
         )
 
@@ -233,7 +195,7 @@ def _plan_aggregates(
     for pool in pools.values():
         isolation = _requires(pool.trait) if pool.isolated else {}
         metadata = {names.POOL_KEY: pool.id, **isolation}
-        if not manages_pods:
+        if not fleet.manages_pods:
             metadata[names.PODS_KEY] = "external"
         found.append(aggregate("pool", pool.id, pool.hosts, metadata))
     found += (aggregate("zone", name, members, {}) for name, members in zones.items())

@@ -45,14 +45,8 @@ def _entry(need: Need) -> dict[str, Any]:
     if not need.option:
         return {"why": need.why}
     section, option = need.option.split(".")
-    values = list(need.values)
-    return {
-        "why": need.why,
-        "section": section,
-        "option": option,
-        "form": need.form,
-        "values": values,
-    }
+    place = {"section": section, "option": option}
+    return {"why": need.why, **place, "form": need.form, "values": list(need.values)}
 
 
 def _joined(needs: Sequence[Need]) -> Need:

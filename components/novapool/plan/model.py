@@ -5,7 +5,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from novapool.base.versions import parse_version
 from novapool.base.words import name_some
@@ -70,8 +70,7 @@ class AggregatePlan:
     """The fleet file names it. It may have other members too, and it outlives the stack."""
 
 
-@dataclass(frozen=True)
-class FlavorPlan:
+class FlavorPlan(NamedTuple):
     name: str
     vcpus: int
     ram_mb: int
@@ -126,10 +125,8 @@ class Plan:
     def locate_setting(self, pool: str, *path: str) -> Location:
         """Where the pool's value for this setting was written: in the pool, or in the defaults."""
         spec = self.fleet.spec
-        for prefix, layer in (
-            (("pools", pool), spec.pools.get(pool)),
-            (("defaults",), spec.defaults),
-        ):
+        layers = {("pools", pool): spec.pools.get(pool), ("defaults",): spec.defaults}
+        for prefix, layer in layers.items():
             if layer and any(stated[: len(path)] == path for stated in stated_paths(layer)):
                 return self.fleet.locate(*prefix, *path)
         return self.fleet.locate(*(("pools", pool) if pool in spec.pools else ("defaults",)))

@@ -4,15 +4,15 @@ Each key's own validation decides, and no answer quotes a value.
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from novapool.base.data import as_list, grouped, nested
 from novapool.fleet.control_plane import ALL_QUORUM_SINCE
 from novapool.fleet.features import FEATURES
-from novapool.fleet.features.feature import SettingOption, as_list, declared
+from novapool.fleet.features.feature import SettingOption, declared
 from novapool.fleet.nova_options import normal, registry
 from novapool.fleet.nova_options.review import is_secret, references, review_option
 from novapool.fleet.nova_options.written import owner_of
@@ -118,10 +118,8 @@ def why_not_raw(place: Place, value: Any, release: Release) -> str | None:
         return found
     if not (re.fullmatch(NAME, place[0]) and re.fullmatch(NAME, place[1])):
         return "is no option's name"
-    remarks = (
-        remark for remark in review_option(place, raw, release) if remark.topic != "deprecated"
-    )
-    return next((remark.text for remark in remarks), None)
+    remarks = review_option(place, raw, release)
+    return next((remark.text for remark in remarks if remark.topic != "deprecated"), None)
 
 
 def carry_options(
@@ -204,16 +202,13 @@ class Carried(NamedTuple, Generic[K]):
 
 
 def _names_foreign_file(value: object) -> bool:
-    texts = value if isinstance(value, list) else [value]
-    return any(_FOREIGN_PATH.search(str(text)) for text in texts)
+    return any(_FOREIGN_PATH.search(str(text)) for text in as_list(value))
 
 
 def put(layer: dict[str, Any], model: type[BaseModel], key: str, value: Any) -> str | None:
     """Sets a dotted key of the model, or says why it cannot."""
     *outer, name = key.split(".")
-    data = {name: value}
-    for part in reversed(outer):
-        data = {part: data}
+    data = nested({(*outer, name): value})
     try:
         valid = model.model_validate(data).model_dump(mode="json", exclude_unset=True)
     except ValidationError:
@@ -296,9 +291,7 @@ def carry_ceph_conf(text: str, notes: list[str]) -> dict[str, Any]:
 
 def left_out(reasons: Iterable[tuple[str, str]], file: str | None = None) -> list[str]:
     """From options' names, each with its reason, to one note for each reason."""
-    names = defaultdict(list)
-    for name, why in reasons:
-        names[why].append(name)
+    names = grouped((why, name) for name, why in reasons)
     start = f"not carried over from {file}" if file else "not carried over"
     return [f"{start}: {', '.join(alike)}: {why}" for why, alike in names.items()]
 

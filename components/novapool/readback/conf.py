@@ -114,10 +114,6 @@ def read_libvirt_conf(text: str) -> dict[str, str]:
     return dict(_LIBVIRT_OPTION.findall(text))
 
 
-def is_true(value: object) -> bool:
-    return str(value).strip().lower() in ("true", "1", "yes", "on")
-
-
 def _unquoted(value: str) -> str:
     return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" else value
 

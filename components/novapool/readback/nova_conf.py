@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from novapool.base.data import as_items
 from novapool.cpu import GuestCpu
-from novapool.fleet.features.feature import as_items
 from novapool.fleet.releases import Release
 from novapool.fleet.settings import Settings
 from novapool.readback.conf import Options, ceph_globals, read_nova_conf
@@ -22,7 +22,6 @@ from novapool.readback.objects import (
     dig,
     holds_unknown,
     listed,
-    stored_files,
 )
 from novapool.readback.settings import (
     TRANSPORT_URL,
@@ -123,7 +122,7 @@ def _variables(workload: FoundWorkload, container: Any) -> Iterator[tuple[str, s
     for source in listed(dig(container, "envFrom")):
         for kind, key in (("ConfigMap", "configMapRef"), ("Secret", "secretRef")):
             if name := dig(source, key, "name"):
-                for file in stored_files(workload.resource, kind, name, None, workload.stores):
+                for file in workload.stored_files(kind, name):
                     text = file.text if isinstance(file.text, str) else None
                     yield f"{dig(source, 'prefix') or ''}{file.path}", text
     for variable in listed(dig(container, "env")):

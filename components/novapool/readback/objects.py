@@ -4,17 +4,16 @@ Any value may be unknown, as in a Pulumi preview.
 """
 
 import base64
-import binascii
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from novapool.fleet import Location
-from novapool.render import FLEET_LABEL
+from novapool.render.labels import FLEET_LABEL
 
 AGGREGATE = "openstack:compute/aggregateV2:AggregateV2"
 ALL_KEYS = "*"
@@ -132,7 +131,7 @@ def holds_unknown(value: Any) -> bool:
 def _decoded(text: str) -> str | Unknown:
     try:
         return base64.b64decode(text).decode(errors="replace")
-    except (binascii.Error, ValueError):
+    except ValueError:
         return UNKNOWN
 
 
@@ -140,8 +139,7 @@ Stores = Mapping[tuple[str, str], Sequence[Resource]]
 """ConfigMaps and Secrets by kind and name."""
 
 
-@dataclass(frozen=True)
-class MountedFile:
+class MountedFile(NamedTuple):
     path: str
     """Where the container sees it. A name of `*` stands for files whose names are unknown."""
     text: str | Unknown
@@ -154,53 +152,8 @@ class MountedFile:
         return posixpath.basename(self.path)
 
 
-def mounted_files(
-    owner: Resource, pod: Any, container: Any, stores: Stores
-) -> Iterator[MountedFile]:
-    volumes = {dig(volume, "name"): volume for volume in listed(dig(pod, "volumes"))}
-    for mount in listed(dig(container, "volumeMounts")):
-        folder, part = dig(mount, "mountPath"), dig(mount, "subPath")
-        if not isinstance(folder, str):
-            continue
-        for kind, name, items in _sources(volumes.get(dig(mount, "name"))):
-            for file in stored_files(owner, kind, name, items, stores):
-                if not part:
-                    path = posixpath.join(folder, file.path)
-                elif file.path in (part, ALL_KEYS):
-                    path = folder
-                elif file.path.startswith(f"{part}/"):
-                    path = posixpath.join(folder, file.path.removeprefix(f"{part}/"))
-                else:
-                    continue
-                yield MountedFile(path, file.text, kind, file.source)
-
-
-def stored_files(
-    owner: Resource, kind: str, name: Any, items: Any, stores: Stores
-) -> list[MountedFile]:
-    """What one ConfigMap or Secret gives to `owner`, by the paths within its volume."""
-    if name == _CLUSTER_CA:
-        return []
-    namespace = owner.get("metadata", "namespace")
-    files = {
-        key: MountedFile(key, text, kind, store)
-        for store in sorted(stores.get((kind, name), ()), key=lambda store: store.is_patch)
-        if not namespace or store.get("metadata", "namespace") in (namespace, None)
-        for key, text in store.files.items()
-    }
-    rest = files.get(ALL_KEYS, MountedFile(ALL_KEYS, UNKNOWN, kind, None))
-    if items is UNKNOWN:
-        return [rest]
-    if not items:
-        return list(files.values()) if files or (kind, name) in stores else [rest]
-    chosen = ((dig(item, "path"), files.get(dig(item, "key"), rest)) for item in listed(items))
-    return [
-        MountedFile(path if isinstance(path, str) else ALL_KEYS, file.text, kind, file.source)
-        for path, file in chosen
-    ]
-
-
-def _sources(volume: Any) -> Iterator[tuple[str, Any, Any]]:
+def stores_in(volume: Any) -> Iterator[tuple[str, Any, Any]]:
+    """The kind, name and `items` of each ConfigMap and Secret in a volume."""
     for source in (volume, *listed(dig(volume, "projected", "sources"))):
         if config_map := dig(source, "configMap"):
             yield "ConfigMap", dig(config_map, "name"), dig(config_map, "items")
@@ -230,14 +183,41 @@ class FoundWorkload:
     @cached_property
     def files(self) -> list[MountedFile]:
         """Those of all containers, since one often prepares the configuration of another."""
-        return list(
-            dict.fromkeys(
-                file for container in self.containers for file in self.files_of(container)
-            )
-        )
+        files = (file for container in self.containers for file in self.files_of(container))
+        return list(dict.fromkeys(files))
 
     def files_of(self, container: Any) -> Iterator[MountedFile]:
-        return mounted_files(self.resource, self.pod, container, self.stores)
+        volumes = {dig(volume, "name"): volume for volume in listed(dig(self.pod, "volumes"))}
+        for mount in listed(dig(container, "volumeMounts")):
+            folder, part = dig(mount, "mountPath"), dig(mount, "subPath")
+            if not isinstance(folder, str):
+                continue
+            for store in stores_in(volumes.get(dig(mount, "name"))):
+                for file in self.stored_files(*store):
+                    if part and file.path in (part, ALL_KEYS):
+                        yield file._replace(path=folder)
+                    elif not part or file.path.startswith(f"{part}/"):
+                        inner = file.path.removeprefix(f"{part}/") if part else file.path
+                        yield file._replace(path=posixpath.join(folder, inner))
+
+    def stored_files(self, kind: str, name: Any, items: Any = None) -> list[MountedFile]:
+        """What one ConfigMap or Secret gives to the pod, by the paths within its volume."""
+        if name == _CLUSTER_CA:
+            return []
+        namespace = self.resource.get("metadata", "namespace")
+        files = {
+            key: MountedFile(key, text, kind, store)
+            for store in sorted(self.stores.get((kind, name), ()), key=lambda store: store.is_patch)
+            if not namespace or store.get("metadata", "namespace") in (namespace, None)
+            for key, text in store.files.items()
+        }
+        rest = files.get(ALL_KEYS, MountedFile(ALL_KEYS, UNKNOWN, kind, None))
+        if items is UNKNOWN:
+            return [rest]
+        if not items:
+            return list(files.values()) if files or (kind, name) in self.stores else [rest]
+        chosen = ((dig(item, "path"), files.get(dig(item, "key"), rest)) for item in listed(items))
+        return [file._replace(path=at if isinstance(at, str) else ALL_KEYS) for at, file in chosen]
 
     def text_of(self, path: str) -> str:
         """Of the file at this path, or else of one with its name, which a script may put there."""
@@ -251,11 +231,7 @@ class FoundWorkload:
         if self.resource.kind in ("Job", "CronJob"):
             return {}
         found: dict[str, Any] = {}
-        containers = [
-            container
-            for container in listed(dig(self.pod, "containers"))
-            if not _OTHER.search(str(dig(container, "name")))
-        ]
+        containers = [c for c in listed(dig(self.pod, "containers")) if not _OTHER.search(_name(c))]
         for clue in (_name, _command):
             for container in containers:
                 words = [word.rpartition("/")[2] for word in clue(container).split()]

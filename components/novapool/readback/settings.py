@@ -11,9 +11,9 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, ValidationError
 
+from novapool.base.data import as_items, as_list, is_true, nested, without_empty
 from novapool.fleet.backends import BACKENDS, backend_for
 from novapool.fleet.control_plane import Keystone, MessageBus
-from novapool.fleet.features.feature import as_items, as_list
 from novapool.fleet.nova_options.written import presets
 from novapool.fleet.raw_conf import Place, place_of, spelt
 from novapool.fleet.releases import Release
@@ -28,21 +28,16 @@ from novapool.readback.carry import (
     carry_options,
     put,
 )
-from novapool.readback.conf import Options, ceph_globals, is_true
+from novapool.readback.conf import Options, ceph_globals
 
 Keys = tuple[str, ...]
 """A path of keys in a YAML file."""
 
-CPU_MODE, CPU_MODELS, CPU_FLAGS, MACHINE_TYPES, IMAGES_TYPE = (
-    ("libvirt", name)
-    for name in (
-        "cpu_mode",
-        "cpu_models",
-        "cpu_model_extra_flags",
-        "hw_machine_type",
-        "images_type",
-    )
-)
+CPU_MODE = ("libvirt", "cpu_mode")
+CPU_MODELS = ("libvirt", "cpu_models")
+CPU_FLAGS = ("libvirt", "cpu_model_extra_flags")
+MACHINE_TYPES = ("libvirt", "hw_machine_type")
+IMAGES_TYPE = ("libvirt", "images_type")
 USE_COW_IMAGES = ("DEFAULT", "use_cow_images")
 TRANSPORT_URL = ("DEFAULT", "transport_url")
 ENCRYPTION = {key: ("ephemeral_storage_encryption", key) for key in Encryption.model_fields}
@@ -195,16 +190,6 @@ def map_options(options: Options, ceph_conf: Mapping[str, str] | None = None) ->
     return mapped
 
 
-def nested(values: Mapping[Keys, Any]) -> dict[str, Any]:
-    tree: dict[str, Any] = {}
-    for keys, value in values.items():
-        node = tree
-        for key in keys[:-1]:
-            node = node.setdefault(key, {})
-        node[keys[-1]] = value
-    return tree
-
-
 def _map_cpu(mapped: Mapped, options: Options) -> None:
     mode, models = options.get(CPU_MODE, "host-model"), options.get(CPU_MODELS)
     mapped.copy(options, CPU_FLAGS, "cpu_extra_flags")
@@ -318,8 +303,7 @@ def _control_plane(stated: Options, release: Release, notes: list[str]) -> dict[
         kinds, left = bus_kinds(flags, release)
         bus |= kinds
         notes += (f"not carried over: {spelt(place)}: {why}" for place, why in left.items())
-    found = {"message_bus": bus, "keystone": _valid(Keystone, keystone)}
-    return {key: value for key, value in found.items() if value}
+    return without_empty({"message_bus": bus, "keystone": _valid(Keystone, keystone)})
 
 
 def _message_bus(options: Options) -> dict[str, Any] | None:
@@ -339,7 +323,7 @@ def _message_bus(options: Options) -> dict[str, Any] | None:
 
 def _valid(model: type[BaseModel], values: dict[str, Any]) -> dict[str, Any] | None:
     try:
-        valid = model.model_validate({key: value for key, value in values.items() if value})
+        valid = model.model_validate(without_empty(values))
     except ValidationError:
         return None
     return valid.model_dump(mode="json", exclude_defaults=True)

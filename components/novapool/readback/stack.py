@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from novapool.base.data import grouped
 from novapool.fleet import Fleet, FleetError, Location, fleet_from_data, load_fleet
 from novapool.fleet.document import Document, KeyPath
 from novapool.fleet.features import FEATURES
@@ -29,7 +30,8 @@ from novapool.readback.objects import (
     listed,
     mapping,
 )
-from novapool.render import FLEET_LABEL, POOL_OBJECT_LABEL, pool_label, render_node
+from novapool.render import render_node
+from novapool.render.labels import FLEET_LABEL, POOL_OBJECT_LABEL, pool_label
 
 _NO_HOSTS = {"version": 1, "openstack_release": RELEASES[-1].name, "hosts": {}}
 
@@ -40,8 +42,7 @@ _ZONE_LABEL = "availability_zone"
 _NOT_IN_NOVA_CONF = ("earlier", "cell", "volumes", *FEATURES)
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     plan: Plan
     """The file's own plan. It says what is intended, and the resources say what is deployed."""
     from_fleet_file: bool = False
@@ -65,9 +66,8 @@ def load_facts(settings: Mapping[str, Any], root: Path) -> Facts:
             return Facts(build_plan(fleet_from_data(_NO_HOSTS | given | {"hosts": str(path)})))
         fleet, extra = load_fleet(path), fleet_from_data(_NO_HOSTS | given).spec
     except FleetError as error:
-        return no_facts(
-            *(str(problem).replace("<fleet>", "settings") for problem in error.problems)
-        )
+        problems = (str(problem).replace("<fleet>", "settings") for problem in error.problems)
+        return no_facts(*problems)
     update: dict[str, Any] = {"waivers": fleet.spec.waivers + extra.waivers}
     if "openstack_release" in given:
         update["openstack_release"] = extra.openstack_release
@@ -75,11 +75,10 @@ def load_facts(settings: Mapping[str, Any], root: Path) -> Facts:
     return Facts(build_plan(fleet), from_fleet_file=True)
 
 
-@dataclass(frozen=True)
-class _Requirement:
+class _Requirement(NamedTuple):
     key: str
     operator: str
-    values: tuple[str, ...]
+    values: Sequence[str]
 
     def holds(self, labels: Mapping[str, str]) -> bool:
         value = labels.get(self.key)
@@ -143,10 +142,7 @@ class Nodes:
     def labels_all_of(self, pod: Any) -> bool:
         """Whether the pod needs a label that the stack sets, and so runs on no unlisted Node."""
         return all(
-            any(
-                requirement.key in self._own_keys and requirement.operator in ("In", "Exists")
-                for requirement in term
-            )
+            any(key in self._own_keys and operator in ("In", "Exists") for key, operator, _ in term)
             for term in _terms(pod) or ()
         )
 
@@ -169,13 +165,9 @@ def _terms(pod: Any) -> list[list[_Requirement]] | None:
         return [always]
     alternatives = (
         [
-            _Requirement(
-                dig(expression, "key"),
-                dig(expression, "operator"),
-                (*listed(dig(expression, "values")),),
-            )
+            _Requirement(dig(test, "key"), dig(test, "operator"), listed(dig(test, "values")))
             for field in ("matchExpressions", "matchFields")
-            for expression in listed(dig(term, field))
+            for test in listed(dig(term, field))
         ]
         for term in listed(terms)
     )
@@ -191,10 +183,8 @@ class Stack:
 
     @cached_property
     def stores(self) -> Stores:
-        found = defaultdict(list)
-        for resource in self.of_kind("ConfigMap", "Secret"):
-            found[resource.kind, resource.name].append(resource)
-        return dict(found)
+        stores = self.of_kind("ConfigMap", "Secret")
+        return grouped(((store.kind, store.name), store) for store in stores)
 
     @cached_property
     def workloads(self) -> list[FoundWorkload]:
@@ -339,7 +329,7 @@ def rebuild_plan(stack: Stack) -> Plan:
         pools=pools,
         libvirt=known.spec.libvirt,
         manage_pods=known.spec.manage_pods,
-        zones=Zones(by="label", label=_ZONE_LABEL) if stack.zones else Zones(by="none", label=None),
+        zones=Zones(by="label", label=_ZONE_LABEL) if stack.zones else Zones(),
         hosts={h: known.hosts[h].model_copy(update={"labels": own}) for h, own in labels.items()},
     )
     cpus = {host: cpu for host, cpu in known.cpus.items() if host in labels}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from novapool.fleet import Fleet
-from novapool.node.layout import ACKNOWLEDGED_ANNOTATION
+from novapool.node import layout
 from novapool.plan import HostPlan, Plan
 from novapool.plan.names import group_trait
 from novapool.render import labels
@@ -72,13 +72,13 @@ def render_node(plan: Plan, host: HostPlan) -> Manifest:
     placement = {labels.FLEET_LABEL: fleet}
     if host.runs_compute:
         placement[labels.pool_label(fleet)] = plan.pools[host.pool].id
-    annotations = {labels.HOST_ANNOTATION: host.name, labels.SERVICE_ANNOTATION: host.service}
+    annotations = {labels.HOST_ANNOTATION: host.name, layout.SERVICE_ANNOTATION: host.service}
     if host.facts.compute_id:
-        annotations[labels.COMPUTE_ID_ANNOTATION] = host.facts.compute_id
+        annotations[layout.COMPUTE_ID_ANNOTATION] = host.facts.compute_id
     if host.group:
-        annotations[labels.GROUP_TRAIT_ANNOTATION] = group_trait(host.group)
+        annotations[layout.GROUP_TRAIT_ANNOTATION] = group_trait(host.group)
     if host.runs_compute and (earlier := _acknowledged_backends(plan, host)):
-        annotations[ACKNOWLEDGED_ANNOTATION] = " ".join(earlier)
+        annotations[layout.ACKNOWLEDGED_ANNOTATION] = " ".join(earlier)
     metadata = {"name": host.node, "labels": placement, "annotations": annotations}
     return {"apiVersion": "v1", "kind": "Node", "metadata": metadata}
 

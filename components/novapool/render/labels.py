@@ -1,29 +1,5 @@
 """Labels, annotations and object names. They exist in running clusters, so none may change."""
 
-from novapool.node.layout import COMPUTE_ID_ANNOTATION, GROUP_TRAIT_ANNOTATION, SERVICE_ANNOTATION
-
-__all__ = [
-    "COMPONENT_LABEL",
-    "COMPUTE_ID_ANNOTATION",
-    "CONFIG_ANNOTATION",
-    "CREDENTIALS_ANNOTATION",
-    "FLEET_LABEL",
-    "GROUP_TRAIT_ANNOTATION",
-    "HOST_ANNOTATION",
-    "LIBVIRT",
-    "NOVA_COMPUTE",
-    "POOL_OBJECT_LABEL",
-    "QEMU_CERTIFICATE_ANNOTATION",
-    "SECRET_LAYOUT_ANNOTATION",
-    "SERVICE_ANNOTATION",
-    "STORAGE_ANNOTATION",
-    "guest_ca_name",
-    "libvirt_name",
-    "nova_compute_name",
-    "pool_label",
-    "pool_object_name",
-]
-
 FLEET_LABEL = "novapool/fleet"
 POOL_OBJECT_LABEL = "novapool/pool"
 COMPONENT_LABEL = "novapool/component"

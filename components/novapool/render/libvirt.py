@@ -13,35 +13,16 @@ from novapool.fleet.runtime import LibvirtSettings
 from novapool.node import layout
 from novapool.plan import Plan
 from novapool.render import labels
-from novapool.render.labels import guest_ca_name
 from novapool.render.objects import Mount, from_node, hypervisor_mounts
 from novapool.render.workload import (
     ContainerSpec,
     Workload,
     probe,
+    shell_scripts,
     sidecar_fields,
-    source,
     workload,
 )
 
-_SCRIPTS = (
-    "accounts.sh",
-    "apparmor.sh",
-    "certificates.sh",
-    "common.sh",
-    "configure.sh",
-    "kvm.sh",
-    "leave_cgroups.sh",
-    "libvirtd.sh",
-    "pki.sh",
-    "processes.sh",
-    "qemu_pki.sh",
-    "ready.sh",
-    "shutdown_guests.sh",
-    "systemd.sh",
-    "virtlogd.sh",
-    "watch_certificates.sh",
-)
 # libvirtd.sh asks the node for 10 s at most, then gives libvirtd 30 s after each of two signals.
 _GRACE_SECONDS = 75
 
@@ -78,7 +59,7 @@ def render_libvirt(plan: Plan) -> Workload:
         name=name,
         labels={labels.FLEET_LABEL: fleet.name, labels.COMPONENT_LABEL: labels.LIBVIRT},
         image=libvirt_image(fleet),
-        files=libvirt_files(fleet) | {script: source(script) for script in _SCRIPTS},
+        files=libvirt_files(fleet) | shell_scripts(),
         prepare=[_certificates(fleet)],
         main=_libvirtd(fleet),
         settings=settings.pod,
@@ -246,7 +227,7 @@ def _script_settings(fleet: Fleet) -> str:
         "qemu_id": _QEMU_ID,
         "swtpm_id": layout.SWTPM_ID,
         "qemu_certificate": settings.qemu_certificate,
-        "guest_ca": guest_ca_name(fleet.name),
+        "guest_ca": labels.guest_ca_name(fleet.name),
         "proxy_ca": "yes" if settings.vnc_ca_config_map else "no",
         "apparmor": "yes" if settings.apparmor else "no",
         "shutdown_seconds": settings.shutdown_seconds,

@@ -13,8 +13,7 @@ from novapool.plan import Plan
 from novapool.render import labels
 from novapool.render.ini import merge, to_ini, value_lines
 from novapool.render.objects import GENERATED, Manifest, Mount, api_access, manifest
-from novapool.render.parts import PARTS
-from novapool.render.parts.part import Part, run_phase, step
+from novapool.render.parts import Part, network, run_phase, service, step, storage
 from novapool.render.workload import (
     ContainerSpec,
     SecretTemplate,
@@ -22,6 +21,26 @@ from novapool.render.workload import (
     probe,
     python_modules,
     workload,
+)
+
+# Steps run in this order. Ceph's steps need libvirt, which the hypervisor's steps wait for, and the
+# check of the backend needs Ceph's keys.
+_PARTS = (
+    service.service,
+    service.identity,
+    service.hypervisor,
+    service.guest_defaults,
+    service.nova_conf,
+    network.certificate,
+    network.ssh,
+    storage.image_backend,
+    storage.ceph,
+    storage.backend_check,
+    storage.volumes,
+    network.message_bus,
+    network.control_plane_ca,
+    network.switch,
+    service.optional_features,
 )
 
 
@@ -33,7 +52,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         labels.COMPONENT_LABEL: labels.NOVA_COMPUTE,
         labels.POOL_OBJECT_LABEL: pool.id,
     }
-    parts = [make(fleet, pool) for make in PARTS]
+    parts = [make(fleet, pool) for make in _PARTS]
     options = merge(part.options for part in parts)
     secret = _secret(fleet, name, own_labels, parts)
     mounts = [GENERATED, *(mount for part in parts for mount in part.mounts)]
@@ -59,8 +78,8 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         daemon_set_fields={"updateStrategy": _update_strategy(pool.settings.rollout)},
         secret=secret,
     )
-    storage = {labels.STORAGE_ANNOTATION: pool.settings.images.identity}
-    rendered.daemon_set["metadata"]["annotations"] = storage
+    disks = {labels.STORAGE_ANNOTATION: pool.settings.images.identity}
+    rendered.daemon_set["metadata"]["annotations"] = disks
     return replace(rendered, nova_conf=value_lines(options))
 
 
@@ -83,11 +102,7 @@ def _files(parts: Sequence[Part]) -> dict[str, str]:
         "start": [step("host_lock"), *credentials, *start, step("launch")],
         "ready": [*(call for part in parts for call in part.ready), step("health", probe="ready")],
         "alive": [*(call for part in parts for call in part.alive), step("health", probe="alive")],
-        **{
-            sidecar.container.name: list(sidecar.steps)
-            for part in parts
-            for sidecar in part.sidecars
-        },
+        **{container.name: list(steps) for part in parts for container, steps in part.sidecars},
     }
     modules = {call["step"] for steps in phases.values() for call in steps}
     return {

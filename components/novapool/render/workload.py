@@ -2,22 +2,24 @@
 
 import importlib.resources
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from novapool.base.data import nested, without_empty
 from novapool.fleet import Fleet
 from novapool.fleet.nova_options.written import FromSecret
-from novapool.fleet.pod import ExtraMount, PodSettings, Toleration, amount
+from novapool.fleet.pod import PodSettings, Toleration, amount
 from novapool.fleet.raw_conf import Place
 from novapool.node import layout
-from novapool.render.ini import can_write, merge, to_ini
+from novapool.render.ini import can_write, to_ini
 from novapool.render.labels import CONFIG_ANNOTATION, SECRET_LAYOUT_ANNOTATION
 from novapool.render.objects import Manifest, Mount, digest, manifest
 
 # On disk, not in memory, so that the copy outlasts a reboot as the pod does.
 _WORK = Mount("work", layout.WORK, "emptyDir", {})
 
+_NODE = importlib.resources.files("novapool.node")
 _SIBLING = re.compile(r"^from \.(?: import )?([\w, ]+?)(?: import |$)", re.MULTILINE)
 
 
@@ -40,11 +42,8 @@ class SecretTemplate:
         clean = {name: _clean(name, values.get(name)) for name in self.needs}
         data = {key: clean[name] for key, name in self.files.items()}
         if self.options:
-            layers = (
-                {section: {name: value.build(clean[value.secret])}}
-                for (section, name), value in self.options.items()
-            )
-            data[layout.CREDENTIALS_KEY] = to_ini(merge(layers))
+            options = {at: value.build(clean[value.secret]) for at, value in self.options.items()}
+            data[layout.CREDENTIALS_KEY] = to_ini(nested(options))
         return dict(sorted(data.items()))
 
     def layout_digest(self) -> str:
@@ -206,7 +205,7 @@ def scheduling_fields(pod: PodSettings) -> Manifest:
         "tolerations": sorted(map(_toleration, tolerations), key=str),
         "imagePullSecrets": [{"name": name} for name in sorted(set(pod.pull_secrets))],
     }
-    return {key: value for key, value in fields.items() if value}
+    return without_empty(fields)
 
 
 def resources(pod: PodSettings, usual_requests: Mapping[str, str]) -> Manifest:
@@ -216,49 +215,35 @@ def resources(pod: PodSettings, usual_requests: Mapping[str, str]) -> Manifest:
     return {"requests": requests, **({"limits": limits} if limits else {})}
 
 
-def extra_mounts(pod: PodSettings) -> list[Mount]:
-    ordered = sorted(pod.mounts, key=lambda mount: mount.path)
-    return [
-        Mount(
-            f"extra-{number}",
-            mount.path,
-            *_volume_source(mount),
-            mount.read_only,
-            mount.propagation,
-        )
-        for number, mount in enumerate(ordered)
-    ]
-
-
-def _volume_source(mount: ExtraMount) -> tuple[str, Manifest]:
-    if mount.config_map:
-        return "configMap", {"name": mount.config_map}
-    if mount.secret:
-        return "secret", {"secretName": mount.secret}
-    return "hostPath", {"path": mount.host_path, "type": mount.type}
+def extra_mounts(pod: PodSettings) -> Iterator[Mount]:
+    for number, mount in enumerate(sorted(pod.mounts, key=lambda mount: mount.path)):
+        kind, volume = "hostPath", {"path": mount.host_path, "type": mount.type}
+        if mount.config_map:
+            kind, volume = "configMap", {"name": mount.config_map}
+        elif mount.secret:
+            kind, volume = "secret", {"secretName": mount.secret}
+        yield Mount(f"extra-{number}", mount.path, kind, volume, mount.read_only, mount.propagation)
 
 
 def _toleration(given: Toleration) -> Manifest:
-    fields = {
-        "key": given.key,
-        "operator": "Equal" if given.compares else "Exists",
-        "value": given.value,
-        "effect": given.effect,
-    }
-    return {key: value for key, value in fields.items() if value}
+    operator = "Equal" if given.compares else "Exists"
+    return without_empty(given.model_dump() | {"operator": operator})
 
 
 @cache
 def source(name: str) -> str:
-    return importlib.resources.files("novapool.node").joinpath(name).read_text(encoding="utf-8")
+    return _NODE.joinpath(name).read_text(encoding="utf-8")
+
+
+def shell_scripts() -> dict[str, str]:
+    """Those of the libvirt pod, by file name. freeze.sh is in each pod's command instead."""
+    names = (file.name for file in _NODE.iterdir() if file.name.endswith(".sh"))
+    return {name: source(name) for name in names if name != "freeze.sh"}
 
 
 def python_modules(modules: Iterable[str]) -> dict[str, str]:
     """These modules and the ones that they import, by file name."""
-    found: dict[str, str] = {}
-    for module in modules:
-        found |= _with_imports(module)
-    return found
+    return {name: text for module in modules for name, text in _with_imports(module).items()}
 
 
 @cache

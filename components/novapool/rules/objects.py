@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from novapool.base.data import is_true
 from novapool.base.words import name_some
-from novapool.readback.conf import find_credentials, is_true, read_libvirt_conf
+from novapool.readback.conf import find_credentials, read_libvirt_conf
 from novapool.readback.nova_conf import NovaConf
 from novapool.readback.objects import LIBVIRT, NOVA_COMPUTE, UNKNOWN, FoundWorkload, dig, listed
 from novapool.readback.stack import Stack

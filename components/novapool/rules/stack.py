@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from novapool.base.data import is_true
 from novapool.plan.model import pinned
-from novapool.readback.conf import Options, is_true, read_libvirt_conf
+from novapool.readback.conf import Options, read_libvirt_conf
 from novapool.readback.objects import (
     LIBVIRT,
     LIBVIRT_FILES,

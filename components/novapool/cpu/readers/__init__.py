@@ -7,8 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from novapool.cpu.description import Description, Format, flag_mask, libvirt_arch, libvirt_vendor
-from novapool.cpu.errors import CpuInputError
-from novapool.cpu.files import line_at, parse_json, read_text
+from novapool.cpu.files import CpuInputError, line_at, parse_json, reading
 from novapool.cpu.flags import NOT_IN_CPU_INFO
 from novapool.cpu.readers import kernel, libvirt_xml, nfd
 
@@ -27,14 +26,9 @@ _by_digest: dict[bytes, Description] = {}
 
 def read_description(path: Path) -> Description:
     """Read a file in any supported format. Raises CpuInputError."""
-    text = read_text(path)
-    digest = hashlib.sha256(text.encode()).digest()
-    if known := _by_digest.get(digest):
-        return known
-    try:
-        description = parse_description(text)
-    except CpuInputError as error:
-        raise CpuInputError(error.message, path, error.line) from None
+    with reading(path) as text:
+        digest = hashlib.sha256(text.encode()).digest()
+        description = _by_digest.get(digest) or parse_description(text)
     if len(_by_digest) >= _REMEMBERED:
         _by_digest.clear()
     _by_digest[digest] = description

@@ -16,7 +16,7 @@ from novapool.cpu.description import (
     parse_microcode,
     parse_number,
 )
-from novapool.cpu.errors import CpuInputError
+from novapool.cpu.files import CpuInputError
 from novapool.cpu.flags import EVERY_FLAG, X86_64, mask
 
 # A kernel that can give one of these flags to a guest also prints it, so its absence counts.

@@ -18,8 +18,7 @@ from novapool.cpu.description import (
     parse_microcode,
     parse_number,
 )
-from novapool.cpu.errors import CpuInputError
-from novapool.cpu.files import line_at, parse_xml
+from novapool.cpu.files import CpuInputError, attributes, line_at, parse_xml
 from novapool.cpu.flags import ARCH_CAPABILITIES, EVERY_FLAG, HYPERVISOR, mask
 
 # A root starts a line, which a tag in a pasted command such as `grep '<cpu>'` does not.
@@ -28,6 +27,7 @@ _ROOT = re.compile(
     re.MULTILINE,
 )
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_POLICIES = ("require", "force", "disable", "forbid", "optional")
 _USABLE = {"yes": True, "no": False}
 _NEVER_OFFERED = mask("osxsave est tm2 pbe skinit wdt")
 # In guest style libvirt also disables flags that the host has but QEMU cannot give.
@@ -58,7 +58,9 @@ def read_xml(text: str) -> Description:
             "a second description starts here; save each in a file of its own and list both",
             line=line_at(text, second.start()),
         )
-    _drop_namespace(root)
+    if root.tag.startswith("{"):
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2]
     if root.tag == "domainCapabilities":
         return _domcapabilities(root)
     if root.tag == "cpu":
@@ -127,9 +129,7 @@ def _bare_cpu(cpu: Element) -> Description:
 
 
 def _cpu(cpu: Element, format: Format, arch: str | None) -> Description:
-    listed: dict[str, list[str | None]] = {
-        policy: [] for policy in ("require", "force", "disable", "forbid", "optional")
-    }
+    listed: dict[str, list[str | None]] = {policy: [] for policy in _POLICIES}
     for feature in cpu.findall("feature"):
         policy = feature.get("policy", "require").strip().lower()
         if policy not in listed:
@@ -139,7 +139,7 @@ def _cpu(cpu: Element, format: Format, arch: str | None) -> Description:
     arch = libvirt_arch(arch or "x86_64")
     if arch in X86_ARCHES and not model:
         raise CpuInputError("the <cpu> element names no <model>")
-    signature, microcode = _attributes(cpu, "signature"), _attributes(cpu, "microcode")
+    signature, microcode = attributes(cpu, "signature"), attributes(cpu, "microcode")
     return Description(
         format,
         arch,
@@ -156,14 +156,3 @@ def _cpu(cpu: Element, format: Format, arch: str | None) -> Description:
 
 def _text(element: Element, child: str) -> str | None:
     return element.findtext(child, "").strip() or None
-
-
-def _attributes(element: Element, child: str) -> dict[str, str]:
-    found = element.find(child)
-    return {} if found is None else found.attrib
-
-
-def _drop_namespace(root: Element) -> None:
-    if root.tag.startswith("{"):
-        for element in root.iter():
-            element.tag = element.tag.rpartition("}")[2]

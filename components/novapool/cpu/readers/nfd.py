@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from novapool.base.data import union
 from novapool.cpu.description import (
     X86_ARCHES,
     Description,
@@ -12,8 +13,7 @@ from novapool.cpu.description import (
     libvirt_vendor,
     parse_family_model,
 )
-from novapool.cpu.errors import CpuInputError
-from novapool.cpu.files import line_at
+from novapool.cpu.files import CpuInputError, line_at
 from novapool.cpu.flags import X86_64, mask
 
 PREFIX = "feature.node.kubernetes.io/cpu-"
@@ -62,11 +62,7 @@ _AMD = _table("IBPB IBRS STIBP=amd-stibp")
 
 # No processor has the label's flag without these, which NFD hides by default.
 _V2 = "cx16 lahf_lm popcnt pni sse4.1 sse4.2 ssse3"
-_IMPLIED = {
-    "X86_64_V2": _V2,
-    "AVX": f"{_V2} xsave",
-    "X86_64_V3": "abm bmi1 bmi2 f16c movbe",
-}
+_IMPLIED = {"X86_64_V2": _V2, "AVX": f"{_V2} xsave", "X86_64_V3": "abm bmi1 bmi2 f16c movbe"}
 
 
 def labels_in_text(text: str) -> dict[str, str]:
@@ -106,15 +102,8 @@ def read_labels(labels: Mapping[str, object]) -> Description:
 
     by_vendor = {"Intel": _INTEL, "AMD": _AMD, "Hygon": _AMD}.get(vendor or "", {})
     meanings = _ALWAYS | _WITH_MODEL | _SOMETIMES | by_vendor
-    present = X86_64
-    for label in found:
-        present |= mask(meanings.get(label, "")) | mask(_IMPLIED.get(label, ""))
+    present = union(mask(table.get(label, "")) for table in (meanings, _IMPLIED) for label in found)
     shown = mask(_ALWAYS.values()) | (mask(_WITH_MODEL.values()) if vendor else 0)
-    return Description(
-        Format.nfd,
-        arch,
-        vendor,
-        parse_family_model(cpu.get("model.family"), cpu.get("model.id")),
-        present=present,
-        hidden=~(shown if found else 0),
-    )
+    numbers = parse_family_model(cpu.get("model.family"), cpu.get("model.id"))
+    hidden = ~(shown if found else 0)
+    return Description(Format.nfd, arch, vendor, numbers, present=X86_64 | present, hidden=hidden)

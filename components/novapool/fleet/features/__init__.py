@@ -5,8 +5,6 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, cast
 
-from pydantic import Field
-
 from novapool.fleet.features.capacity import AllocationRatios, CpuPinning, Numa, Provider, Reserved
 from novapool.fleet.features.consoles import SerialConsole, Spice, Vnc
 from novapool.fleet.features.devices import Pci, Vgpu
@@ -21,13 +19,11 @@ from novapool.fleet.features.guests import (
 )
 from novapool.fleet.features.memory import FileBackedMemory, HugePages, Sev, Vpmem
 from novapool.fleet.features.service import HostBoot, ImageCache, LiveMigration, Notifications
-from novapool.fleet.model import Model, OrEmpty
+from novapool.fleet.model import Model, block
 
 
 def _block(feature: type[Feature]) -> Any:
-    field: Any = Field(default_factory=feature.unset)
-    field.metadata.append(OrEmpty)
-    return field
+    return block(feature.unset)
 
 
 class Features(Model):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator
 
+from novapool.base.data import as_items, is_true
 from novapool.fleet.features.feature import (
     Conflict,
     Context,
@@ -15,21 +16,13 @@ from novapool.fleet.features.feature import (
     Obstacle,
     Specs,
     Values,
-    as_items,
     ineffective,
+    overridden,
     refused,
-    repeated,
     scheduler_filter,
     setting,
 )
-from novapool.fleet.model import (
-    CommaListed,
-    Listed,
-    Model,
-    matching,
-    optional,
-    required,
-)
+from novapool.fleet.model import CommaListed, Listed, Model, matching, optional, required
 
 _RESOURCES = ("cpu", "ram", "disk")
 
@@ -163,7 +156,7 @@ class CpuPinning(Feature):
             yield "it pins CPUs, and the pool has no `cpu_pinning.dedicated`"
         if policy in ("shared", "mixed") and self.only_dedicated:
             yield "it needs shared CPUs, and the pool has no `cpu_pinning.shared`"
-        realtime = specs.get("hw:cpu_realtime", "").lower() in ("yes", "true", "on", "1")
+        realtime = is_true(specs.get("hw:cpu_realtime"))
         if realtime and specs.get("hw:emulator_threads_policy") == "share" and not self.shared:
             yield "its real-time guests' emulator threads need `cpu_pinning.shared`"
 
@@ -252,9 +245,8 @@ class Numa(Feature):
         return {**super().options(pool), **nodes}
 
     def conflicts(self, pool: Context) -> Iterator[Conflict]:
-        if twice := repeated(net.name for net in self.physnets):
-            message = f"only the last entry for {twice} counts"
-            yield ineffective("physnets", message, "List each network once, with all its nodes.")
+        names = (net.name for net in self.physnets)
+        return overridden("physnets", names, "List each network once, with all its nodes.")
 
     def needs(self, pool: Context) -> Iterator[Need]:
         yield scheduler_filter("NUMATopologyFilter", "NUMA placement")
@@ -295,8 +287,8 @@ class Provider(Feature):
     )
 
     @property
-    def _classes(self) -> set[str]:
-        return {resource.name for resource in self.resources}
+    def _names(self) -> set[str]:
+        return {*self.traits, *(resource.name for resource in self.resources)}
 
     def steps(self) -> Iterator[Mapping[str, Any]]:
         inventories = {
@@ -306,24 +298,23 @@ class Provider(Feature):
         yield {"step": "provider", "traits": sorted({*self.traits}), "inventories": inventories}
 
     def conflicts(self, pool: Context) -> Iterator[Conflict]:
-        if twice := repeated(resource.name for resource in self.resources):
-            yield ineffective(
-                "resources", f"only the last entry for {twice} counts", "List it once."
-            )
+        yield from overridden(
+            "resources", (entry.name for entry in self.resources), "List it once."
+        )
         for resource in self.resources:
             if (resource.reserved or 0) > resource.total:
                 message = f"Placement rejects {resource.name}, which reserves more than its total"
                 yield refused("resources", message, "Lower `reserved`.")
 
     def obstacles(self, destination: Self, nova: int) -> Iterator[Obstacle]:
-        if lacking := {*self.traits, *self._classes} - {*destination.traits, *destination._classes}:
+        if lacking := self._names - destination._names:
             yield Obstacle(
                 f"The destination's pool lacks {', '.join(sorted(lacking))}, so guests that "
                 "require that cannot move."
             )
 
     def changes(self, old: Self) -> Iterator[Conflict]:
-        if left := sorted({*old.traits, *old._classes} - {*self.traits, *self._classes}):
+        if left := sorted(old._names - self._names):
             yield ineffective(
                 "traits" if left[0] in old.traits else "resources",
                 f"Placement keeps {', '.join(left)} on these hosts, as Nova only ever adds",

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from novapool.base.data import as_items, as_list, grouped, is_true, without_empty
 from novapool.base.versions import is_older
+from novapool.base.words import repeated
 from novapool.fleet.features.feature import (
     NOVA_SERVICES,
     Conflict,
@@ -22,11 +23,9 @@ from novapool.fleet.features.feature import (
     Specs,
     Value,
     Values,
-    as_items,
-    as_list,
     ineffective,
+    overridden,
     refused,
-    repeated,
     scheduler_filter,
     setting,
 )
@@ -139,7 +138,7 @@ def _read_devices(mosk: Mosk) -> Any:
     for device in devices:
         if isinstance(device.get("address"), dict):
             device["address_pattern"] = device.pop("address")
-    if not devices and str(mosk.feature("neutron.sriov.enabled")).lower() in ("true", "yes", "on"):
+    if not devices and is_true(mosk.feature("neutron.sriov.enabled")):
         keys = {"device": "devname", "physnet": "physical_network", "trusted": "trusted"}
         for nic in as_list(mosk.feature("neutron.sriov.nics")):
             devices.append({ours: nic[theirs] for theirs, ours in keys.items() if theirs in nic})
@@ -177,10 +176,7 @@ class Pci(Feature):
 
     @property
     def _by_name(self) -> dict[str, list[PciAlias]]:
-        found = defaultdict(list)
-        for alias in self.aliases:
-            found[alias.name].append(alias)
-        return found
+        return grouped((alias.name, alias) for alias in self.aliases)
 
     def conflicts(self, pool: Context) -> Iterator[Conflict]:
         for device in self.devices:
@@ -319,12 +315,16 @@ class MdevType(Model):
     resource_class: ResourceClass | None = optional(None, "Its class, if not `VGPU`.")
     max_instances: int | None = setting(None, "The most that a host offers.", since=29, ge=1)
 
+    @property
+    def is_vgpu(self) -> bool:
+        return self.resource_class in (None, "VGPU")
+
 
 def _read_types(mosk: Mosk) -> Any:
     types = []
     for name in as_items(mosk.option(_MDEV_TYPES, "devices.enabled_vgpu_types")):
         own = {k: mosk.option(f"mdev_{name}.{o}", f"vgpu_{name}.{o}") for k, o in _PER_TYPE.items()}
-        types.append({"name": name} | {key: value for key, value in own.items() if value})
+        types.append({"name": name} | without_empty(own))
     return types or None
 
 
@@ -352,21 +352,16 @@ class Vgpu(Feature):
     def conflicts(self, pool: Context) -> Iterator[Conflict]:
         if twice := repeated(address for mdev in self.types for address in mdev.addresses):
             yield refused("types", f"{twice} is listed twice", "Give each device one type.")
-        if twice := repeated(mdev.name for mdev in self.types):
-            yield ineffective(
-                "types", f"only the last entry for {twice} counts", "List each type once."
-            )
+        yield from overridden("types", (mdev.name for mdev in self.types), "List each type once.")
         everywhere = [mdev for mdev in self.types if not mdev.addresses]
         remedy = "Give each type its `addresses`."
         if len(everywhere) > 1 or (everywhere and len(self.types) > 1 and pool.nova < 29):
             yield ineffective("types", "Nova drops types where one has no addresses", remedy)
-        elif pool.nova < 29 and any(
-            mdev.resource_class not in (None, "VGPU") for mdev in everywhere
-        ):
+        elif pool.nova < 29 and not all(mdev.is_vgpu for mdev in everywhere):
             yield ineffective("types", "Nova ignores the class of a type without addresses", remedy)
 
     def flavor_faults(self, specs: Specs, pool: Context) -> Iterator[str]:
-        offered = any(mdev.resource_class in (None, "VGPU") for mdev in self.types)
+        offered = any(mdev.is_vgpu for mdev in self.types)
         if specs.get("resources:VGPU", "0") != "0" and not offered:
             yield "it asks for a VGPU, and `vgpu.types` offers none"
 

@@ -6,10 +6,13 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self, cast
 
 from pydantic import Field
-from pydantic.fields import FieldInfo
 
+from novapool.base.words import repeated
 from novapool.fleet.model import Model
 from novapool.fleet.releases import RELEASES
+
+if TYPE_CHECKING:
+    from novapool.fleet.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -97,26 +100,9 @@ def setting(
     return field
 
 
-def option_of(field: FieldInfo) -> SettingOption | None:
-    return next((mark for mark in field.metadata if isinstance(mark, SettingOption)), None)
-
-
 def release_name(nova: int) -> str:
     return next(release.name for release in RELEASES if release.nova == nova)
 
-
-def as_list(raw: Any) -> list[Any]:
-    """A raw value of an option that nova.conf repeats."""
-    return [] if raw is None else raw if isinstance(raw, list) else [raw]
-
-
-def as_items(raw: Any) -> list[str]:
-    """A raw value of an option that is a comma-separated list."""
-    return [item.strip() for line in as_list(raw) for item in line.split(",") if item.strip()]
-
-
-if TYPE_CHECKING:
-    from novapool.fleet.settings import Settings
 
 Service = Literal[
     "api", "metadata", "scheduler", "conductor", "novncproxy", "spicehtml5proxy", "serialproxy"
@@ -176,6 +162,12 @@ def refused(key: str, message: str, remedy: str) -> Conflict:
 def ineffective(key: str, message: str, remedy: str) -> Conflict:
     """Nova starts, but does not do what the setting suggests."""
     return Conflict(key, message, remedy, False)
+
+
+def overridden(key: str, names: Iterable[str], remedy: str) -> Iterator[Conflict]:
+    """For a list that Nova reads by name, so that a repeated name hides its earlier entries."""
+    if twice := repeated(names):
+        yield ineffective(key, f"only the last entry for {twice} counts", remedy)
 
 
 def scheduler_filter(name: str, why: str) -> Need:
@@ -245,8 +237,8 @@ def _unset(feature: type[Feature]) -> Feature:
 @cache
 def declared(model: type[Model]) -> dict[str, SettingOption]:
     """The fields that were made by `setting`."""
-    options = {key: option_of(field) for key, field in model.model_fields.items()}
-    return {key: option for key, option in options.items() if option}
+    marks = ((key, mark) for key, field in model.model_fields.items() for mark in field.metadata)
+    return {key: mark for key, mark in marks if isinstance(mark, SettingOption)}
 
 
 def stated(model: Model) -> Iterator[tuple[tuple[str | int, ...], SettingOption]]:
@@ -257,9 +249,3 @@ def stated(model: Model) -> Iterator[tuple[tuple[str | int, ...], SettingOption]
             for index, item in enumerate(value if isinstance(value, tuple) else ()):
                 if isinstance(item, Model):
                     yield from (((key, index, *path), inner) for path, inner in stated(item))
-
-
-def repeated(names: Iterable[object]) -> str:
-    """Those that occur more than once, for a message."""
-    listed = [str(name) for name in names]
-    return ", ".join(sorted({name for name in listed if listed.count(name) > 1}))

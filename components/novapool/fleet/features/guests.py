@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator
 
+from novapool.base.data import as_items
 from novapool.fleet.features.feature import (
     Conflict,
     Context,
@@ -16,19 +17,11 @@ from novapool.fleet.features.feature import (
     PodFile,
     Specs,
     Values,
-    as_items,
     ineffective,
-    repeated,
+    overridden,
     setting,
 )
-from novapool.fleet.model import (
-    AFTER_SCHEME,
-    CommaListed,
-    Numeric,
-    Text,
-    Word,
-    matching,
-)
+from novapool.fleet.model import AFTER_SCHEME, CommaListed, Numeric, Text, Word, matching
 
 _FROM_THE_HOST = ("os", "hardware", "auto")
 
@@ -121,9 +114,7 @@ class Emulation(Feature):
         return [entry.partition("=")[0] for entry in self.machine_types]
 
     def conflicts(self, pool: Context) -> Iterator[Conflict]:
-        if twice := repeated(self._architectures):
-            message = f"only the last entry for {twice} counts"
-            yield ineffective("machine_types", message, "List each architecture once.")
+        return overridden("machine_types", self._architectures, "List each architecture once.")
 
     def obstacles(self, destination: Self, nova: int) -> Iterator[Obstacle]:
         if lacking := sorted({*self._architectures} - {*destination._architectures}):

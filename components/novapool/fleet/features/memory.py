@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
+from novapool.base.data import as_items, as_list, is_true
+from novapool.base.words import repeated
 from novapool.fleet.features.feature import (
     Conflict,
     Context,
@@ -14,22 +16,12 @@ from novapool.fleet.features.feature import (
     Need,
     Obstacle,
     Specs,
-    as_items,
-    as_list,
     ineffective,
     refused,
-    repeated,
     scheduler_filter,
     setting,
 )
-from novapool.fleet.model import (
-    CommaListed,
-    Listed,
-    Model,
-    Word,
-    matching,
-    required,
-)
+from novapool.fleet.model import CommaListed, Listed, Model, Word, matching, required
 
 _RESERVED_PAGES = "DEFAULT.reserved_huge_pages"
 _SIZE = r"([1-9][0-9]{0,8})(?:([KMG])i?B)?"
@@ -228,7 +220,7 @@ class Sev(Feature):
             )
 
     def flavor_faults(self, specs: Specs, pool: Context) -> Iterator[str]:
-        encrypts = specs.get("hw:mem_encryption", "").lower() in ("true", "yes", "on", "1")
+        encrypts = is_true(specs.get("hw:mem_encryption"))
         amd = specs.get("hw:mem_encryption_model", "amd-sev").startswith("amd-")
         if encrypts and amd and not self._offered:
             yield "it encrypts memory, and `sev` does not say that the pool can"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal, Self
 
+from novapool.base.data import as_list
 from novapool.base.versions import is_older
 from novapool.fleet.features.feature import (
     NOVA_SERVICES,
@@ -13,16 +14,12 @@ from novapool.fleet.features.feature import (
     Mosk,
     Need,
     Obstacle,
-    as_list,
     declared,
     ineffective,
     refused,
     setting,
 )
-from novapool.fleet.model import (
-    CommaListed,
-    Word,
-)
+from novapool.fleet.model import CommaListed, Word
 
 
 class LiveMigration(Feature):

@@ -10,10 +10,10 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from novapool.base.data import nested
 from novapool.fleet.raw_conf import Place, RawValue
 from novapool.fleet.validation import suggestion
 
@@ -30,11 +30,10 @@ _HOST = re.compile(rf"({_LABEL}\.)*(?![0-9]+\.?$){_LABEL}\.?", re.IGNORECASE)
 _URL = re.compile(r"([a-z][a-z0-9+.-]*)://[^\s/?#]+\S*", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class KnownOption:
+class KnownOption(NamedTuple):
     place: Place
     """Its current name."""
-    kind: Mapping[str, Any]
+    kind: _Kind
     """As lab/hosted/option_dump.py describes it."""
 
     @property
@@ -44,10 +43,8 @@ class KnownOption:
 
 
 class Registry:
-    def __init__(self, kinds: Mapping[Place, Mapping[str, Any]]) -> None:
-        self.sections: dict[str, dict[str, Mapping[str, Any]]] = {}
-        for (section, name), kind in kinds.items():
-            self.sections.setdefault(section, {})[name] = kind
+    def __init__(self, kinds: Mapping[Place, _Kind]) -> None:
+        self.sections: dict[str, dict[str, _Kind]] = nested(kinds)
         login = self.sections.pop(_LOGIN)
         self._renamed: dict[Place, list[Place]] = defaultdict(list)
         for section, options in self.sections.items():

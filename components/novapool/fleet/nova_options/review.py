@@ -3,9 +3,9 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from novapool.base.data import as_list, is_true
 from novapool.fleet.nova_options import KnownOption, Registry, fault_in, normal, registry
 from novapool.fleet.nova_options.written import owner_of, presets
 from novapool.fleet.raw_conf import Place, RawValue, raw_options, spelt
@@ -31,11 +31,8 @@ _SECRET_IN_VALUE = re.compile(
     re.IGNORECASE,
 )
 
-_TRUE = ("true", "1", "on", "yes")
 
-
-@dataclass(frozen=True)
-class Remark:
+class Remark(NamedTuple):
     topic: Topic
     place: Place
     text: str
@@ -67,7 +64,7 @@ def review_option(place: Place, value: RawValue, release: Release) -> Iterator[R
     if fault := next(filter(None, (fault_in(option, value) for option in found)), None):
         yield Remark("value", place, fault)
     yield from _deprecation(place, found[0], release)
-    texts = () if isinstance(value, dict) else (value,) if isinstance(value, str) else value
+    texts = () if isinstance(value, dict) else as_list(value)
     for name in references(options, place, texts):
         text = f"holds `${name}`, which stays text: Nova does not substitute it here"
         yield Remark("dollar", place, text)
@@ -122,7 +119,7 @@ def secrets_in(spec: FleetFile) -> Iterator[tuple[tuple[str, ...], str]]:
 def is_secret(options: Registry, place: Place, value: RawValue) -> bool:
     if isinstance(value, dict) or not value:
         return False
-    if any(map(_SECRET_IN_VALUE.search, (value,) if isinstance(value, str) else value)):
+    if any(map(_SECRET_IN_VALUE.search, as_list(value))):
         return True
     section, name = normal(place)
     if found := options.find((section, name)):
@@ -154,7 +151,7 @@ def _contradicted(spec: FleetFile, settings: Settings, place: Place, value: RawV
     bus = spec.control_plane.bus_of(settings.cell)
     # A rule reports rabbit_quorum_queue, which always belongs to the bus's settings.
     if bus and section == "oslo_messaging_rabbit" and name != "rabbit_quorum_queue":
-        given = str(value).lower() in _TRUE
+        given = is_true(value)
         if bus.stated_options.get(name, given) != given:
             return spec.control_plane.key_of_bus(settings.cell)
     ovsdb = settings.network_agent.ovsdb

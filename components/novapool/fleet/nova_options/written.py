@@ -30,8 +30,7 @@ _OTHER_LOGIN_OPTIONS = (
 _NO_KEYSTONE = Keystone.model_construct(auth_url="")
 
 
-@dataclass(frozen=True)
-class Owner:
+class Owner(NamedTuple):
     setting: str | None
     """The key of the fleet file, if there is one."""
     advice: str = ""

@@ -5,12 +5,13 @@ import json
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
 
+from novapool.base.data import is_true
 from novapool.base.words import name_some
 from novapool.cloud.cluster import Cluster, ForeignPod
 from novapool.cloud.connections import CloudError
@@ -25,9 +26,9 @@ from novapool.readback.carry import (
     libvirt_options,
     put,
 )
-from novapool.readback.conf import is_true, read_libvirt_conf
+from novapool.readback.conf import read_libvirt_conf
 from novapool.readback.nova_conf import NovaConf, nova_conf_of
-from novapool.readback.objects import NOVA_COMPUTE, FoundWorkload, Resource, dig
+from novapool.readback.objects import NOVA_COMPUTE, FoundWorkload, Resource, dig, stores_in
 from novapool.readback.settings import import_options
 from novapool.snapshot.pods import Json
 
@@ -35,40 +36,36 @@ from novapool.snapshot.pods import Json
 @dataclass
 class Configuration:
     owner: str
-    nodes: list[str] = field(default_factory=list)
+    nodes: list[str]
+    notes: list[str]
+    """They name files and options, and never quote a value."""
     settings: dict[str, Any] | None = None
     """As a fleet file writes them. None if they could not be read."""
     control_plane: dict[str, Any] = field(default_factory=dict)
     migrates_by_tls: bool = False
-    notes: list[str] = field(default_factory=list)
-    """They name files and options, and never quote a value."""
 
 
 def configurations(
     cluster: Cluster, pods: Iterable[ForeignPod], release: Release
 ) -> list[Configuration]:
     """One for each set of pods that start in the same way from the same files."""
-    found = []
-    for members in _alike(pods):
-        found.append(_read_compute(cluster, members[0], release))
-        found[-1].nodes += (pod.node for pod in members)
-    return found
+    return [_read_compute(cluster, members, release) for members in _alike(pods)]
 
 
-def _read_compute(cluster: Cluster, pod: ForeignPod, release: Release) -> Configuration:
+def _read_compute(cluster: Cluster, pods: list[ForeignPod], release: Release) -> Configuration:
+    owner, nodes = pods[0].owner, [pod.node for pod in pods]
     try:
-        workload = _workload_of(cluster, pod)
+        workload = _workload_of(cluster, pods[0])
     except CloudError as error:
-        return Configuration(pod.owner, notes=[f"its nova.conf was not read: {error}"])
+        return Configuration(owner, nodes, [f"its nova.conf was not read: {error}"])
     conf = nova_conf_of(workload, release) if NOVA_COMPUTE in workload.roles else NovaConf()
     if conf.settings is None:
-        return Configuration(
-            pod.owner, notes=["its nova.conf is in no ConfigMap or Secret, or cannot be understood"]
-        )
+        note = "its nova.conf is in no ConfigMap or Secret, or cannot be understood"
+        return Configuration(owner, nodes, [note])
     variables = _script_variables(workload)
     settings, plane, notes = import_options(conf.options, release, conf.ceph_conf, variables)
     settings |= _dns_policy(workload, Settings, notes)
-    return Configuration(pod.owner, [], settings, plane, _migrates_by_tls(conf), notes)
+    return Configuration(owner, nodes, notes, settings, plane, _migrates_by_tls(conf))
 
 
 def _migrates_by_tls(conf: NovaConf) -> bool:
@@ -165,7 +162,8 @@ def _workload_of(cluster: Cluster, pod: ForeignPod) -> FoundWorkload:
     """Raises CloudError."""
     manifest = {**pod.pod, "spec": _expanded(pod.pod["spec"])}
     stores = defaultdict(list)
-    for kind, name in set(_mounted(manifest)):
+    volumes = manifest["spec"].get("volumes", ())
+    for kind, name in {store[:2] for volume in volumes for store in stores_in(volume)}:
         if data := cluster.get(f"/api/v1/namespaces/{pod.namespace}/{kind.lower()}s/{name}"):
             stores[kind, name].append(Resource(f"kubernetes:core/v1:{kind}", name, data))
     return FoundWorkload(Resource("kubernetes:core/v1:Pod", pod.owner, manifest), stores)
@@ -183,12 +181,3 @@ def _expanded(spec: Json) -> Json:
                         path = path.replace(f"$({variable['name']})", value)
                 mount["subPath"] = path
     return spec
-
-
-def _mounted(pod: Json) -> Iterator[tuple[str, str]]:
-    for volume in pod["spec"].get("volumes", ()):
-        for source in (volume, *volume.get("projected", {}).get("sources", ())):
-            if "configMap" in source:
-                yield "ConfigMap", source["configMap"]["name"]
-            if secret := source.get("secret"):
-                yield "Secret", secret.get("secretName") or secret["name"]

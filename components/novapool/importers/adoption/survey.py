@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from novapool.base.data import without_empty
 from novapool.base.words import comment_text, name_some
 from novapool.cloud.cluster import Cluster, ForeignPod, foreign_pods
 from novapool.cloud.connections import CloudError
@@ -103,7 +104,7 @@ def survey(
         libvirts = (pod for pod in pods if pod.role == "libvirt")
         _take_libvirt(result, libvirt_settings(cluster, libvirts, result.notes), found)
         discovery = {"selector": dict(selector), "libvirt_pods": _libvirt_pods(pods)}
-        result.keys["discovery"] = {key: value for key, value in discovery.items() if value}
+        result.keys["discovery"] = without_empty(discovery)
     else:
         _take_settings(result, [], {})
     result.keys["aggregates"] = {
@@ -111,11 +112,10 @@ def survey(
         for aggregate in sorted(aggregates, key=lambda aggregate: aggregate.name)
         if FLEET_KEY not in aggregate.metadata and not aggregate.members.isdisjoint(result.hosts)
     }
-    if others := sorted(
-        {aggregate.name for aggregate in aggregates} - result.keys["aggregates"].keys()
-    ):
+    names = {aggregate.name for aggregate in aggregates}
+    if others := sorted(names - result.keys["aggregates"].keys()):
         result.notes.append(f"aggregates without any of the hosts stay out: {name_some(others)}")
-    result.keys = {key: value for key, value in result.keys.items() if value}
+    result.keys = without_empty(result.keys)
     return result
 
 
@@ -127,11 +127,7 @@ def _take_hosts(
     selector: Mapping[str, str],
 ) -> dict[str, str]:
     """Hosts are named as Nova's services are. Returns the Node of each that has one."""
-    aliases = {
-        hypervisor["hypervisor_hostname"]: service
-        for service, hypervisor in nova.hypervisors.items()
-    }
-    matched = service_names({node: node for node in nodes}, nova.services, aliases)
+    matched = service_names({node: node for node in nodes}, nova.services, nova.aliases)
     node_of = {service: node for node, service in matched.items()}
     owners = {
         member: aggregate.metadata[FLEET_KEY]
@@ -149,11 +145,10 @@ def _take_hosts(
         elif name in owners:
             left_out[f"they belong to the fleet {owners[name]!r}"].append(name)
         else:
-            facts = {
-                "node": node if node != name.lower() else None,
-                "compute_id": hypervisor.get("id"),
-            }
-            result.hosts[name] = {key: value for key, value in facts.items() if value}
+            other_name = None if node == name.lower() else node
+            result.hosts[name] = without_empty(
+                {"node": other_name, "compute_id": hypervisor.get("id")}
+            )
     result.notes += (f"hosts stay out, as {why}: {name_some(n)}" for why, n in left_out.items())
     if not result.hosts:
         raise CloudError("; ".join(["Nova has no compute host to adopt", *result.notes]))
@@ -173,24 +168,17 @@ def _take_settings(
     pools: dict[str, dict[str, Any]] = {}
     pool_of: dict[str, str] = {}
     owners: dict[str, set[str]] = defaultdict(set)
-    for configuration in sorted(found, key=lambda configuration: -len(configuration.nodes)):
-        for note in configuration.notes:
-            owners[note].add(configuration.owner)
-        if configuration.settings is None:
+    for conf in sorted(found, key=lambda conf: -len(conf.nodes)):
+        for note in conf.notes:
+            owners[note].add(conf.owner)
+        if conf.settings is None:
             continue
-        name = next(
-            (n for n, settings in pools.items() if settings == configuration.settings), None
-        )
-        name = name or _pool_name(configuration.owner, pools)
-        pools[name] = configuration.settings
-        pool_of |= {host_of[node]: name for node in configuration.nodes}
-        if (
-            result.keys.setdefault("control_plane", configuration.control_plane)
-            != configuration.control_plane
-        ):
-            result.notes.append(
-                f"{configuration.owner} has another control plane, as another cell does"
-            )
+        name = next((name for name, settings in pools.items() if settings == conf.settings), None)
+        name = name or _pool_name(conf.owner, pools)
+        pools[name] = conf.settings
+        pool_of |= {host_of[node]: name for node in conf.nodes}
+        if result.keys.setdefault("control_plane", conf.control_plane) != conf.control_plane:
+            result.notes.append(f"{conf.owner} has another control plane, as another cell does")
     result.notes += (f"{name_some(sorted(names))}: {note}" for note, names in owners.items())
     if unread := [name for name in result.hosts if name not in pool_of]:
         result.notes.append(
@@ -269,8 +257,7 @@ def _libvirt_pods(pods: Sequence[ForeignPod]) -> dict[str, Any] | None:
 
 def _aggregate(aggregate: LiveAggregate, hosts: list[str]) -> dict[str, Any]:
     metadata = dict(sorted(aggregate.metadata.items()))
-    entry = {"zone": aggregate.zone, "metadata": metadata, "hosts": hosts}
-    return {key: value for key, value in entry.items() if value}
+    return without_empty({"zone": aggregate.zone, "metadata": metadata, "hosts": hosts})
 
 
 def _text(keys: Mapping[str, Any], found: Adoption) -> str:

@@ -2,8 +2,9 @@
 
 import datetime
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.libvirt_pods import LibvirtShell, Limits, Progress
@@ -19,8 +20,7 @@ from novapool.rules.model import Finding, Severity, errors_in
 from novapool.rules.outcomes import CPU_MAP_UNREAD
 
 
-@dataclass(frozen=True)
-class Discovered:
+class Discovered(NamedTuple):
     file: Path
     is_new_file: bool
     added: Sequence[str]

@@ -1,7 +1,5 @@
 """What the pods' images are and hold: their digests, and libvirt's CPU models."""
 
-import hashlib
-import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -13,6 +11,7 @@ from novapool.cpu import CpuInputError
 from novapool.fleet import Fleet
 from novapool.fleet.images import Reference
 from novapool.render import labels
+from novapool.render.objects import digest
 from novapool.snapshot.pods import Json
 
 _CPU_MAP_SCRIPT = (
@@ -21,13 +20,10 @@ _CPU_MAP_SCRIPT = (
 )
 
 _FILE_START = re.compile(r"\n--novapool-- (\w[\w.+-]*\.xml)\n")
-
+_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 
 Digests = Mapping[str, Mapping[str, str]]
 """By Node, and then by tag."""
-
-
-_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 
 
 class CpuMap(NamedTuple):
@@ -40,8 +36,7 @@ def parse_cpu_map(output: str) -> CpuMap:
     files = dict(zip(parts[1::2], parts[2::2], strict=True))
     if "index.xml" not in files:
         raise CpuInputError("the cpu_map has no index.xml")
-    digest = hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()
-    return CpuMap(f"cpu_map.{digest[:10]}", files)
+    return CpuMap(f"cpu_map.{digest(files)[:10]}", files)
 
 
 def read_cpu_maps(
@@ -70,10 +65,7 @@ def digests_in(pods: Iterable[Json]) -> Digests:
 
 def _of_pod(pod: Json) -> Iterator[tuple[str, str]]:
     # A status may name the image by any of its tags, so the tag is taken from the spec.
-    named = {
-        container["name"]: Reference.of(container["image"])
-        for container in pod["spec"]["containers"]
-    }
+    named = {found["name"]: Reference.of(found["image"]) for found in pod["spec"]["containers"]}
     for status in pod.get("status", {}).get("containerStatuses") or ():
         image = named.get(status["name"])
         pulled = Reference.of((status.get("imageID") or "").rpartition("://")[2])

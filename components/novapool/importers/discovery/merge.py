@@ -94,9 +94,8 @@ def with_fallbacks(host: Host, node: LiveNode, reading: Reading | None, folder: 
     if reading:
         changes["cpu"] = _paths(reading, folder)
     versions = host.versions.model_dump() | dict(reading.versions if reading else {})
-    return edited(
-        host, **changes, versions=versions | {"kernel": node.kernel or versions["kernel"]}
-    )
+    versions["kernel"] = node.kernel or versions["kernel"]
+    return edited(host, **changes, versions=versions)
 
 
 def with_images(host: Host, running: Mapping[str, str], in_use: Collection[str]) -> Host:

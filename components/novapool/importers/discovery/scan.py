@@ -41,9 +41,7 @@ class NovaHosts:
 
     @classmethod
     def of(cls, nova: Nova) -> "NovaHosts":
-        hypervisors = {
-            hypervisor["service"]["host"]: hypervisor for hypervisor in nova.hypervisors()
-        }
+        hypervisors = {found["service"]["host"]: found for found in nova.hypervisors()}
         return cls(frozenset(nova.services()), hypervisors)
 
     @classmethod
@@ -52,6 +50,11 @@ class NovaHosts:
             return cls.of(connect())
         except CloudError as error:
             return cls(problem=str(error))
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The service of each hypervisor's name."""
+        return {found["hypervisor_hostname"]: name for name, found in self.hypervisors.items()}
 
 
 @dataclass
@@ -121,11 +124,7 @@ def scan(
 def _name_services(hosts: dict[str, Host], node_of: Mapping[str, str], nova: NovaHosts) -> None:
     unnamed = {n: node_of[n] for n, h in hosts.items() if not h.service and n not in nova.services}
     free = nova.services - {host.service or name for name, host in hosts.items()}
-    aliases = {
-        hypervisor["hypervisor_hostname"]: service
-        for service, hypervisor in nova.hypervisors.items()
-    }
-    for name, service in merge.service_names(unnamed, free, aliases).items():
+    for name, service in merge.service_names(unnamed, free, nova.aliases).items():
         hosts[name] = merge.edited(hosts[name], service=service)
 
 

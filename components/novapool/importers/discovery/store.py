@@ -21,7 +21,7 @@ from novapool.fleet import Fleet, FleetError
 from novapool.fleet.document import read_document, read_text
 from novapool.fleet.fleet import Sources
 from novapool.fleet.hosts import Host
-from novapool.fleet.load import hosts_in, read_fleet, refuse_other_files
+from novapool.fleet.load import fleet_keys, hosts_in, read_fleet
 from novapool.fleet.schema import FleetFile
 from novapool.fleet.validation import validate
 from novapool.importers.discovery.merge import edited
@@ -48,8 +48,7 @@ class Store:
         """The hosts start from `output` if that exists, and else from the fleet's own."""
         document = read_fleet(fleet_file)
         fleet_file = Path(document.file)
-        refuse_other_files(document)
-        data = {key: value for key, value in document.data.items() if not key.startswith("x-")}
+        data = fleet_keys(document)
         given = data.get("hosts")
         named = fleet_file.parent / given if isinstance(given, str) else None
         if (path := output or named) is None:

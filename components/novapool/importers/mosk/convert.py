@@ -1,14 +1,15 @@
 """Puts a fleet file and its report together from a deployment, its hosts and the options."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
-from novapool.base.words import comment_text, name_some
+from novapool.base.data import grouped
+from novapool.base.words import comment_text
 from novapool.fleet.backends import CephImages
 from novapool.fleet.errors import FleetError, Location
 from novapool.fleet.hosts import Host, NfdCpu
@@ -24,7 +25,7 @@ from novapool.importers.mosk.pools import (
     read_libvirt,
     read_message_bus,
 )
-from novapool.importers.mosk.spec import Note, NoteKind, Spec, read_deployment
+from novapool.importers.mosk.spec import Note, NoteKind, Spec, read_deployment, some
 from novapool.readback.carry import open_consoles
 
 ASSUMED_RELEASE = "2025.1"
@@ -43,8 +44,7 @@ class Given:
     message_bus: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Conversion:
+class Conversion(NamedTuple):
     settings: dict[str, Any]
     """The fleet file without its hosts."""
     hosts: dict[str, Host]
@@ -94,17 +94,16 @@ def _release(spec: Spec, given: str | None) -> str:
     stated = spec.take(*at)
     if given:
         if stated:
-            spec.note(NoteKind.LEFT_OUT, "--release stands in its place", at)
+            spec.leave_out("--release stands in its place", at)
         return given
     if not stated:
-        message = f"no release is named, so {ASSUMED_RELEASE} is assumed; pass --release"
-        spec.note(NoteKind.GAP, message)
+        spec.gap(f"no release is named, so {ASSUMED_RELEASE} is assumed; pass --release")
         return ASSUMED_RELEASE
     word = stated.strip().lower() if isinstance(stated, str) else ""
     if word in _OLDER_RELEASES.split():
         oldest = RELEASES[0].name
         message = f"{word} is older than any release that novapool deploys, so {oldest} is written"
-        spec.note(NoteKind.GAP, f"{message}; upgrade the control plane first", at)
+        spec.gap(f"{message}; upgrade the control plane first", at)
         return oldest
     try:
         return find_release(word).name
@@ -117,15 +116,12 @@ def _add_interface(spec: Spec, layers: Layers, given: str | None) -> None:
     key = "live_migration_interface"
     if given:
         if key in layers.defaults:
-            spec.note(
-                NoteKind.LEFT_OUT, f"the global {key}: --live-migration-interface replaces it"
-            )
+            spec.leave_out(f"the global {key}: --live-migration-interface replaces it")
         layers.defaults[key] = given
     elif key not in layers.defaults:
-        message = (
+        spec.gap(
             f"no global {key} is named; pass --live-migration-interface or set it in `defaults`"
         )
-        spec.note(NoteKind.GAP, message)
 
 
 def _add_ceph(spec: Spec, layers: Layers, given: Mapping[str, Any]) -> None:
@@ -135,7 +131,7 @@ def _add_ceph(spec: Spec, layers: Layers, given: Mapping[str, Any]) -> None:
         if layer.get("images", {}).get("backend") == CephImages.kind
     }
     if given and not images:
-        spec.note(NoteKind.LEFT_OUT, "the --ceph options: no pool has the backend `ceph`")
+        spec.leave_out("the --ceph options: no pool has the backend `ceph`")
     lacking = defaultdict(list)
     for name, layer in images.items():
         if given:
@@ -153,66 +149,54 @@ def _add_ceph(spec: Spec, layers: Layers, given: Mapping[str, Any]) -> None:
     }
     for key, names in lacking.items():
         option = f"--ceph-{key.replace('_', '-')}"
-        message = f"pool {_some(names)} has no images.ceph.{key} ({option}): {consequences[key]}"
-        spec.note(NoteKind.GAP, message)
+        spec.gap(f"pool {some(names)} has no images.ceph.{key} ({option}): {consequences[key]}")
 
 
 def _note_fleet_wide(spec: Spec, layers: Layers, vnc_tls: bool) -> None:
-    spec.note(
-        NoteKind.GAP,
+    spec.gap(
         "`control_plane` (needed for `pulumi up`), `volumes` for Cinder and `zones`: "
-        "MOSK keeps these outside the OpenStackDeployment",
+        "MOSK keeps these outside the OpenStackDeployment"
     )
-    spec.note(NoteKind.GAP, "libvirt's TLS certificates: see `libvirt.certificates`")
+    spec.gap("libvirt's TLS certificates: see `libvirt.certificates`")
     if spec.flag("features", "nova", "libvirt", "tls", "enabled"):
         message = (
             "guests migrate to and from MOSK's pods only with `libvirt.qemu_certificate: node`"
         )
-        spec.note(NoteKind.DIFFERENCE, f"QEMU has a certificate of its own here; {message}")
+        spec.differs(f"QEMU has a certificate of its own here; {message}")
     else:
-        spec.note(
-            NoteKind.DIFFERENCE,
+        spec.differs(
             "libvirt TLS is off in this deployment (features.nova.libvirt.tls.enabled) and on "
             "here, so guests cannot migrate between the two; the unauthenticated choice of "
-            "`libvirt.transport` matches MOSK, and gives root on each host to its whole network",
+            "`libvirt.transport` matches MOSK, and gives root on each host to its whole network"
         )
     if "skip_cpu_compare_on_dest" not in layers.defaults:
-        spec.note(
-            NoteKind.DIFFERENCE,
+        spec.differs(
             "Nova's own CPU check before a migration is skipped; "
-            "`skip_cpu_compare_on_dest: false` matches MOSK",
+            "`skip_cpu_compare_on_dest: false` matches MOSK"
         )
     vnc = layers.defaults.get("vnc", {})
     if vnc.get("enabled", True) and "proxy_url" not in vnc:
-        spec.note(
-            NoteKind.GAP, "`vnc.enabled` and `vnc.proxy_url`: MOSK derives its proxy's address"
-        )
+        spec.gap("`vnc.enabled` and `vnc.proxy_url`: MOSK derives its proxy's address")
     # MOSK has VNC on unless it is told otherwise.
     defaults = layers.defaults | {"vnc": {"enabled": True} | vnc}
     if note := open_consoles([defaults, *layers.pools.values()], vnc_tls):
-        spec.note(NoteKind.GAP, note)
+        spec.gap(note)
     if "enabled" not in layers.defaults.get("vtpm", {}):
         message = "MOSK offers vTPM from Antelope on; set `vtpm.enabled` if the images have swtpm"
-        spec.note(NoteKind.GAP, f"{message}, or hosts whose guests have a TPM will not start")
-    spec.note(NoteKind.LEFT_OUT, "MOSK's container images")
+        spec.gap(f"{message}, or hosts whose guests have a TPM will not start")
+    spec.leave_out("MOSK's container images")
 
 
 def _note_overlaps(spec: Spec, layers: Layers, hosts: Mapping[str, Host]) -> None:
-    pools = defaultdict(list)
-    for name, pool in layers.pools.items():
-        pools[next(iter(pool["match"].items()))].append(name)
+    pools = grouped((next(iter(pool["match"].items())), n) for n, pool in layers.pools.items())
     overlaps = defaultdict(list)
     for name, host in hosts.items():
         found = sorted(pool for label in host.labels.items() for pool in pools.get(label, ()))
         if len(found) > 1:
             overlaps[" and ".join(found)].append(name)
     for both, names in overlaps.items():
-        message = f"the pools {both} both match {_some(names)}, where MOSK runs no nova-compute"
-        spec.note(NoteKind.GAP, f"{message}; `check` reports an error until you relabel them")
-
-
-def _some(names: Iterable[str]) -> str:
-    return name_some(sorted(names), 20)
+        message = f"the pools {both} both match {some(names)}, where MOSK runs no nova-compute"
+        spec.gap(f"{message}; `check` reports an error until you relabel them")
 
 
 def fleet_text(conversion: Conversion) -> str:
@@ -224,15 +208,12 @@ def fleet_text(conversion: Conversion) -> str:
 
 def report_lines(conversion: Conversion) -> list[str]:
     lines: list[str] = []
+    by_line = sorted(conversion.notes, key=lambda note: (note.location and note.location.line) or 0)
     for kind in NoteKind:
-        if notes := _in_order(note for note in conversion.notes if note.kind is kind):
+        if notes := [note for note in by_line if note.kind is kind]:
             lines.append(f"{kind.value}:")
             lines += (f"- {f'{n.location}: ' if n.location else ''}{n.message}" for n in notes)
     return [comment_text(line) for line in lines]
-
-
-def _in_order(notes: Iterable[Note]) -> list[Note]:
-    return sorted(notes, key=lambda note: (note.location and note.location.line) or 0)
 
 
 def _host_entries(hosts: Mapping[str, Host]) -> dict[str, Any]:

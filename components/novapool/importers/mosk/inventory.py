@@ -3,9 +3,8 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from novapool.base.words import name_some
 from novapool.cpu import Catalogues
-from novapool.fleet.document import Document, KeyPath, read_documents
+from novapool.fleet.document import Document, KeyPath, parse_documents, read_text
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
 from novapool.fleet.hosts import Host, Hosts, is_cpu_label, nfd_from_labels
 from novapool.fleet.load import (
@@ -18,7 +17,7 @@ from novapool.fleet.load import (
 )
 from novapool.fleet.model import Labels, Model, ObjectName
 from novapool.fleet.validation import validate
-from novapool.importers.mosk.spec import Note, NoteKind, kind_of, objects_in
+from novapool.importers.mosk.spec import Note, NoteKind, kind_of, objects_in, some
 from novapool.readback.objects import dig
 
 COMPUTE_LABEL = "openstack-compute-node"
@@ -30,7 +29,9 @@ class _HostsOnly(Model):
 
 def read_inventory(path: Path, matched: Collection[str], notes: list[Note]) -> dict[str, Host]:
     """Hosts whose `cpu` paths are absolute, so that the result can be saved in any folder."""
-    documents = [read_fleet(path)] if is_python(path) else read_documents(path)
+    documents = (
+        [read_fleet(path)] if is_python(path) else parse_documents(read_text(path), str(path))
+    )
     first = documents[0] if documents else Document(str(path), None)
     folder = Path(first.file).parent
     if is_kubernetes_object(first.data) or _lists_objects(first):
@@ -44,12 +45,8 @@ def read_inventory(path: Path, matched: Collection[str], notes: list[Note]) -> d
     else:
         source, folder = _map_of_hosts(first, folder, notes)
         hosts = validate(_HostsOnly, {"hosts": source.data}, lambda p: source.locate(p[1:])).hosts
-
-    def locate(key: KeyPath) -> Location:
-        return source.locate(key[1:])
-
     problems: list[Problem] = []
-    read_cpus(hosts, folder, Catalogues.builtin(), locate, problems)
+    read_cpus(hosts, folder, Catalogues.builtin(), lambda key: source.locate(key[1:]), problems)
     if problems:
         raise FleetError(problems)
     files = {file for host in hosts.values() for file in host.cpu}
@@ -71,7 +68,7 @@ def _map_of_hosts(document: Document, folder: Path, notes: list[Note]) -> tuple[
         return hosts_in(document), folder
     rest = [quotable(k) for k in data if k not in ("version", "hosts") and not k.startswith("x-")]
     if rest:
-        message = f"all of this fleet file but its hosts: {name_some(sorted(rest), 20)}"
+        message = f"all of this fleet file but its hosts: {some(rest)}"
         notes.append(Note(NoteKind.LEFT_OUT, message, Location(document.file)))
     if not isinstance(data["hosts"], str):
         return hosts_in(Document(document.file, data["hosts"])), folder
@@ -97,21 +94,13 @@ def hosts_from_nodes(
     """The compute nodes. Labels that describe the CPU stay labels only if they are `matched`."""
     nodes = _by_name([document for document in objects if kind_of(document) in ("Node", None)])
     if others := sorted({kind_of(document) or "Node" for document in objects} - {"Node"}):
-        notes.append(
-            Note(
-                NoteKind.LEFT_OUT,
-                f"objects beside the Nodes: {name_some(map(quotable, others), 20)}",
-            )
-        )
+        message = f"objects beside the Nodes: {some(map(quotable, others))}"
+        notes.append(Note(NoteKind.LEFT_OUT, message))
     if any(COMPUTE_LABEL in labels for _, labels in nodes.values()):
         rest = [name for name in nodes if nodes[name][1].get(COMPUTE_LABEL) != "enabled"]
         if rest:
-            notes.append(
-                Note(
-                    NoteKind.LEFT_OUT,
-                    f"Nodes without {COMPUTE_LABEL}=enabled: {name_some(sorted(rest), 20)}",
-                )
-            )
+            message = f"Nodes without {COMPUTE_LABEL}=enabled: {some(rest)}"
+            notes.append(Note(NoteKind.LEFT_OUT, message))
         for name in rest:
             del nodes[name]
     else:
@@ -119,7 +108,7 @@ def hosts_from_nodes(
         notes.append(Note(NoteKind.DIFFERENCE, message))
     if dotted := [name for name in nodes if "." in name]:
         message = "set `service` where Nova knows a host by its short name"
-        notes.append(Note(NoteKind.GAP, f"{message}: {name_some(sorted(dotted), 20)}"))
+        notes.append(Note(NoteKind.GAP, f"{message}: {some(dotted)}"))
     message = (
         "Nodes show no libvirt or QEMU version, and of the CPU at most Node Feature Discovery's "
         "labels; give each host's `virsh domcapabilities` as `cpu` for exact verdicts"

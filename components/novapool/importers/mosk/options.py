@@ -4,9 +4,9 @@ A level is the whole `spec` or one entry of `spec.nodes`. Within a level raw cha
 `features`; an entry beats both at the top. It can add and replace options, but never remove one.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from novapool.base.data import nested
 from novapool.fleet.backends import ALIASES, BACKENDS, Lvm, Raw, backend_for
 from novapool.fleet.document import KeyPath
 from novapool.fleet.errors import FleetError, Location
@@ -16,7 +16,7 @@ from novapool.fleet.raw_conf import Place, place_of
 from novapool.fleet.releases import Release
 from novapool.fleet.settings import HOST_MODES, Settings
 from novapool.fleet.validation import validate
-from novapool.importers.mosk.spec import NoteKind, Spec
+from novapool.importers.mosk.spec import Spec
 from novapool.readback.carry import FeatureKeys, unescaped, why_unsafe
 from novapool.readback.settings import (
     CPU_MODE,
@@ -28,7 +28,6 @@ from novapool.readback.settings import (
     USE_COW_IMAGES,
     Keys,
     map_options,
-    nested,
 )
 
 BACKEND = ("images", "backend")
@@ -47,8 +46,7 @@ _IMPLIED = {
 }
 
 
-@dataclass(frozen=True)
-class Sourced:
+class Sourced(NamedTuple):
     value: Any
     path: Keys
     """Where the OpenStackDeployment says so, or the key that implies it."""
@@ -65,7 +63,7 @@ def read_options(spec: Spec, level: Keys) -> SourcedOptions:
     raw = _raw(spec, raw_conf(level))
     for place, stated in features.items():
         if place in raw and raw[place].value != stated.value:
-            spec.note(NoteKind.LEFT_OUT, f"the raw value of {place[1]} beats it", stated.path)
+            spec.leave_out(f"the raw value of {place[1]} beats it", stated.path)
     options = features | raw
     if mode := options.get(CPU_MODE):
         options[CPU_MODE] = Sourced(_word(mode), mode.path)
@@ -114,7 +112,7 @@ def _images(spec: Spec, images: Keys) -> SourcedOptions:
         for key in ("lvm", "encryption"):
             if spec.take(*images, key):
                 message = "counts in MOSK only beside `backend: lvm`"
-                spec.note(NoteKind.LEFT_OUT, message, (*images, key))
+                spec.leave_out(message, (*images, key))
         return options
 
     group = (*images, "lvm", "volume_group")
@@ -149,7 +147,7 @@ def settings_of(spec: Spec, options: SourcedOptions, pool: str) -> SourcedSettin
     paths = {place: stated.path for place, stated in options.items()}
     for place, text, outcome in mapped.caveats:
         if outcome == "stand-in":
-            spec.note(NoteKind.DIFFERENCE, f"in pool {pool} it {text}", paths[place])
+            spec.differs(f"in pool {pool} it {text}", paths[place])
         else:
             spec.refuse(paths[place], text)
     values = {
@@ -176,17 +174,17 @@ def note_inheritance(
         wish = (*level, "features", "nova", "images", "encryption", "enabled")
         if spec.peek(*wish) is not None:
             message = "cannot turn the global encryption off in MOSK, so the pool keeps it"
-            spec.note(NoteKind.LEFT_OUT, message, wish)
+            spec.leave_out(message, wish)
     elif encrypted:
         message = "MOSK leaves the global encryption on for this backend, which cannot encrypt"
-        spec.note(NoteKind.DIFFERENCE, f"{message}; here it is off", at)
+        spec.differs(f"{message}; here it is off", at)
     if IMAGES_TYPE in top and top[IMAGES_TYPE].value == Raw.kind and backend != Raw.kind:
         message = "MOSK keeps force_raw_images and use_cow_images from the global `raw` backend"
-        spec.note(NoteKind.DIFFERENCE, f"{message}; here the pool has Nova's defaults", at)
+        spec.differs(f"{message}; here the pool has Nova's defaults", at)
     group, inherited = own.get(_VOLUME_GROUP), top.get(_VOLUME_GROUP)
     if group and inherited and group.value != inherited.value and not spec.peek(*group.path):
         message = "the global volume group, as MOSK gives this entry nova-vol instead"
-        spec.note(NoteKind.LEFT_OUT, message, at)
+        spec.leave_out(message, at)
 
 
 def checked(spec: Spec, values: SourcedSettings) -> dict[str, Any]:
@@ -239,7 +237,7 @@ class LevelFeatures:
         return value or _IMPLIED.get(option.name or "", value)
 
     def refuse(self, message: str) -> None:
-        self._spec.note(NoteKind.LEFT_OUT, message, self._found[0])
+        self._spec.leave_out(message, self._found[0])
 
     def option(self, *names: str) -> Any:
         paths = [(*raw_conf(at), "nova", *n.split(".", 1)) for at in self._levels for n in names]
@@ -254,7 +252,7 @@ class LevelFeatures:
         return self._take([(*level, "features", *path.split(".")) for level in self._levels])
 
     def leave_out(self, message: str) -> None:
-        self._spec.note(NoteKind.LEFT_OUT, message, self._found[-1])
+        self._spec.leave_out(message, self._found[-1])
 
     def _take(self, paths: list[Keys]) -> Any:
         for path in paths:

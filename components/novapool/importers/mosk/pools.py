@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from novapool.base.data import is_true
 from novapool.fleet.nova_options import normal, registry
 from novapool.fleet.raw_conf import Place
 from novapool.fleet.releases import Release
@@ -22,9 +22,10 @@ from novapool.importers.mosk.options import (
     settings_of,
     unwrapped,
 )
-from novapool.importers.mosk.spec import NoteKind, Spec
+from novapool.importers.mosk.spec import Spec
 from novapool.readback import carry
 from novapool.readback.carry import read_features, unescaped, why_not_raw
+from novapool.readback.objects import mapping
 from novapool.readback.settings import Keys
 
 _LONGEST_NAME = 50
@@ -39,10 +40,11 @@ _CONSOLES = (
 )
 
 
-@dataclass(frozen=True)
-class Layers:
+class Layers(NamedTuple):
     defaults: dict[str, Any]
     pools: dict[str, dict[str, Any]]
+    by_level: dict[Keys, dict[str, Any]]
+    """`()` with the defaults, then each `("nodes", LABEL)` with its pool."""
 
 
 def read_layers(spec: Spec, release: Release) -> Layers:
@@ -67,18 +69,10 @@ def read_layers(spec: Spec, release: Release) -> Layers:
         pools[name] |= beyond(features, read_features(LevelFeatures(spec, level, release)))
     for option in stated:
         if option.path not in used and option.value != "custom" and spec.was_read(*option.path):
-            spec.note(NoteKind.LEFT_OUT, "no pool's CPU mode or backend uses it", option.path)
-    return Layers(checked(spec, defaults) | features, pools)
-
-
-def levels(spec: Spec, layers: Layers) -> Iterator[tuple[Keys, dict[str, Any]]]:
-    """`()` with the defaults, then each `("nodes", LABEL)` with its pool."""
-    yield (), layers.defaults
-    pools = {next(iter(pool["match"].items())): pool for pool in layers.pools.values()}
-    for label in spec.peek("nodes") if pools else ():
-        key, _, value = label.partition("::")
-        if pool := pools.get((key.strip(), value.strip())):
-            yield ("nodes", label), pool
+            spec.leave_out("no pool's CPU mode or backend uses it", option.path)
+    shared = checked(spec, defaults) | features
+    by_label: dict[Keys, Any] = {("nodes", label): pools[names[label]] for label in labels}
+    return Layers(shared, pools, {(): shared, **by_label})
 
 
 def _compute_labels(spec: Spec) -> list[str]:
@@ -98,11 +92,11 @@ def _compute_labels(spec: Spec) -> list[str]:
         if (
             spec.peek(*level, "features", "nova")
             or spec.peek(*level, "services", "compute", "nova", "nova_compute")
-            or (isinstance(sriov, str) and sriov.lower() in ("true", "yes", "on"))
+            or is_true(sriov)
         ):
             labels.append(label)
         else:
-            spec.note(NoteKind.LEFT_OUT, "sets nothing for nova-compute, so it is no pool", level)
+            spec.leave_out("sets nothing for nova-compute, so it is no pool", level)
     return labels
 
 
@@ -133,13 +127,13 @@ def add_raw_conf(spec: Spec, layers: Layers, release: Release) -> None:
     """Call it after all the typed settings have been read."""
     known = registry(release.nova)
     names: dict[Place, Place] = {}
-    for level, layer in levels(spec, layers):
+    for level, layer in layers.by_level.items():
         conf = (*raw_conf(level), "nova")
         for place in _unread(spec, conf):
             path = (*conf, *place)
             value = unwrapped(spec.take(*path))
             if why := why_not_raw(place, value, release):
-                spec.note(NoteKind.LEFT_OUT, why, path)
+                spec.leave_out(why, path)
                 continue
             # Under one name throughout, so that a pool's value replaces the global one.
             section, name = names.setdefault(known.current(normal(place)), place)
@@ -147,9 +141,8 @@ def add_raw_conf(spec: Spec, layers: Layers, release: Release) -> None:
 
 
 def _unread(spec: Spec, conf: Keys) -> Iterator[Place]:
-    sections = spec.peek(*conf)
-    for section, options in sections.items() if isinstance(sections, dict) else ():
-        for name, value in options.items() if isinstance(options, dict) else ():
+    for section, options in mapping(spec.peek(*conf)).items():
+        for name, value in mapping(options).items():
             if value is not None and not spec.was_read(*conf, section, name):
                 yield section, name
 
@@ -159,7 +152,7 @@ def add_surroundings(spec: Spec, layers: Layers) -> None:
     backend = spec.peek("features", "neutron", "backend")
     if backend == "tungstenfabric" or (not backend and spec.peek("preset") == "compute-tf"):
         layers.defaults["network_agent"] = {"ovsdb": "none"}
-    for level, layer in levels(spec, layers):
+    for level, layer in layers.by_level.items():
         conf = raw_conf(level)
         # MOSK puts the consoles and `my_ip`, which Cinder is told, on the feature's interface.
         feature = (*level, "features", "nova", "live_migration_interface")
@@ -172,7 +165,7 @@ def add_surroundings(spec: Spec, layers: Layers) -> None:
         owners = dict.fromkeys(carry.BUS_KINDS if level else (), "control_plane.message_bus")
         for place, owner in (owners | {carry.STORAGE_ADDRESS: "volumes.interface"}).items():
             if spec.take(*conf, "nova", *place) is not None:
-                spec.note(NoteKind.LEFT_OUT, f"belongs to `{owner}`", (*conf, "nova", *place))
+                spec.leave_out(f"belongs to `{owner}`", (*conf, "nova", *place))
         inherits = layer is not layers.defaults and "console_interface" in layers.defaults
         if not inherits and layer.get("console_interface") == layer.get("live_migration_interface"):
             layer.pop("console_interface", None)
@@ -184,13 +177,12 @@ def read_message_bus(spec: Spec, hosts: Sequence[str], release: Release) -> dict
     flags = {place: spec.flag(*conf, *place) for place in carry.BUS_KINDS}
     kinds, left = carry.bus_kinds({p: on for p, on in flags.items() if on is not None}, release)
     for place, why in left.items():
-        spec.note(NoteKind.LEFT_OUT, why, (*conf, *place))
+        spec.leave_out(why, (*conf, *place))
     if hosts:
         return {"control_plane": {"message_bus": {"hosts": list(hosts), **kinds}}}
     if kinds:
         lines = " and ".join(f"`{key}: {str(value).lower()}`" for key, value in kinds.items())
-        message = f"`control_plane.message_bus` needs {lines}; --message-bus writes it so"
-        spec.note(NoteKind.GAP, message)
+        spec.gap(f"`control_plane.message_bus` needs {lines}; --message-bus writes it so")
     return {}
 
 
@@ -204,14 +196,14 @@ def read_libvirt(spec: Spec) -> dict[str, Any]:
         kept, left = carry.libvirt_options(key, _take_options(spec, at))
         settings |= {key: kept} if kept else {}
         for name, why in left.items():
-            spec.note(NoteKind.LEFT_OUT, why, (*at, name))
+            spec.leave_out(why, (*at, name))
     _add_ceph_conf(spec, settings, (*_LIBVIRT, "conf"))
     at = (*_LIBVIRT, "pod", "dns_policy")
     if policy := spec.take(*at):
         # On the host's network the kubelet takes the one for the other.
         policy = "Default" if policy == "ClusterFirst" else policy
         if refused := carry.put(settings, LibvirtSettings, "pod.dns_policy", policy):
-            spec.note(NoteKind.LEFT_OUT, refused, at)
+            spec.leave_out(refused, at)
     return {"libvirt": settings} if settings else {}
 
 
@@ -220,27 +212,24 @@ def _put(spec: Spec, layer: dict[str, Any], key: str, *paths: Keys) -> None:
     stated = [(path, value) for path in paths if (value := spec.take(*path))]
     for path, value in stated[1:]:
         if value != stated[0][1] and "features" not in path:
-            spec.note(NoteKind.LEFT_OUT, f"a pool has only one `{key}`", path)
+            spec.leave_out(f"a pool has only one `{key}`", path)
     if stated and (why := carry.put(layer, Settings, key, stated[0][1])):
-        spec.note(NoteKind.LEFT_OUT, why, stated[0][0])
+        spec.leave_out(why, stated[0][0])
 
 
 def _add_ceph_conf(spec: Spec, layer: dict[str, Any], conf: Keys) -> None:
     at = (*conf, "ceph", "config")
-    sections = spec.peek(*at)
-    kept, left = carry.ceph_options(
-        {
-            (section, name): value
-            for section in (sections if isinstance(sections, dict) else ())
-            for name, value in _take_options(spec, (*at, section)).items()
-        }
-    )
+    options = {
+        (section, name): value
+        for section in mapping(spec.peek(*at))
+        for name, value in _take_options(spec, (*at, section)).items()
+    }
+    kept, left = carry.ceph_options(options)
     layer |= {"ceph_conf": kept} if kept else {}
     for place, why in left.items():
-        spec.note(NoteKind.LEFT_OUT, why, (*at, *place))
+        spec.leave_out(why, (*at, *place))
 
 
 def _take_options(spec: Spec, at: Keys) -> dict[str, Any]:
-    options = spec.peek(*at)
-    names = options if isinstance(options, dict) else ()
+    names = mapping(spec.peek(*at))
     return {name: value for name in names if (value := spec.take(*at, name)) is not None}

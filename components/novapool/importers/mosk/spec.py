@@ -5,11 +5,12 @@ A note names keys, and never a value that could be a secret.
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from novapool.base.data import is_true
+from novapool.base.words import name_some
 from novapool.fleet.document import Document, parse_documents, read_text
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
 from novapool.fleet.validation import suggestion
@@ -17,8 +18,7 @@ from novapool.readback.settings import Keys
 
 # Below these, each key is listed. The rest is the control plane's, and is listed by section.
 _COMPUTE = (("features", "nova"), ("services", "compute"), ("nodes",))
-_TRUE = frozenset({"true", "yes", "on", "1"})
-_FALSE = frozenset({"false", "no", "off", "0"})
+_FALSE = ("false", "no", "off", "0")
 
 _KIND = "OpenStackDeployment"
 _SPEC_KEYS = frozenset({"features", "nodes", "services", "openstack_version"})
@@ -33,8 +33,7 @@ class NoteKind(Enum):
     LEFT_OUT = "Not carried over"
 
 
-@dataclass(frozen=True, slots=True)
-class Note:
+class Note(NamedTuple):
     kind: NoteKind
     message: str
     location: Location | None = None
@@ -75,10 +74,9 @@ class Spec:
         value = self.take(*path)
         if value is None:
             return None
-        word = value.strip().lower() if isinstance(value, str) else ""
-        if word not in _TRUE | _FALSE:
+        if not is_true(value) and str(value).strip().lower() not in _FALSE:
             self.refuse(path, "must be true or false")
-        return word in _TRUE
+        return is_true(value)
 
     def locate(self, path: Keys) -> Location:
         return self._document.locate(path)
@@ -86,7 +84,16 @@ class Spec:
     def refuse(self, path: Keys, message: str) -> None:
         self.problems.append(Problem(self.locate(path), f"{_dotted(path)}: {message}"))
 
-    def note(self, kind: NoteKind, message: str, path: Keys = ()) -> None:
+    def gap(self, message: str, path: Keys = ()) -> None:
+        self._note(NoteKind.GAP, message, path)
+
+    def differs(self, message: str, path: Keys = ()) -> None:
+        self._note(NoteKind.DIFFERENCE, message, path)
+
+    def leave_out(self, message: str, path: Keys = ()) -> None:
+        self._note(NoteKind.LEFT_OUT, message, path)
+
+    def _note(self, kind: NoteKind, message: str, path: Keys = ()) -> None:
         if path:
             text = f"{_dotted(path)}: {message}" if message else _dotted(path)
             self.notes.append(Note(kind, text, self.locate(path)))
@@ -95,7 +102,7 @@ class Spec:
 
     def note_unread(self) -> None:
         for path in self._unread(self._document.data, ()):
-            self.note(NoteKind.LEFT_OUT, self._misspelling(path), path)
+            self.leave_out(self._misspelling(path), path)
 
     def _unread(self, node: Any, path: Keys) -> Iterator[Keys]:
         if path in self._read or node == {}:
@@ -114,6 +121,10 @@ class Spec:
         known = self._sought[path[:depth]]
         hint = "" if path[depth] in known else suggestion(path[depth], sorted(known))
         return f"MOSK has no such key{hint}" if hint else ""
+
+
+def some(names: Iterable[str]) -> str:
+    return name_some(sorted(names), 20)
 
 
 def _dotted(path: Keys) -> str:
@@ -176,9 +187,8 @@ def _is_fragment(document: Document) -> bool:
 def _beside_spec(deployment: Document) -> Iterator[Note]:
     for key in deployment.data:
         if key not in ("apiVersion", "kind", "metadata", "spec", "status"):
-            yield Note(
-                NoteKind.LEFT_OUT, f"{quotable(key)}: outside `spec`", deployment.locate([key])
-            )
+            message = f"{quotable(key)}: outside `spec`"
+            yield Note(NoteKind.LEFT_OUT, message, deployment.locate([key]))
 
 
 def _start(document: Document) -> Location:

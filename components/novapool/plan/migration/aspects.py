@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from novapool.base.versions import is_older, parse_version
 from novapool.cpu import (
@@ -26,8 +26,7 @@ from novapool.fleet.features import FEATURES
 from novapool.plan.migration.kinds import HostKind, Storage
 
 
-@dataclass(frozen=True, slots=True)
-class Reason:
+class Reason(NamedTuple):
     verdict: Verdict
     """`blocked` for a proven blocker, `unknown` for an open question, `clear` for a note."""
     kind: str
@@ -56,8 +55,7 @@ Test = Callable[[HostKind, HostKind], Iterable[Reason]]
 Facts = Callable[[HostKind], Hashable]
 
 
-@dataclass(frozen=True)
-class Aspect:
+class Aspect(NamedTuple):
     """Kinds with equal facts must get equal reasons, because `Paths` tests only one of them."""
 
     test: Test
@@ -114,11 +112,7 @@ def _zone(kind: HostKind) -> str:
 
 @aspect(lambda kind: kind.storage)
 def disks(source: HostKind, destination: HostKind) -> Iterator[Reason]:
-    """Whether a guest's disks survive the move.
-
-    Nova compares little here. It counts any two `rbd` hosts as sharing their disks, copies only
-    local disks, never converts one, and later looks for each where the new host's settings say.
-    """
+    """Whether a guest's disks survive the move. Each backend knows why they may not."""
     if fault := _storage_fault(source.storage, destination.storage):
         yield blocker("storage", f"{fault}. Guests that have only volumes are not affected.")
     if lacking := source.storage.volumes - destination.storage.volumes:
@@ -305,8 +299,6 @@ def _any_cpu(libvirt: str | None, like: HostCpu) -> HostCpu | None:
 
 _UNCONFIRMED = "The source's kernel is not given; `uname -r` shows it."
 
-_source_facts = lru_cache(maxsize=1 << 14)(source_facts)
-
 
 def kernel_series(kind: HostKind) -> str:
     return _series(kind.kernel)
@@ -318,7 +310,7 @@ def _series(kernel: str | None) -> str:
 
 
 def _exposure(kind: HostKind) -> Hashable:
-    guests = kind.cpu and frozenset(_source_facts(kind.cpu, guest) for guest in kind.guests)
+    guests = kind.cpu and frozenset(source_facts(kind.cpu, guest) for guest in kind.guests)
     return guests, kind.virt_type, kernel_series(kind)
 
 

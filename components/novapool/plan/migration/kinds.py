@@ -10,7 +10,7 @@ from novapool.cpu import GuestCpu, HostCpu, Verdict, check_startup
 from novapool.fleet.backends import Disks
 from novapool.fleet.features.feature import Feature
 from novapool.fleet.settings import Settings
-from novapool.plan.model import HostPlan, Plan, PoolPlan, per_plan
+from novapool.plan.model import HostPlan, Plan, per_plan
 
 
 class Storage(NamedTuple):
@@ -74,13 +74,6 @@ def kind_of(plan: Plan, host: str) -> HostKind:
     return _index(plan)[1][host]
 
 
-def kind_for(plan: Plan, host: HostPlan) -> HostKind:
-    """The kind that a host would be, with other facts or in another pool than the plan's."""
-    pool = plan.pools[host.pool]
-    storage, features = _storage(pool.settings), _features(pool.settings)
-    return _kind(host, pool, storage, features, plan.fleet.release.nova, _has_own_ca(plan))
-
-
 @per_plan
 def _index(plan: Plan) -> tuple[dict[HostKind, tuple[str, ...]], dict[str, HostKind]]:
     # Sort hosts by cheap keys first, since hashing a kind calls back into Python.
@@ -90,27 +83,24 @@ def _index(plan: Plan) -> tuple[dict[HostKind, tuple[str, ...]], dict[str, HostK
         place = host.pool, host.zone, host.runs_compute, host.managed
         alike[id(host.cpu), place, v.libvirt, v.qemu, v.kernel, v.microcode].append(name)
 
-    nova, own_ca = plan.fleet.release.nova, _has_own_ca(plan)
-    storages = {name: _storage(pool.settings) for name, pool in plan.pools.items()}
-    features = {name: _features(pool.settings) for name, pool in plan.pools.items()}
     members: dict[HostKind, list[str]] = defaultdict(list)
     for names in alike.values():
-        host = plan.hosts[names[0]]
-        pool = host.pool
-        kind = _kind(host, plan.pools[pool], storages[pool], features[pool], nova, own_ca)
-        members[kind] += names
+        members[kind_for(plan, plan.hosts[names[0]])] += names
     kinds = {kind: tuple(sorted(names)) for kind, names in members.items()}
     return kinds, {name: kind for kind, names in kinds.items() for name in names}
 
 
-def _kind(
-    host: HostPlan,
-    pool: PoolPlan,
-    storage: Storage,
-    features: tuple[Feature, ...],
-    nova: int,
-    own_ca: bool,
-) -> HostKind:
+@per_plan
+def _by_pool(plan: Plan) -> dict[str, tuple[Storage, tuple[Feature, ...]]]:
+    return {
+        n: (_storage(pool.settings), _features(pool.settings)) for n, pool in plan.pools.items()
+    }
+
+
+def kind_for(plan: Plan, host: HostPlan) -> HostKind:
+    """The host may have other facts, or be in another pool, than the plan says."""
+    pool, nova, libvirt = plan.pools[host.pool], plan.fleet.release.nova, plan.fleet.spec.libvirt
+    storage, features = _by_pool(plan)[host.pool]
     settings, versions, cpu = pool.settings, host.facts.versions, host.cpu
 
     def may_start(guest: GuestCpu) -> bool:
@@ -119,6 +109,8 @@ def _kind(
         startup = check_startup(cpu, guest, nova=nova, virt_type=settings.virt_type)
         return startup.verdict is not Verdict.blocked
 
+    # libvirt prints a revision in decimal, and the kernel in hexadecimal.
+    revision = versions.microcode or (cpu.microcode if cpu else None)
     types = (settings.machine_type, *(earlier.machine_type for earlier in settings.earlier))
     return HostKind(
         cpu=cpu,
@@ -131,19 +123,16 @@ def _kind(
         libvirt=versions.libvirt,
         qemu=versions.qemu,
         kernel=versions.kernel,
-        microcode=_revision(versions.microcode or (cpu.microcode if cpu else None)),
+        microcode=int(revision, 16 if "x" in revision.lower() else 10) if revision else None,
         zone=host.zone,
         cell=settings.cell,
         features=features,
         runs_compute=host.runs_compute,
         starts=may_start(pool.guest),
-        own_qemu_ca=own_ca and host.managed,
+        own_qemu_ca=host.managed
+        and libvirt.transport == "tls"
+        and libvirt.qemu_certificate == "own",
     )
-
-
-def _has_own_ca(plan: Plan) -> bool:
-    libvirt = plan.fleet.spec.libvirt
-    return libvirt.transport == "tls" and libvirt.qemu_certificate == "own"
 
 
 def _features(settings: Settings) -> tuple[Feature, ...]:
@@ -155,7 +144,7 @@ def _storage(settings: Settings) -> Storage:
     volumes = {f"Ceph cluster {cluster.fsid}" for cluster in settings.volumes.ceph}
     if settings.volumes.iscsi:
         volumes.add("iSCSI")
-    secrets = frozenset(each.libvirt_secret for each in settings.volumes.ceph)
+    secrets = frozenset(cluster.libvirt_secret for cluster in settings.volumes.ceph)
     disks, ceph = Disks.of(settings.images.identity), settings.images.chosen.ceph_client
     if not ceph:
         return Storage(disks, secrets=secrets, volumes=frozenset(volumes))
@@ -172,13 +161,3 @@ def _without_microcode(cpu: HostCpu) -> HostCpu:
 def _first_equal(cpu: HostCpu) -> HostCpu:
     """Equal CPUs become one object, which a mapping finds without comparing them."""
     return cpu
-
-
-def _revision(microcode: str | None) -> int | None:
-    """libvirt prints a revision in decimal and the kernel in hexadecimal."""
-    if microcode is None:
-        return None
-    try:
-        return int(microcode, 16 if microcode.lower().startswith("0x") else 10)
-    except ValueError:
-        return None

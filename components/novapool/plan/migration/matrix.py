@@ -7,12 +7,13 @@ share a zone: the others are blocked by design, and would make every cell look m
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from novapool.base.data import positions
 from novapool.cpu.compare import WORST_FIRST, Verdict
 from novapool.plan.migration.aspects import DECIDING, HAZARDS, Reason
 from novapool.plan.migration.kinds import HostKind, host_kinds
-from novapool.plan.migration.paths import Paths, as_set, positions
+from novapool.plan.migration.paths import Paths, as_set
 from novapool.plan.model import Plan
 
 NO_GROUP = "(no CPU facts)"
@@ -49,8 +50,7 @@ class Cell:
         return sorted(self.reasons.most_common(), key=lambda r: WORST_FIRST.index(r[0].verdict))
 
 
-@dataclass(frozen=True)
-class Matrix:
+class Matrix(NamedTuple):
     groups: Mapping[str, Sequence[str]]
     cells: Mapping[tuple[str, str], Cell]
     left_out: int

@@ -5,12 +5,11 @@ classes. A set of kinds is an integer with one bit per kind, which makes combini
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 from typing import NamedTuple
 
+from novapool.base.data import grouped, positions, union
 from novapool.cpu import GuestCpu, Verdict
 from novapool.plan.migration.aspects import DECIDING, Aspect, Facts, Reason
 from novapool.plan.migration.kinds import HostKind, host_kinds
@@ -83,7 +82,7 @@ class Paths:
         ]
         for members in _classes(self.sources, aspect.of_source):
             source = self.sources[members[0]]
-            wanted = _union(among[index] for index in members)
+            wanted = union(among[index] for index in members)
             for destination, alike in targets:
                 if alike & wanted:
                     for reason in dict.fromkeys(aspect.test(source, destination)):
@@ -115,7 +114,7 @@ class HostPaths(Paths):
         return -1 if len(self.hosts[source]) > 1 else ~(1 << source)
 
     def hosts_in(self, *sets: KindSet) -> tuple[str, ...]:
-        return self.hosts_at(positions(_union(sets)))
+        return self.hosts_at(positions(union(sets)))
 
     def hosts_at(self, members: Iterable[int]) -> tuple[str, ...]:
         return tuple(sorted(host for at in members for host in self.hosts[at]))
@@ -199,26 +198,12 @@ def _transposed(rows: Sequence[KindSet]) -> list[KindSet]:
     return [int(digits[size - 1 - column :: size], 2) for column in range(size)]
 
 
-def as_set(positions: Iterable[int]) -> KindSet:
-    return _union(1 << position for position in positions)
-
-
-def _union(sets: Iterable[KindSet]) -> KindSet:
-    return reduce(or_, sets, 0)
-
-
-def positions(members: KindSet) -> Iterator[int]:
-    while members:
-        lowest = members & -members
-        yield lowest.bit_length() - 1
-        members ^= lowest
+def as_set(members: Iterable[int]) -> KindSet:
+    return union(1 << position for position in members)
 
 
 def _classes(kinds: Sequence[HostKind], facts: Facts) -> Iterable[list[int]]:
-    found: dict[Hashable, list[int]] = defaultdict(list)
-    for index, kind in enumerate(kinds):
-        found[facts(kind)].append(index)
-    return found.values()
+    return grouped((facts(kind), index) for index, kind in enumerate(kinds)).values()
 
 
 class Stuck(NamedTuple):
@@ -240,16 +225,10 @@ class Stuck(NamedTuple):
 @per_plan
 def stuck_hosts(plan: Plan) -> tuple[Stuck, ...]:
     """Hosts in service that cannot be drained, or for which that cannot be told."""
-    return tuple(_stuck(plan))
-
-
-def _stuck(plan: Plan) -> Iterator[Stuck]:
     among = fleet_paths(plan)
     kinds, members = among.sources, among.hosts
     others = [among.others(at) for at in range(len(kinds))]
     suspects = [at for at in range(len(kinds)) if not among.clear[at] & others[at]]
-    if not suspects:
-        return
     # Guests of earlier settings need not go where the others go.
     owners = [(at, guest) for at in suspects for guest in kinds[at].guests]
     paths: Paths = among
@@ -265,7 +244,6 @@ def _stuck(plan: Plan) -> Iterator[Stuck]:
         worst[at] = Stuck(kind, hosts, None, guest, None)
         if near := paths.nearest_misses(row, others[at]):
             target = at if near >> at & 1 else next(positions(near))
-            worst[at] = Stuck(
-                kind, hosts, members[target][-1], guest, judge(kind, kinds[target], [guest])
-            )
-    yield from worst.values()
+            migration = judge(kind, kinds[target], [guest])
+            worst[at] = Stuck(kind, hosts, members[target][-1], guest, migration)
+    return tuple(worst.values())

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from novapool.cpu import GuestCpu, Verdict
@@ -12,8 +11,7 @@ from novapool.plan.migration.kinds import HostKind, host_kinds, kind_of
 from novapool.plan.model import Plan
 
 
-@dataclass(frozen=True, slots=True)
-class Migration:
+class Migration(NamedTuple):
     """What is known about moving a host's running guests to another host."""
 
     blockers: tuple[Reason, ...] = ()
@@ -48,9 +46,8 @@ def judge(
     if guests is not None:
         source = source._replace(guests=tuple(guests))
     reasons = [reason for aspect in DECIDING for reason in aspect.test(source, destination)]
-    if not destination.starts and any(
-        reason.kind == "cpu" and reason.missing for reason in reasons
-    ):
+    misses_flags = any(reason.kind == "cpu" and reason.missing for reason in reasons)
+    if misses_flags and not destination.starts:
         # The flags that the guest would miss say more than the failed start does.
         reasons = [reason for reason in reasons if reason.kind != "service"]
     result = Migration.of(reasons)

@@ -3,9 +3,7 @@
 import re
 
 from novapool.fleet import Fleet
-from novapool.fleet.control_plane import (
-    ALL_QUORUM_SINCE,
-)
+from novapool.fleet.control_plane import ALL_QUORUM_SINCE
 from novapool.fleet.images import nova_compute_image, nova_ssh_image
 from novapool.fleet.raw_conf import section_of
 from novapool.fleet.runtime import CertManager
@@ -14,7 +12,7 @@ from novapool.node.bus import QUORUM, SECTION, companions
 from novapool.plan import PoolPlan
 from novapool.render.authority import own_issuer
 from novapool.render.objects import GENERATED, Mount, api_access, from_node
-from novapool.render.parts.part import Part, Sidecar, run_phase, step
+from novapool.render.parts import Part, Sidecar, run_phase, step
 from novapool.render.workload import ContainerSpec, python_modules, sidecar_fields
 
 _RENEWAL = "renew-certificate"

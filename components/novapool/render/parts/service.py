@@ -1,18 +1,18 @@
 """The parts that make up nova-compute itself: its identity, its libvirt and its options."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
+from novapool.base.data import grouped, nested
 from novapool.fleet import Fleet
 from novapool.fleet.features.feature import Context, HostAddress, Lines, PodFile, Value
 from novapool.fleet.nova_options import normal, registry
 from novapool.fleet.nova_options.written import FromSecret, PoolInputs, owner_of, presets, written
-from novapool.fleet.raw_conf import Place, raw_options
+from novapool.fleet.raw_conf import Place, place_of, raw_options
 from novapool.fleet.settings import Settings
 from novapool.node import layout
 from novapool.plan import PoolPlan
 from novapool.render.objects import from_node, hypervisor_mounts
-from novapool.render.parts.part import NodeStep, Part, address_step, step
+from novapool.render.parts import NodeStep, Part, address_step, step
 
 
 def service(fleet: Fleet, pool: PoolPlan) -> Part:
@@ -80,18 +80,12 @@ def nova_conf(fleet: Fleet, pool: PoolPlan) -> Part:
         replaced = given & presets(settings)
         values = {place: value for place, value in values.items() if place not in replaced} | raw
 
-    options: dict[str, dict[str, Value]] = defaultdict(dict)
-    secrets, addresses = {}, defaultdict[str, list[str]](list)
-    for (section, name), value in values.items():
-        if isinstance(value, FromSecret):
-            secrets[section, name] = value
-        elif isinstance(value, HostAddress):
-            addresses[section].append(name)
-        else:
-            options[section][name] = value
+    secrets = {place: value for place, value in values.items() if isinstance(value, FromSecret)}
+    plain = {at: v for at, v in values.items() if not isinstance(v, FromSecret | HostAddress)}
+    addresses = grouped(place for place, value in values.items() if isinstance(value, HostAddress))
     interface = settings.live_migration_interface
-    resolve = address_step(settings, "live_migration_interface", interface, dict(addresses))
-    return Part(options=options, secret_options=secrets, prepare=[resolve])
+    resolve = address_step(settings, "live_migration_interface", interface, addresses)
+    return Part(options=nested(plain), secret_options=secrets, prepare=[resolve])
 
 
 def _raw_values(settings: Settings, nova: int) -> Iterator[tuple[Place, Value | FromSecret]]:
@@ -110,20 +104,20 @@ def _raw_values(settings: Settings, nova: int) -> Iterator[tuple[Place, Value | 
 def optional_features(fleet: Fleet, pool: PoolPlan) -> Part:
     """The optional features of novapool.fleet.features that the pool has set."""
     context = Context(pool.settings, fleet.release.nova)
-    options: dict[str, dict[str, Value]] = defaultdict(dict)
-    files, steps = {}, list[NodeStep]()
-    interface, addresses = pool.settings.console_interface, defaultdict[str, list[str]](list)
+    options, files, steps, addresses = {}, {}, list[NodeStep](), []
+    interface = pool.settings.console_interface
     for _, feature in pool.settings.set_features():
         steps += feature.steps()
         for name, value in feature.options(context).items():
-            section, option = name.split(".")
             if isinstance(value, PodFile):
                 files[value.name] = value.text
                 value = f"{layout.FROZEN}/{value.name}"
             if interface and isinstance(value, HostAddress):
-                addresses[section].append(option)
+                addresses.append(place_of(name))
             elif value is not None:
-                options[section][option] = value
+                options[place_of(name)] = value
     if addresses:
-        steps.append(address_step(pool.settings, "console_interface", interface, dict(addresses)))
-    return Part(options=options, files=files, prepare=steps)
+        steps.append(
+            address_step(pool.settings, "console_interface", interface, grouped(addresses))
+        )
+    return Part(options=nested(options), files=files, prepare=steps)

@@ -7,7 +7,7 @@ from novapool.fleet.storage import CephVolumes
 from novapool.node import layout
 from novapool.plan import PoolPlan
 from novapool.render.objects import Mount, from_node
-from novapool.render.parts.part import Part, address_step, step
+from novapool.render.parts import Part, address_step, step
 
 CephClient = CephImages | CephVolumes
 _DEFAULT_CEPH_CONF = "ceph-default.conf"
