@@ -5,8 +5,10 @@ from collections import Counter
 import pytest
 
 from novapool.cpu import GuestCpu
-from novapool.plan.migration import fleet_paths, host_kinds, judge, kind_of, migration, stuck_hosts
+from novapool.plan.migration import judge, kind_of, migration
+from novapool.plan.migration.kinds import host_kinds
 from novapool.plan.migration.matrix import NO_GROUP, group_matrix
+from novapool.plan.migration.paths import fleet_paths, stuck_hosts
 from tests.fleets import findings_of, host, plan_of
 from tests.plan.hardware import CEPH, kinds, running
 

@@ -12,7 +12,7 @@ TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
 _FIRST_READ = 1 << 18
 
 
-class UnreadableError(ValueError):
+class UnreadableError(Exception):
     """Why a file cannot be used. The caller adds the file's name."""
 
     def __init__(self, message: str, line: int | None = None) -> None:
@@ -59,8 +59,6 @@ def parse_json(
     except UnicodeEncodeError:
         message = "the JSON holds a \\u escape that is only half of a character"
         raise UnreadableError(message) from None
-    except UnreadableError:
-        raise
     except ValueError:
         raise UnreadableError("the JSON holds a number that is too long") from None
     parents = [[value]]

@@ -9,7 +9,7 @@ Everything here is about one CPU or a pair of them. Hosts, pools and findings be
 from novapool.cpu.baseline import Baseline, advise_baseline
 from novapool.cpu.catalogue import Catalogues
 from novapool.cpu.compare import Verdict
-from novapool.cpu.description import Description, Format, Signature
+from novapool.cpu.description import Description, Format
 from novapool.cpu.files import CpuInputError
 from novapool.cpu.guest import (
     GuestCpu,
@@ -22,10 +22,9 @@ from novapool.cpu.guest import (
     unmigratable_flags,
 )
 from novapool.cpu.host import HostCpu, identify
-from novapool.cpu.migration import Fit, Hazard, guest_fits, known_hazards, nova_precheck
+from novapool.cpu.migration import Fit, guest_fits, known_hazards, nova_precheck
 from novapool.cpu.profile import (
     GuestProfile,
-    Traits,
     guest_profile,
     model_for_traits,
     reported_traits,
@@ -33,4 +32,4 @@ from novapool.cpu.profile import (
 )
 from novapool.cpu.readers import parse_description, read_description
 from novapool.cpu.recommend import nearest_setting
-from novapool.cpu.startup import NEWEST_NOVA, Startup, UsableModels, check_startup, usable_models
+from novapool.cpu.startup import NEWEST_NOVA, Startup, check_startup, usable_models

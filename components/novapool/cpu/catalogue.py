@@ -222,9 +222,8 @@ class Catalogues:
 
     def suggest_models(self, name: str) -> list[str]:
         """Up to three known models that `name` may have meant, best first."""
-        known = {
-            squeezed(m.name): m.name for catalogue in self.all for m in catalogue.models.values()
-        }
+        models = (model for catalogue in self.all for model in catalogue.models.values())
+        known = {squeezed(model.name): model.name for model in models}
         wanted = squeezed(name)
         if wanted in known:
             return [known[wanted]]

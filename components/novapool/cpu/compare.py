@@ -47,9 +47,8 @@ class Outcome(NamedTuple):
             return self.cause
         if self.verdict is Verdict.blocked:
             return f"{subject} lacks {listing(names(self.missing))}"
-        return (
-            f"the facts do not show whether {subject} has {listing(names(self.hidden))}; {remedy}"
-        )
+        flags = listing(names(self.hidden))
+        return f"the facts do not show whether {subject} has {flags}; {remedy}"
 
 
 CLEAR = Outcome(Verdict.clear)

@@ -28,7 +28,7 @@ from novapool.cpu.compare import (
     whichever,
     worst,
 )
-from novapool.cpu.description import Description, Signature
+from novapool.cpu.description import Signature
 from novapool.cpu.flags import (
     DROPPED_FROM_MODELS,
     INVTSC,
@@ -64,13 +64,13 @@ def guest_fits(
     """
     outcomes: dict[str | None, Outcome]
     if source.arch != destination.arch:
-        outcomes = {None: blocked(_other_arch(source, destination))}
+        outcomes = {None: _other_arch(source, destination)}
     elif virt_type != "kvm":
         return Fit(Verdict.clear, "Without KVM a guest's CPU does not depend on the host's.")
     elif guest.required & INVTSC:
         outcomes = {None: blocked("invtsc needs a fixed TSC frequency, and Nova sets none")}
     elif not source.is_x86:
-        outcomes = {None: unknown(_not_x86(source))}
+        outcomes = {None: _not_x86(source)}
     elif guest.mode == "custom":
         outcomes = {model: _named(source, destination, guest, model) for model in guest.models}
     elif guest.mode == "host-model":
@@ -95,9 +95,9 @@ def nova_precheck(
     compare = compare_host if old else compare_hypervisor
     outcomes: dict[str | None, Outcome]
     if source.arch != destination.arch:
-        outcomes = {None: blocked(_other_arch(source, destination))}
+        outcomes = {None: _other_arch(source, destination)}
     elif not source.is_x86:
-        outcomes = {None: unknown(_not_x86(source))}
+        outcomes = {None: _not_x86(source)}
     elif guest.mode == "custom":
         outcomes = {name: compare_model(destination, guest, name, compare) for name in guest.models}
     elif model := source.reported_model:
@@ -133,11 +133,17 @@ def _named(source: HostCpu, destination: HostCpu, guest: GuestCpu, model: str) -
 
 def _host_model(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outcome:
     if frozen := source.host_model:
-        requests = [
-            _frozen_guest(source, frozen, view, destination, *reading)
-            for view in source.views
-            for reading in guest.readings()
-        ]
+        requests, alike = [], _same_catalogues(source, destination)
+        for view in source.views:
+            # The model and flags that libvirt puts in place of host-model when a guest starts.
+            has, lacks = frozen.present & ~INVTSC, frozen.disabled
+            if not alike:
+                # The two hosts may expand the model's name differently, so spell out what differs.
+                has |= DROPPED_FROM_MODELS & view.offered.sure
+                lacks |= DROPPED_FROM_MODELS & ~view.offered.possible
+            for required, disabled in guest.readings():
+                flags = (has | required) & ~disabled, (lacks | disabled) & ~required
+                requests.append(Request(frozen.model or "", *flags, source.vendor, measured=True))
         doubt = BOTH_SIGNS if guest.required & guest.disabled else _SOURCE_UNSURE
         return whichever((compare_hypervisor(destination, request) for request in requests), doubt)
     needed = source.offered.edited(guest.required, guest.disabled | INVTSC)
@@ -151,45 +157,21 @@ def _host_model(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outco
     )
 
 
-def _frozen_guest(
-    source: HostCpu,
-    frozen: Description,
-    view: View,
-    destination: HostCpu,
-    required: int,
-    disabled: int,
-) -> Request:
-    """The model and flags that libvirt puts in place of host-model when a guest starts."""
-    has, lacks = frozen.present & ~INVTSC, frozen.disabled
-    if not _same_catalogues(source, destination):
-        # The two hosts may expand the model's name differently, so spell out what differs.
-        has |= DROPPED_FROM_MODELS & view.offered.sure
-        lacks |= DROPPED_FROM_MODELS & ~view.offered.possible
-    return Request(
-        frozen.model or "",
-        (has | required) & ~disabled,
-        (lacks | disabled) & ~required,
-        source.vendor,
-        measured=True,
-    )
-
-
 def _passthrough(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outcome:
     if other := _other_vendor(source, destination):
         return other
     masked = guest.disabled | INVTSC
     pairs = [(source.offered, destination.offered)]
     if _same_catalogues(source, destination):
-        pairs = [
-            (a.offered, b.offered) for a, b in zip(source.views, destination.views, strict=True)
-        ]
+        views = zip(source.views, destination.views, strict=True)
+        pairs = [(ours.offered, theirs.offered) for ours, theirs in views]
     forth = whichever(flag_test(a.edited(remove=masked), b) for a, b in pairs)
     back = whichever(flag_test(b.edited(remove=masked), a) for a, b in pairs)
     if forth.verdict is Verdict.blocked:
         return forth
     identical = "host-passthrough needs identical CPUs"
-    other_model = _differ(source.family_model, destination.family_model)
-    if _differ(source.signature, destination.signature) or other_model:
+    models_differ = _differ(source.family_model, destination.family_model)
+    if models_differ or _differ(source.signature, destination.signature):
         return blocked(f"{identical}, and these are {_numbers(source)} and {_numbers(destination)}")
     if back.verdict is Verdict.blocked:
         return blocked(f"{identical}, and only the destination has {listing(names(back.missing))}")
@@ -257,12 +239,12 @@ def _other_vendor(source: HostCpu, destination: HostCpu) -> Outcome | None:
     return None
 
 
-def _other_arch(source: HostCpu, destination: HostCpu) -> str:
-    return f"the architectures differ ({source.arch} and {destination.arch})"
+def _other_arch(source: HostCpu, destination: HostCpu) -> Outcome:
+    return blocked(f"the architectures differ ({source.arch} and {destination.arch})")
 
 
-def _not_x86(host: HostCpu) -> str:
-    return (
+def _not_x86(host: HostCpu) -> Outcome:
+    return unknown(
         f"only x86 CPUs are catalogued, and these are {host.arch}; "
         "`virsh hypervisor-cpu-compare` on the destination would settle it"
     )
@@ -298,26 +280,21 @@ def known_hazards(
     if _has(source, _PKU) and not flags & _PKU:
         found += _pkru(destination, parse_version(source_kernel), parse_version(destination_kernel))
     if _differ(source.vendor, destination.vendor):
-        found.append(
-            Hazard(
-                "cross-vendor",
-                f"A guest that booted on {source.vendor} keeps the mitigations and system call "
-                f"instructions that it chose for that vendor, and may crash on "
-                f"{destination.vendor}. Keep each vendor in a pool or zone of its own.",
-                "libvirt's cpu-baseline, which refuses to mix vendors",
-            )
+        message = (
+            f"A guest that booted on {source.vendor} keeps the mitigations and system call "
+            f"instructions that it chose for that vendor, and may crash on {destination.vendor}. "
+            "Keep each vendor in a pool or zone of its own."
         )
+        reference = "libvirt's cpu-baseline, which refuses to mix vendors"
+        found.append(Hazard("cross-vendor", message, reference))
     zen = destination.family_model and destination.family_model[0] == _ZEN_1_AND_2
     if zen and flags & XSAVES and destination.offered.sure & XSAVES:
-        found.append(
-            Hazard(
-                "zen-xsaves",
-                "Guests have xsaves, which newer kernels turn off on AMD Zen 1 and 2, so they "
-                "could not return to this host once it is patched. Add -xsaves and hard-reboot "
-                "them first.",
-                "AMD erratum 1386; fix_erratum_1386 in Linux's arch/x86/kernel/cpu/amd.c",
-            )
+        message = (
+            "Guests have xsaves, which newer kernels turn off on AMD Zen 1 and 2, so they could "
+            "not return to this host once it is patched. Add -xsaves and hard-reboot them first."
         )
+        reference = "AMD erratum 1386; fix_erratum_1386 in Linux's arch/x86/kernel/cpu/amd.c"
+        found.append(Hazard("zen-xsaves", message, reference))
     return tuple(found)
 
 

@@ -6,7 +6,7 @@ events, without recursion, so the limits hold before any work is spent on a host
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,7 @@ MAX_ALIASED_VALUES = 5_000_000
 MAX_DUPLICATES = 200
 
 KeyPath = Sequence[str | int]
+Locate = Callable[[KeyPath], Location]
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 # Long text counts as several values, or aliases of it would be a bomb of their own.
@@ -92,10 +93,14 @@ def read_text(path: Path) -> str:
 
 def read_document(path: Path, duplicates: list[Problem] | None = None) -> Document:
     """Read a file that holds one YAML (or JSON) document."""
-    documents = parse_documents(read_text(path), str(path), duplicates)
+    documents = read_documents(path, duplicates)
     if len(documents) > 1:
         raise FleetError.at(str(path), None, f"holds {len(documents)} YAML documents; expected one")
     return documents[0] if documents else Document(str(path), None)
+
+
+def read_documents(path: Path, duplicates: list[Problem] | None = None) -> list[Document]:
+    return parse_documents(read_text(path), str(path), duplicates)
 
 
 def parse_documents(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 _KEY = re.compile(r"(?:[^:=\s]|::){0,120}")
 
@@ -26,8 +27,7 @@ class Location:
         return self.file if self.line is None else f"{self.file}:{self.line}"
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(NamedTuple):
     """One reason why input cannot be used. It never quotes a value that may be a secret."""
 
     location: Location

@@ -1,8 +1,7 @@
 """Loads a fleet, its hosts and their CPU descriptions."""
 
-import dataclasses
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,8 @@ from novapool.cpu import (
     parse_description,
     read_description,
 )
-from novapool.fleet.document import Document, KeyPath, read_document
-from novapool.fleet.errors import FleetError, Location, Problem
+from novapool.fleet.document import Document, Locate, read_document
+from novapool.fleet.errors import FleetError, Problem
 from novapool.fleet.fleet import Fleet, Sources
 from novapool.fleet.hosts import Host
 from novapool.fleet.releases import find_release
@@ -69,7 +68,7 @@ def read_named_hosts(
     except FleetError as error:
         named_at = f" (named at {fleet.locate(['hosts'])})"
         problems += (
-            p if p.location.line else dataclasses.replace(p, message=p.message + named_at)
+            p if p.location.line else p._replace(message=p.message + named_at)
             for p in error.problems
         )
         return None, folder
@@ -154,7 +153,7 @@ def read_cpus(
     hosts: Mapping[str, Host],
     folder: Path,
     catalogues: Catalogues,
-    locate: Callable[[KeyPath], Location],
+    locate: Locate,
     problems: list[Problem],
 ) -> dict[str, HostCpu]:
     """Reads each file once and identifies each distinct CPU once. Faults go to `problems`."""

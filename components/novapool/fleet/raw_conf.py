@@ -4,19 +4,12 @@ What Nova makes of its options is in nova_options/.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    PlainValidator,
-    ValidationError,
-    ValidatorFunctionWrapHandler,
-    WithJsonSchema,
-    WrapValidator,
-)
+from pydantic import AfterValidator, PlainValidator, ValidationError, WithJsonSchema, WrapValidator
 from pydantic_core import InitErrorDetails
 
 from novapool.base.data import as_list
@@ -139,7 +132,7 @@ def _ceph_value(value: Any) -> str | None:
     return text
 
 
-def _spelt_once(options: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+def _spelt_once(options: Any, validate: Callable[[Any], Any]) -> Any:
     valid = validate(options)
     if twice := repeated(map(_ceph_spelling, map(str, options))):
         raise ValueError(f"{twice} is given twice, in different spellings; keep one")
@@ -196,17 +189,10 @@ _CERTIFICATES = "set `libvirt.certificates`"
 _BY_POOL = "set the pool's `live_migration_interface`"
 
 _LibvirtName = Annotated[str, matching(r"[A-Za-z0-9_-]{1,64}", "letters, digits and `_`")]
-_GivenToLibvirt = Annotated[
-    Any,
-    WithJsonSchema(
-        {
-            "anyOf": [
-                {"type": ["string", "integer", "boolean", "null"]},
-                {"type": "array", "items": {"type": "string"}},
-            ]
-        }
-    ),
-]
+_LIBVIRT_SCALAR = {"type": ["string", "integer", "boolean", "null"]}
+_LIBVIRT_LIST = {"type": "array", "items": {"type": "string"}}
+_GivenToLibvirt = Annotated[Any, WithJsonSchema({"anyOf": [_LIBVIRT_SCALAR, _LIBVIRT_LIST]})]
+_LibvirtConf = Annotated[dict[_LibvirtName, _GivenToLibvirt], OrEmpty]
 
 
 @dataclass(frozen=True)
@@ -357,7 +343,5 @@ QEMU_CONF = LibvirtFile(
         shared_filesystems""",
     ranges=("migration_port", "remote_display_port", "remote_websocket_port"),
 )
-LibvirtdConf = Annotated[
-    dict[_LibvirtName, _GivenToLibvirt], OrEmpty, AfterValidator(LIBVIRTD_CONF.check)
-]
-QemuConf = Annotated[dict[_LibvirtName, _GivenToLibvirt], OrEmpty, AfterValidator(QEMU_CONF.check)]
+LibvirtdConf = Annotated[_LibvirtConf, AfterValidator(LIBVIRTD_CONF.check)]
+QemuConf = Annotated[_LibvirtConf, AfterValidator(QEMU_CONF.check)]

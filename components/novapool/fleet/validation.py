@@ -3,13 +3,13 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeVar, get_args
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
-from novapool.fleet.document import KeyPath
+from novapool.fleet.document import KeyPath, Locate
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
 from novapool.fleet.model import PATTERNS, Model, is_output
 
@@ -41,7 +41,7 @@ _EXPECTED = {
 }
 
 
-def validate(kind: type[T], data: Any, locate: Callable[[KeyPath], Location]) -> T:
+def validate(kind: type[T], data: Any, locate: Locate) -> T:
     """`data` as a `kind`, or a FleetError with every problem at its line."""
     try:
         return TypeAdapter(kind).validate_python(data)
@@ -50,9 +50,7 @@ def validate(kind: type[T], data: Any, locate: Callable[[KeyPath], Location]) ->
     raise FleetError(problems)
 
 
-def problems_in(
-    error: ValidationError, kind: Any, locate: Callable[[KeyPath], Location]
-) -> list[Problem]:
+def problems_in(error: ValidationError, kind: Any, locate: Locate) -> list[Problem]:
     problems: list[Problem] = []
     alike: Counter[tuple[str | int, ...]] = Counter()
     seen: set[tuple[Location, tuple[str | int, ...]]] = set()
@@ -69,9 +67,8 @@ def problems_in(
             problems.append(Problem(at, f"{dotted}: {message}" if dotted else message))
     problems.sort(key=lambda problem: (problem.location.file, problem.location.line or 0))
     if more := alike.total() - len(problems):
-        problems.append(
-            Problem(Location(problems[-1].location.file), f"and {more} more like these")
-        )
+        last_file = Location(problems[-1].location.file)
+        problems.append(Problem(last_file, f"and {more} more like these"))
     return problems
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from novapool.cpu import GuestCpu
 from novapool.impact.hosts import host_pairs
 from novapool.plan import Plan
-from novapool.plan.migration import HostKind, HostPaths, judge, kind_of
-from novapool.plan.migration.paths import KindSet
+from novapool.plan.migration import HostKind, judge, kind_of
+from novapool.plan.migration.paths import HostPaths, KindSet
 
 
 @dataclass(frozen=True)

@@ -65,9 +65,7 @@ def build_plan(fleet: Fleet) -> Plan:
             group=group,
             zone=any_zone,
             runs_compute=runs_compute,
-            aggregates=tuple(sorted([*aggregates, *others]))
-            if aggregates and others
-            else aggregates,
+            aggregates=tuple(sorted([*aggregates, *others])) if aggregates else (),
             managed=name in managed,
         )
 
@@ -102,9 +100,7 @@ class _Matcher:
     """Finds the selectors that a host's labels satisfy, without trying each of them."""
 
     def __init__(self, named: Mapping[str, Pool | Group | NamedAggregate]) -> None:
-        self._selectors = {
-            name: owner.match.items() for name, owner in named.items() if owner.match
-        }
+        self._selectors = {name: spec.match.items() for name, spec in named.items() if spec.match}
         self._by_first_label = grouped((next(iter(s)), name) for name, s in self._selectors.items())
 
     def matches(self, labels: Mapping[str, str]) -> tuple[str, ...]:

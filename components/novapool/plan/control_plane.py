@@ -72,12 +72,8 @@ def _of_fleet(plan: Plan) -> Iterator[Need]:
         "scheduler.discover_hosts_in_cells_interval",
         ("60",),
     )
-    yield Need(
-        NOVA_SERVICES,
-        "hosts of two releases during an upgrade",
-        "upgrade_levels.compute",
-        ("auto",),
-    )
+    why = "hosts of two releases during an upgrade"
+    yield Need(NOVA_SERVICES, why, "upgrade_levels.compute", ("auto",))
     bus = spec.control_plane.message_bus
     for name, is_on in bus.stated_options.items() if bus else ():
         if is_on:

@@ -298,12 +298,8 @@ def left_out(reasons: Iterable[tuple[str, str]], file: str | None = None) -> lis
 
 def open_consoles(layers: list[dict[str, Any]], vnc_tls: bool) -> str | None:
     """What `check` will say of the consoles of hosts that have our pods and these settings."""
-    enabled = {
-        key
-        for layer in layers
-        for key in ("vnc", "spice", "serial_console")
-        if layer.get(key, {}).get("enabled")
-    }
+    kinds = ("vnc", "spice", "serial_console")
+    enabled = {key for layer in layers for key in kinds if layer.get(key, {}).get("enabled")}
     remedies = []
     if "vnc" in enabled and not vnc_tls:
         remedies.append("give the VNC proxy a certificate and set `libvirt.vnc_tls: true`")

@@ -80,12 +80,8 @@ def _files_in_order(workload: FoundWorkload, container: Any) -> list[MountedFile
     """The files that Nova reads, each overriding those before it."""
     own = sorted(workload.files_of(container), key=lambda file: file.path)
     arguments = _CONFIG_ARGUMENT.findall(command_line(container))
-    named = [
-        file
-        for kind, path in arguments
-        for file in own
-        if (_is_at(file, path) if kind == "file" else _is_in(file, path))
-    ]
+    takes = {"file": _is_at, "dir": _is_in}
+    named = [file for kind, path in arguments for file in own if takes[kind](file, path)]
     if named and all(any(_is_at(f, path) for f in own) for k, path in arguments if k == "file"):
         return named
     # A script chooses or assembles the files, so take all that look like Nova's.

@@ -275,11 +275,9 @@ class Stack:
 
     @cached_property
     def _placement(self) -> dict[FoundWorkload, tuple[str, ...]]:
-        selected = {workload: self.nodes.selected_by(workload.pod) for workload in self.workloads}
+        selected = ((found, self.nodes.selected_by(found.pod)) for found in self.workloads)
         everywhere = tuple(sorted(self.nodes.labels))
-        return {
-            workload: everywhere if hosts is None else hosts for workload, hosts in selected.items()
-        }
+        return {found: everywhere if hosts is None else hosts for found, hosts in selected}
 
 
 @dataclass(frozen=True)

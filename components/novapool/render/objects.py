@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from novapool.base.data import without_empty
 from novapool.node import layout
 
 Manifest = dict[str, Any]
@@ -21,8 +22,7 @@ def manifest(
     labels: Mapping[str, str],
     **body: Any,
 ) -> Manifest:
-    scope = {"namespace": namespace} if namespace else {}
-    metadata = {"name": name, **scope, "labels": dict(labels)}
+    metadata = {"name": name, **without_empty({"namespace": namespace}), "labels": dict(labels)}
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
 
 
@@ -43,12 +43,8 @@ class Mount:
         return {"name": self.name, self.kind: dict(self.source)}
 
     def volume_mount(self) -> Manifest:
-        mount: Manifest = {"name": self.name, "mountPath": self.path}
-        if self.read_only:
-            mount["readOnly"] = True
-        if self.propagation:
-            mount["mountPropagation"] = self.propagation
-        return mount
+        optional = {"readOnly": self.read_only, "mountPropagation": self.propagation}
+        return {"name": self.name, "mountPath": self.path, **without_empty(optional)}
 
 
 GENERATED = Mount("generated", layout.GENERATED, "emptyDir", {"medium": "Memory"})

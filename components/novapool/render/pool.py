@@ -25,7 +25,7 @@ from novapool.render.workload import (
 
 # Steps run in this order. Ceph's steps need libvirt, which the hypervisor's steps wait for, and the
 # check of the backend needs Ceph's keys.
-_PARTS = (
+PARTS = (
     service.service,
     service.identity,
     service.hypervisor,
@@ -52,7 +52,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         labels.COMPONENT_LABEL: labels.NOVA_COMPUTE,
         labels.POOL_OBJECT_LABEL: pool.id,
     }
-    parts = [make(fleet, pool) for make in _PARTS]
+    parts = [make(fleet, pool) for make in PARTS]
     options = merge(part.options for part in parts)
     secret = _secret(fleet, name, own_labels, parts)
     mounts = [GENERATED, *(mount for part in parts for mount in part.mounts)]

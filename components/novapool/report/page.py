@@ -11,8 +11,8 @@ from markupsafe import Markup
 from novapool.base.words import count, name_some
 from novapool.cpu import Verdict, guest_profile, reported_traits
 from novapool.plan import Plan, PoolPlan
-from novapool.plan.migration import stuck_hosts
 from novapool.plan.migration.matrix import Matrix
+from novapool.plan.migration.paths import stuck_hosts
 from novapool.rules.grouping import hosts_by_cpu
 from novapool.rules.model import Finding
 

@@ -10,16 +10,9 @@ from novapool.cpu import HostCpu, Verdict
 from novapool.cpu.flags import DROPPED_FROM_MODELS, listing, names
 from novapool.fleet import Location
 from novapool.fleet.features import FEATURES
-from novapool.plan.migration import (
-    HostKind,
-    Reason,
-    Stuck,
-    aspects,
-    fleet_paths,
-    host_kinds,
-    stuck_hosts,
-)
-from novapool.plan.migration.paths import OneWay
+from novapool.plan.migration import HostKind, Reason, aspects
+from novapool.plan.migration.kinds import host_kinds
+from novapool.plan.migration.paths import OneWay, Stuck, fleet_paths, stuck_hosts
 from novapool.plan.model import Plan
 from novapool.rules.grouping import MOST_FINDINGS, clause, folded, hosts_by_cpu
 from novapool.rules.model import Found, rule
@@ -36,7 +29,7 @@ _ODD_SHARE = 20
 _FEW_FLAGS = 6
 
 _VERSIONS: dict[str, Callable[[HostKind], str | None]] = {
-    "microcode": lambda kind: kind.microcode_hex,
+    "microcode": lambda kind: kind.microcode,
     "kernel": lambda kind: kind.kernel,
     "QEMU": lambda kind: kind.qemu,
     "libvirt": lambda kind: kind.libvirt,

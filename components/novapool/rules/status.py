@@ -54,12 +54,11 @@ def staleness(recorded: HostKind, live: HostKind) -> list[str]:
         found += [f"the CPU has gained {listing(gained)}"] if gained else []
         if new.host_model and not old.host_model:
             found.append("what KVM offers is not recorded")
-    microcodes = [None if k.microcode is None else hex(k.microcode) for k in (recorded, live)]
     for what, before, now, same in (
         ("libvirt", recorded.libvirt, live.libvirt, parse_version),
         ("QEMU", recorded.qemu, live.qemu, parse_version),
         ("kernel", recorded.kernel, live.kernel, str),
-        ("microcode", microcodes[0], microcodes[1], str),
+        ("microcode", recorded.microcode, live.microcode, str),
     ):
         if now and same(before) != same(now):
             found.append(f"{what} {before or '(none)'} -> {now}")

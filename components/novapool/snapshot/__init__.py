@@ -8,8 +8,8 @@ from novapool.fleet.backends import Disks
 from novapool.fleet.hosts import Host, Versions
 from novapool.impact.deployed import Deployed, deployed_in
 from novapool.plan import HostPlan, Plan
-from novapool.plan.migration import HostKind, Storage
-from novapool.plan.migration.kinds import kind_for
+from novapool.plan.migration import HostKind
+from novapool.plan.migration.kinds import Storage, kind_for
 from novapool.render import labels
 from novapool.snapshot.agents import NetworkAgents
 from novapool.snapshot.domains import Domain

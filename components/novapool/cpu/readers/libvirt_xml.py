@@ -72,15 +72,13 @@ def read_xml(text: str) -> Description:
 
 
 def _domcapabilities(root: Element) -> Description:
-    arch = _text(root, "arch")
+    arch = libvirt_arch(_text(root, "arch") or "x86_64")
     if root.find("cpu") is None:
         raise CpuInputError("<domainCapabilities> has no <cpu> element")
     host_model = root.find("cpu/mode[@name='host-model']")
     # Without KVM the document describes QEMU's emulated CPU, which says nothing of the host.
     if _text(root, "domain") == "qemu" or host_model is None or not _text(host_model, "model"):
-        return Description(
-            Format.domcapabilities, libvirt_arch(arch or "x86_64"), hidden=EVERY_FLAG
-        )
+        return Description(Format.domcapabilities, arch, hidden=EVERY_FLAG)
     description = _cpu(host_model, Format.domcapabilities, arch)
     if host_model.find("model[@fallback='allow']") is not None:
         # libvirt could not ask QEMU, and printed the host's own CPU in its place.
@@ -96,9 +94,7 @@ def _qemu_models(custom: Element) -> tuple[QemuModel, ...]:
     }
     check_count(set().union(*listed.values()))
     blockers = {model: _blockers(flags) for model, flags in listed.items()}
-    usable = {
-        (model.text or "").strip(): model.get("usable", "") for model in custom.findall("model")
-    }
+    usable = {(m.text or "").strip(): m.get("usable", "") for m in custom.findall("model")}
     return tuple(
         QemuModel(name, _USABLE.get(usable[name]), blockers.get(name, 0)) for name in sorted(usable)
     )

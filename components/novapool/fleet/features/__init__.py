@@ -80,7 +80,5 @@ def owned_options() -> dict[str, str]:
 
 def owner_of(section: str, option: str) -> str | None:
     """The key of the feature's setting that stands for this option, if there is one."""
-    owners = (
-        key for own, key in owned_options().items() if fnmatchcase(f"{section}.{option}", own)
-    )
-    return next(owners, None)
+    name = f"{section}.{option}"
+    return next((key for owned, key in owned_options().items() if fnmatchcase(name, owned)), None)

@@ -298,9 +298,7 @@ class Provider(Feature):
         yield {"step": "provider", "traits": sorted({*self.traits}), "inventories": inventories}
 
     def conflicts(self, pool: Context) -> Iterator[Conflict]:
-        yield from overridden(
-            "resources", (entry.name for entry in self.resources), "List it once."
-        )
+        yield from overridden("resources", (item.name for item in self.resources), "List it once.")
         for resource in self.resources:
             if (resource.reserved or 0) > resource.total:
                 message = f"Placement rejects {resource.name}, which reserves more than its total"

@@ -175,6 +175,10 @@ class Pci(Feature):
         return [device for device in self.devices if not device.physical_network]
 
     @property
+    def _networks(self) -> set[str]:
+        return {device.physical_network for device in self.devices if device.physical_network}
+
+    @property
     def _by_name(self) -> dict[str, list[PciAlias]]:
         return grouped((alias.name, alias) for alias in self.aliases)
 
@@ -248,15 +252,12 @@ class Pci(Feature):
             yield Obstacle(
                 "The destination has no live-migratable PCI devices for guests with one."
             )
-        ours, theirs = (
-            {d.physical_network for d in p.devices} - {None} for p in (self, destination)
-        )
-        if lacking := sorted(map(str, ours - theirs)):
+        if lacking := sorted(self._networks - destination._networks):
             yield Obstacle(
                 f"The destination has no SR-IOV or vDPA devices on {' or '.join(lacking)}, so "
                 "guests with such a port cannot move."
             )
-        if ours & theirs:
+        if self._networks & destination._networks:
             yield Obstacle("Direct SR-IOV and vDPA ports are unplugged while their guest moves.")
 
     def changes(self, old: Self) -> Iterator[Conflict]:
@@ -295,9 +296,7 @@ _PER_TYPE = {
 
 MdevAddress = Annotated[
     str,
-    matching(
-        r"[0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-7]", "a PCI address such as 0000:84:00.0"
-    ),
+    matching(rf"{_HEX}{{4}}:{_HEX}{{2}}:{_HEX}{{2}}\.[0-7]", "a PCI address such as 0000:84:00.0"),
     AfterValidator(str.lower),
 ]
 ResourceClass = Annotated[

@@ -71,12 +71,8 @@ Group = tuple[Owner | None, Values]
 
 def written(pool: PoolInputs) -> dict[Place, Value | FromSecret]:
     """The options that have a value. A HostAddress is the host's address for migrations."""
-    return {
-        place_of(option): value
-        for _, values in _groups(pool)
-        for option, value in values.items()
-        if value is not None
-    }
+    options = (option for _, values in _groups(pool) for option in values.items())
+    return {place_of(name): value for name, value in options if value is not None}
 
 
 def owner_of(options: Registry, place: Place, settings: Settings | None = None) -> Owner | None:

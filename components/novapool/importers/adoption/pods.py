@@ -7,7 +7,6 @@ import tomllib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -39,9 +38,9 @@ class Configuration:
     nodes: list[str]
     notes: list[str]
     """They name files and options, and never quote a value."""
-    settings: dict[str, Any] | None = None
+    settings: Json | None = None
     """As a fleet file writes them. None if they could not be read."""
-    control_plane: dict[str, Any] = field(default_factory=dict)
+    control_plane: Json = field(default_factory=dict)
     migrates_by_tls: bool = False
 
 
@@ -75,11 +74,9 @@ def _migrates_by_tls(conf: NovaConf) -> bool:
     return scheme == "tls" or uri.startswith("qemu+tls:") or is_true(native)
 
 
-def libvirt_settings(
-    cluster: Cluster, pods: Iterable[ForeignPod], notes: list[str]
-) -> dict[str, Any]:
+def libvirt_settings(cluster: Cluster, pods: Iterable[ForeignPod], notes: list[str]) -> Json:
     """Those that most hosts have, since a fleet has one libvirt."""
-    kinds: list[tuple[dict[str, Any], list[str], list[ForeignPod]]] = []
+    kinds: dict[str, tuple[Json, list[str], list[ForeignPod]]] = {}
     for members in _alike(pods):
         said: list[str] = []
         try:
@@ -87,21 +84,19 @@ def libvirt_settings(
         except CloudError as error:
             notes.append(f"{members[0].owner}: libvirt's files were not read: {error}")
             continue
-        if same := next((kind for kind in kinds if kind[0] == settings), None):
-            same[1].extend(said)
-            same[2].extend(members)
-        else:
-            kinds.append((settings, said, members))
+        kind = kinds.setdefault(json.dumps(settings, sort_keys=True), (settings, [], []))
+        kind[1].extend(said)
+        kind[2].extend(members)
     if not kinds:
         return {}
-    (settings, said, members), *others = sorted(kinds, key=lambda kind: -len(kind[2]))
+    (settings, said, members), *others = sorted(kinds.values(), key=lambda kind: -len(kind[2]))
     notes += (f"{members[0].owner}: {note}" for note in dict.fromkeys(said))
     if nodes := sorted(pod.node for _, _, members in others for pod in members):
         notes.append(f"libvirt has other settings on {name_some(nodes)}; a fleet has only one set")
     return settings
 
 
-def _read_libvirt(cluster: Cluster, pod: ForeignPod, notes: list[str]) -> dict[str, Any]:
+def _read_libvirt(cluster: Cluster, pod: ForeignPod, notes: list[str]) -> Json:
     workload = _workload_of(cluster, pod)
     settings = _dns_policy(workload, LibvirtSettings, notes)
     for key, name in LIBVIRT_FILES.items():
@@ -120,11 +115,9 @@ def _read_libvirt(cluster: Cluster, pod: ForeignPod, notes: list[str]) -> dict[s
     return settings | carry_ceph_conf(workload.text_of("/etc/ceph/ceph.conf"), notes)
 
 
-def _dns_policy(
-    workload: FoundWorkload, model: type[BaseModel], notes: list[str]
-) -> dict[str, Any]:
+def _dns_policy(workload: FoundWorkload, model: type[BaseModel], notes: list[str]) -> Json:
     """The `pod` key of a pool or of `libvirt`."""
-    settings: dict[str, Any] = {}
+    settings: Json = {}
     policy = workload.pod.get("dnsPolicy")
     if policy == "ClusterFirst":  # On the host's network the kubelet takes it for `Default`.
         policy = "Default" if workload.pod.get("hostNetwork") else "ClusterFirstWithHostNet"

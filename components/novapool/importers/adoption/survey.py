@@ -26,6 +26,7 @@ from novapool.importers.discovery.store import Store
 from novapool.plan.names import FLEET_KEY
 from novapool.readback.carry import open_consoles
 from novapool.snapshot import LiveAggregate, LiveNode
+from novapool.snapshot.pods import Json
 
 HOSTS_FILE = "hosts.yaml"
 _HEADER = (
@@ -40,9 +41,9 @@ _VARYING = ("controller-revision-hash", "pod-template-generation")
 
 @dataclass
 class Adoption:
-    keys: dict[str, Any] = field(default_factory=dict)
+    keys: Json = field(default_factory=dict)
     """The fleet file's keys, but for its version, name, release and hosts."""
-    hosts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    hosts: dict[str, Json] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -145,10 +146,10 @@ def _take_hosts(
         elif name in owners:
             left_out[f"they belong to the fleet {owners[name]!r}"].append(name)
         else:
-            other_name = None if node == name.lower() else node
-            result.hosts[name] = without_empty(
-                {"node": other_name, "compute_id": hypervisor.get("id")}
-            )
+            facts = {"node": node, "compute_id": hypervisor.get("id")}
+            if node == name.lower():
+                del facts["node"]
+            result.hosts[name] = without_empty(facts)
     result.notes += (f"hosts stay out, as {why}: {name_some(n)}" for why, n in left_out.items())
     if not result.hosts:
         raise CloudError("; ".join(["Nova has no compute host to adopt", *result.notes]))
@@ -165,7 +166,7 @@ def _take_settings(
     result: Adoption, found: Sequence[Configuration], host_of: Mapping[str, str]
 ) -> None:
     """Equal settings make a pool, and what all pools share becomes the defaults."""
-    pools: dict[str, dict[str, Any]] = {}
+    pools: dict[str, Json] = {}
     pool_of: dict[str, str] = {}
     owners: dict[str, set[str]] = defaultdict(set)
     for conf in sorted(found, key=lambda conf: -len(conf.nodes)):
@@ -196,9 +197,7 @@ def _take_settings(
         result.hosts[host]["labels"] = {POOL_LABEL: name}
 
 
-def _take_libvirt(
-    result: Adoption, settings: dict[str, Any], computes: Sequence[Configuration]
-) -> None:
+def _take_libvirt(result: Adoption, settings: Json, computes: Sequence[Configuration]) -> None:
     if any(compute.migrates_by_tls for compute in computes):
         settings = {"qemu_certificate": "node", **settings}
         result.notes.append(
@@ -212,7 +211,7 @@ def _take_libvirt(
         result.notes.append(note)
 
 
-def _shared(layers: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def _shared(layers: Sequence[Json]) -> Json:
     """Mappings count key by key, as they do when a pool is laid over the defaults."""
     shared = {}
     for key, first in layers[0].items():
@@ -226,7 +225,7 @@ def _shared(layers: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return shared
 
 
-def _beyond(shared: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
+def _beyond(shared: Json, layer: Json) -> Json:
     return {
         key: _beyond(shared[key], value) if key in shared else value
         for key, value in layer.items()
@@ -241,7 +240,7 @@ def _pool_name(owner: str, taken: Mapping[str, object]) -> str:
     return next(name for name in names if name not in taken)
 
 
-def _libvirt_pods(pods: Sequence[ForeignPod]) -> dict[str, Any] | None:
+def _libvirt_pods(pods: Sequence[ForeignPod]) -> Json | None:
     places = Counter((p.namespace, p.container["name"]) for p in pods if p.role == "libvirt")
     if not places:
         return None
@@ -255,7 +254,7 @@ def _libvirt_pods(pods: Sequence[ForeignPod]) -> dict[str, Any] | None:
     return {"namespace": namespace, "selector": shared, "container": container} if shared else None
 
 
-def _aggregate(aggregate: LiveAggregate, hosts: list[str]) -> dict[str, Any]:
+def _aggregate(aggregate: LiveAggregate, hosts: list[str]) -> Json:
     metadata = dict(sorted(aggregate.metadata.items()))
     return without_empty({"zone": aggregate.zone, "metadata": metadata, "hosts": hosts})
 

@@ -159,10 +159,10 @@ def _note_fleet_wide(spec: Spec, layers: Layers, vnc_tls: bool) -> None:
     )
     spec.gap("libvirt's TLS certificates: see `libvirt.certificates`")
     if spec.flag("features", "nova", "libvirt", "tls", "enabled"):
-        message = (
-            "guests migrate to and from MOSK's pods only with `libvirt.qemu_certificate: node`"
+        spec.differs(
+            "QEMU has a certificate of its own here; guests migrate to and from MOSK's pods only "
+            "with `libvirt.qemu_certificate: node`"
         )
-        spec.differs(f"QEMU has a certificate of its own here; {message}")
     else:
         spec.differs(
             "libvirt TLS is off in this deployment (features.nova.libvirt.tls.enabled) and on "

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from novapool.cpu import Catalogues
-from novapool.fleet.document import Document, KeyPath, parse_documents, read_text
+from novapool.fleet.document import Document, KeyPath, read_documents
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
 from novapool.fleet.hosts import Host, Hosts, is_cpu_label, nfd_from_labels
 from novapool.fleet.load import (
@@ -29,9 +29,7 @@ class _HostsOnly(Model):
 
 def read_inventory(path: Path, matched: Collection[str], notes: list[Note]) -> dict[str, Host]:
     """Hosts whose `cpu` paths are absolute, so that the result can be saved in any folder."""
-    documents = (
-        [read_fleet(path)] if is_python(path) else parse_documents(read_text(path), str(path))
-    )
+    documents = [read_fleet(path)] if is_python(path) else read_documents(path)
     first = documents[0] if documents else Document(str(path), None)
     folder = Path(first.file).parent
     if is_kubernetes_object(first.data) or _lists_objects(first):

@@ -224,9 +224,8 @@ def _patch_level(kind: HostKind) -> Hashable:
 def patch_level(source: HostKind, destination: HostKind) -> Iterator[Reason]:
     if not _passes_through(source):
         return
-    revisions = source.microcode_hex, destination.microcode_hex
     for what, ours, theirs, command in (
-        ("microcode", *revisions, "grep -m1 microcode /proc/cpuinfo"),
+        ("microcode", source.microcode, destination.microcode, "grep -m1 microcode /proc/cpuinfo"),
         ("kernel", source.kernel, destination.kernel, "uname -r"),
     ):
         needs = f"host-passthrough needs the same {what} on both hosts"

@@ -39,7 +39,7 @@ class HostKind(NamedTuple):
     libvirt: str | None
     qemu: str | None
     kernel: str | None
-    microcode: int | None
+    microcode: str | None
     zone: str | None
     cell: str | None
     features: tuple[Feature, ...]
@@ -53,10 +53,6 @@ class HostKind(NamedTuple):
     @property
     def in_service(self) -> bool:
         return self.runs_compute and self.starts
-
-    @property
-    def microcode_hex(self) -> str | None:
-        return None if self.microcode is None else hex(self.microcode)
 
     @property
     def plain_cpu(self) -> HostCpu | None:
@@ -92,9 +88,7 @@ def _index(plan: Plan) -> tuple[dict[HostKind, tuple[str, ...]], dict[str, HostK
 
 @per_plan
 def _by_pool(plan: Plan) -> dict[str, tuple[Storage, tuple[Feature, ...]]]:
-    return {
-        n: (_storage(pool.settings), _features(pool.settings)) for n, pool in plan.pools.items()
-    }
+    return {name: (_storage(p.settings), _features(p.settings)) for name, p in plan.pools.items()}
 
 
 def kind_for(plan: Plan, host: HostPlan) -> HostKind:
@@ -123,7 +117,7 @@ def kind_for(plan: Plan, host: HostPlan) -> HostKind:
         libvirt=versions.libvirt,
         qemu=versions.qemu,
         kernel=versions.kernel,
-        microcode=int(revision, 16 if "x" in revision.lower() else 10) if revision else None,
+        microcode=revision and hex(int(revision, 16 if "x" in revision.lower() else 10)),
         zone=host.zone,
         cell=settings.cell,
         features=features,
