@@ -9,7 +9,6 @@ from novapool.cpu import (
     foreign_models,
     guest_profile,
     model_for_traits,
-    nearest_model,
     nearest_setting,
     poorest_first,
     rejected_flags,
@@ -114,11 +113,9 @@ def test_settings_that_need_no_comparison():
     host = cpu("rome")
     assert start(host, GuestCpu("host-model", ("EPYC",))) == ("blocked",)
     assert start(host, GuestCpu("custom")) == ("blocked",)
-    assert start(host, HOST_MODEL, virt_type="lxc") == ("blocked",)
     assert start(host, GuestCpu("host-model", (), ("nosuchflag",))) == ("clear",)
     assert start(host, custom("SapphireRapids"), virt_type="qemu") == ("clear",)
     assert start(host, custom("Nonsense"), virt_type="qemu") == ("blocked",)
-    assert start(host, custom("Nonsense"), skip_compare=True) == ("clear",)
 
 
 def test_thin_facts_name_what_would_settle_it():
@@ -154,10 +151,6 @@ def test_a_flag_with_both_signs():
 )
 def test_the_nearest_setting(hosts, given, nearest):
     assert nearest_setting(map(cpu, hosts), given, nova=34) == nearest
-
-
-def test_the_nearest_model_without_flags():
-    assert nearest_model([cpu("icelake")], "Skylake-Server", nova=34) == "Skylake-Server-noTSX-IBRS"
 
 
 def test_faults_in_a_setting():

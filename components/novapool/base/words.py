@@ -1,5 +1,6 @@
 """Phrases that many messages share."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 
@@ -8,10 +9,16 @@ def count(number: int, noun: str) -> str:
 
 
 def name_some(names: Iterable[str], most: int = 12) -> str:
-    """The first names, and how many more there are."""
+    """The first names, and how many more there are. A single further one is named too."""
     names = list(names)
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    if len(names) <= most + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most} more"
+
+
+def repeated(names: Iterable[object]) -> str:
+    """Those that occur more than once."""
+    return ", ".join(sorted(name for name, uses in Counter(map(str, names)).items() if uses > 1))
 
 
 def printable(text: str) -> str:

@@ -13,7 +13,7 @@ import openstack.config
 import openstack.exceptions
 from keystoneauth1.adapter import Adapter
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.cloud.connections import CloudError, OpenStackConnection, OpenStackLogin
 from novapool.snapshot import LiveAggregate, Server, Service
 from novapool.snapshot.pods import Json

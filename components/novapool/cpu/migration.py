@@ -6,11 +6,13 @@ allow the move. Versions, storage and zones are not judged here.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
+from novapool.base.data import union
 from novapool.base.versions import Version, is_older, parse_version
 from novapool.cpu.compare import (
+    BOTH_SIGNS,
     CAPABILITIES,
     CLEAR,
     DOMCAPABILITIES,
@@ -20,12 +22,13 @@ from novapool.cpu.compare import (
     blocked,
     compare_host,
     compare_hypervisor,
+    compare_model,
     flag_test,
     unknown,
     whichever,
     worst,
 )
-from novapool.cpu.description import Description
+from novapool.cpu.description import Signature
 from novapool.cpu.flags import (
     DROPPED_FROM_MODELS,
     INVTSC,
@@ -39,21 +42,16 @@ from novapool.cpu.flags import (
 from novapool.cpu.guest import GuestCpu
 from novapool.cpu.host import HostCpu, View
 from novapool.cpu.profile import guest_flags
-from novapool.cpu.startup import BOTH_SIGNS, HYPERVISOR_COMPARE_SINCE
+from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE
 
 _SOURCE_UNSURE = "the catalogues around the source's libvirt disagree {about}"
 
 
-@dataclass(frozen=True, slots=True)
-class Fit:
+class Fit(NamedTuple):
     verdict: Verdict
     reason: str
     missing: tuple[str, ...] = ()
     """The flags that the destination is proven to lack, for any of the models."""
-    hidden: tuple[str, ...] = ()
-    """The flags on which an unknown verdict hangs, where they can be named."""
-    model: str | None = None
-    """Under `custom`, the first model whose guests get this verdict."""
 
 
 @lru_cache(maxsize=1 << 16)
@@ -66,13 +64,13 @@ def guest_fits(
     """
     outcomes: dict[str | None, Outcome]
     if source.arch != destination.arch:
-        outcomes = {None: blocked(_other_arch(source, destination))}
+        outcomes = {None: _other_arch(source, destination)}
     elif virt_type != "kvm":
         return Fit(Verdict.clear, "Without KVM a guest's CPU does not depend on the host's.")
     elif guest.required & INVTSC:
         outcomes = {None: blocked("invtsc needs a fixed TSC frequency, and Nova sets none")}
     elif not source.is_x86:
-        outcomes = {None: unknown(_not_x86(source))}
+        outcomes = {None: _not_x86(source)}
     elif guest.mode == "custom":
         outcomes = {model: _named(source, destination, guest, model) for model in guest.models}
     elif guest.mode == "host-model":
@@ -97,17 +95,11 @@ def nova_precheck(
     compare = compare_host if old else compare_hypervisor
     outcomes: dict[str | None, Outcome]
     if source.arch != destination.arch:
-        outcomes = {None: blocked(_other_arch(source, destination))}
+        outcomes = {None: _other_arch(source, destination)}
     elif not source.is_x86:
-        outcomes = {None: unknown(_not_x86(source))}
+        outcomes = {None: _not_x86(source)}
     elif guest.mode == "custom":
-        outcomes = {
-            model: whichever(
-                (compare(destination, Request(model, *reading)) for reading in guest.readings()),
-                BOTH_SIGNS,
-            )
-            for model in guest.models
-        }
+        outcomes = {name: compare_model(destination, guest, name, compare) for name in guest.models}
     elif model := source.reported_model:
         requests = (
             Request(model, vendor=source.vendor, listed=_cpu_info(view), measured=True)
@@ -124,16 +116,11 @@ def nova_precheck(
 
 
 def _named(source: HostCpu, destination: HostCpu, guest: GuestCpu, model: str) -> Outcome:
-    requests = (Request(model, *reading) for reading in guest.readings())
-    outcome = whichever(
-        (compare_hypervisor(destination, request) for request in requests), BOTH_SIGNS
-    )
+    outcome = compare_model(destination, guest, model)
     if _same_catalogues(source, destination):
         return outcome
-    in_model = 0
-    for view in source.views:
-        if definition := source.definition(model, view):
-            in_model |= definition.features & view.offered.possible
+    defined = ((source.definition(model, view), view) for view in source.views)
+    in_model = union(found.features & view.offered.possible for found, view in defined if found)
     carried = in_model & DROPPED_FROM_MODELS & ~guest.disabled & ~destination.offered.sure
     if not carried:
         return outcome
@@ -146,11 +133,17 @@ def _named(source: HostCpu, destination: HostCpu, guest: GuestCpu, model: str) -
 
 def _host_model(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outcome:
     if frozen := source.host_model:
-        requests = [
-            _frozen_guest(source, frozen, view, destination, *reading)
-            for view in source.views
-            for reading in guest.readings()
-        ]
+        requests, alike = [], _same_catalogues(source, destination)
+        for view in source.views:
+            # The model and flags that libvirt puts in place of host-model when a guest starts.
+            has, lacks = frozen.present & ~INVTSC, frozen.disabled
+            if not alike:
+                # The two hosts may expand the model's name differently, so spell out what differs.
+                has |= DROPPED_FROM_MODELS & view.offered.sure
+                lacks |= DROPPED_FROM_MODELS & ~view.offered.possible
+            for required, disabled in guest.readings():
+                flags = (has | required) & ~disabled, (lacks | disabled) & ~required
+                requests.append(Request(frozen.model or "", *flags, source.vendor, measured=True))
         doubt = BOTH_SIGNS if guest.required & guest.disabled else _SOURCE_UNSURE
         return whichever((compare_hypervisor(destination, request) for request in requests), doubt)
     needed = source.offered.edited(guest.required, guest.disabled | INVTSC)
@@ -164,47 +157,21 @@ def _host_model(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outco
     )
 
 
-def _frozen_guest(
-    source: HostCpu,
-    frozen: Description,
-    view: View,
-    destination: HostCpu,
-    required: int,
-    disabled: int,
-) -> Request:
-    """The model and flags that libvirt puts in place of host-model when a guest starts."""
-    has, lacks = frozen.present & ~INVTSC, frozen.disabled
-    if not _same_catalogues(source, destination):
-        # The two hosts may expand the model's name differently, so spell out what differs.
-        has |= DROPPED_FROM_MODELS & view.offered.sure
-        lacks |= DROPPED_FROM_MODELS & ~view.offered.possible
-    return Request(
-        frozen.model or "",
-        (has | required) & ~disabled,
-        (lacks | disabled) & ~required,
-        source.vendor,
-        measured=True,
-    )
-
-
 def _passthrough(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outcome:
     if other := _other_vendor(source, destination):
         return other
     masked = guest.disabled | INVTSC
     pairs = [(source.offered, destination.offered)]
     if _same_catalogues(source, destination):
-        pairs = [
-            (a.offered, b.offered) for a, b in zip(source.views, destination.views, strict=True)
-        ]
+        views = zip(source.views, destination.views, strict=True)
+        pairs = [(ours.offered, theirs.offered) for ours, theirs in views]
     forth = whichever(flag_test(a.edited(remove=masked), b) for a, b in pairs)
     back = whichever(flag_test(b.edited(remove=masked), a) for a, b in pairs)
     if forth.verdict is Verdict.blocked:
         return forth
     identical = "host-passthrough needs identical CPUs"
-    numbers = source.signature, destination.signature
-    if (None not in numbers and numbers[0] != numbers[1]) or _differ(
-        source.family_model, destination.family_model
-    ):
+    models_differ = _differ(source.family_model, destination.family_model)
+    if models_differ or _differ(source.signature, destination.signature):
         return blocked(f"{identical}, and these are {_numbers(source)} and {_numbers(destination)}")
     if back.verdict is Verdict.blocked:
         return blocked(f"{identical}, and only the destination has {listing(names(back.missing))}")
@@ -243,17 +210,14 @@ def _fit(outcomes: Mapping[str | None, Outcome], guest: GuestCpu, judge: str, re
     outcome = worst(outcomes.values())
     if outcome.verdict is Verdict.clear:
         return Fit(Verdict.clear, f"{judge} finds no blocker in the CPU.")
-    model = next(name for name, each in outcomes.items() if each is outcome)
-    missing = hidden = 0
-    for other in outcomes.values():
-        if other.verdict is outcome.verdict:
-            missing, hidden = missing | other.missing, hidden | other.hidden
+    model = next(name for name, other in outcomes.items() if other is outcome)
+    missing = union(other.missing for other in outcomes.values())
     verb = "would refuse" if outcome.verdict is Verdict.blocked else "may refuse"
     reason = f"{judge} {verb} a guest with {model or guest.mode}: "
     reason += outcome.explain("the destination", remedy)
     if more := missing & ~outcome.missing:
         reason += f"; for later models it also lacks {listing(names(more))}"
-    return Fit(outcome.verdict, f"{reason}.", names(missing), names(hidden), model)
+    return Fit(outcome.verdict, f"{reason}.", names(missing))
 
 
 def _same_catalogues(one: HostCpu, other: HostCpu) -> bool:
@@ -266,9 +230,7 @@ def _differ(one: object, other: object) -> bool:
 
 def _numbers(host: HostCpu) -> str:
     numbers = host.signature or host.family_model or ()
-    return " ".join(
-        f"{n} {v}" for n, v in zip(("family", "model", "stepping"), numbers, strict=False)
-    )
+    return " ".join(f"{n} {v}" for n, v in zip(Signature._fields, numbers, strict=False))
 
 
 def _other_vendor(source: HostCpu, destination: HostCpu) -> Outcome | None:
@@ -277,12 +239,12 @@ def _other_vendor(source: HostCpu, destination: HostCpu) -> Outcome | None:
     return None
 
 
-def _other_arch(source: HostCpu, destination: HostCpu) -> str:
-    return f"the architectures differ ({source.arch} and {destination.arch})"
+def _other_arch(source: HostCpu, destination: HostCpu) -> Outcome:
+    return blocked(f"the architectures differ ({source.arch} and {destination.arch})")
 
 
-def _not_x86(host: HostCpu) -> str:
-    return (
+def _not_x86(host: HostCpu) -> Outcome:
+    return unknown(
         f"only x86 CPUs are catalogued, and these are {host.arch}; "
         "`virsh hypervisor-cpu-compare` on the destination would settle it"
     )
@@ -293,8 +255,7 @@ _PKRU_FIXED_IN = (5, 17)
 _ZEN_1_AND_2 = 23
 
 
-@dataclass(frozen=True, slots=True)
-class Hazard:
+class Hazard(NamedTuple):
     id: str
     message: str
     source: str
@@ -318,30 +279,26 @@ def known_hazards(
     found = []
     if _has(source, _PKU) and not flags & _PKU:
         found += _pkru(destination, parse_version(source_kernel), parse_version(destination_kernel))
-    if source.vendor and destination.vendor and source.vendor != destination.vendor:
-        found.append(
-            Hazard(
-                "cross-vendor",
-                f"A guest that booted on {source.vendor} keeps the mitigations and system call "
-                f"instructions that it chose for that vendor, and may crash on "
-                f"{destination.vendor}. Keep each vendor in a pool or zone of its own.",
-                "libvirt's cpu-baseline, which refuses to mix vendors",
-            )
+    if _differ(source.vendor, destination.vendor):
+        message = (
+            f"A guest that booted on {source.vendor} keeps the mitigations and system call "
+            f"instructions that it chose for that vendor, and may crash on {destination.vendor}. "
+            "Keep each vendor in a pool or zone of its own."
         )
+        reference = "libvirt's cpu-baseline, which refuses to mix vendors"
+        found.append(Hazard("cross-vendor", message, reference))
     zen = destination.family_model and destination.family_model[0] == _ZEN_1_AND_2
     if zen and flags & XSAVES and destination.offered.sure & XSAVES:
-        found.append(
-            Hazard(
-                "zen-xsaves",
-                "Guests have xsaves, which newer kernels turn off on AMD Zen 1 and 2, so they "
-                "could not return to this host once it is patched. Add -xsaves and hard-reboot "
-                "them first.",
-                "AMD erratum 1386; fix_erratum_1386 in Linux's arch/x86/kernel/cpu/amd.c",
-            )
+        message = (
+            "Guests have xsaves, which newer kernels turn off on AMD Zen 1 and 2, so they could "
+            "not return to this host once it is patched. Add -xsaves and hard-reboot them first."
         )
+        reference = "AMD erratum 1386; fix_erratum_1386 in Linux's arch/x86/kernel/cpu/amd.c"
+        found.append(Hazard("zen-xsaves", message, reference))
     return tuple(found)
 
 
+@lru_cache(maxsize=1 << 14)
 def source_facts(source: HostCpu, guest: GuestCpu) -> tuple[object, ...]:
     """All that `known_hazards` reads of a source and its guest, to tell which are alike."""
     flags = guest_flags(guest, source.catalogues, source).sure

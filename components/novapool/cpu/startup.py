@@ -1,7 +1,7 @@
 """Whether nova-compute starts: the libvirt driver's `_check_cpu_compatibility`."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from novapool.cpu.compare import (
     CAPABILITIES,
@@ -13,7 +13,7 @@ from novapool.cpu.compare import (
     across_views,
     blocked,
     compare_host,
-    compare_hypervisor,
+    compare_model,
     flag_test,
     whichever,
     worst,
@@ -26,11 +26,8 @@ NEWEST_NOVA = 34
 # Before this release (2023.1) Nova compares with the host's own CPU, not with KVM's.
 HYPERVISOR_COMPARE_SINCE = 27
 
-BOTH_SIGNS = "Nova keeps either sign of a flag that is given with both, and so is unsure {about}"
 
-
-@dataclass(frozen=True, slots=True)
-class Startup:
+class Startup(NamedTuple):
     verdict: Verdict
     reason: str
     model: str | None = None
@@ -40,8 +37,7 @@ class Startup:
     """The flags on which an unknown verdict hangs."""
 
 
-@dataclass(frozen=True, slots=True)
-class UsableModels:
+class UsableModels(NamedTuple):
     """The models with which nova-compute would start, and those for which it cannot be told."""
 
     usable: tuple[str, ...]
@@ -49,16 +45,11 @@ class UsableModels:
 
 
 @lru_cache(maxsize=1 << 16)
-def check_startup(
-    host: HostCpu, guest: GuestCpu, *, nova: int, virt_type: str = "kvm", skip_compare: bool = False
-) -> Startup:
-    """Run the check of Nova's major version `nova`.
-
-    `skip_compare` is `[workarounds] skip_cpu_compare_at_startup`, which Nova 26 does not have.
-    """
-    if fault := _setting_fault(guest, virt_type):
+def check_startup(host: HostCpu, guest: GuestCpu, *, nova: int, virt_type: str = "kvm") -> Startup:
+    """Run the check of Nova's major version `nova`."""
+    if fault := setting_fault(guest):
         return Startup(Verdict.blocked, f"nova-compute would not start: {fault}.")
-    if guest.mode != "custom" or (skip_compare and nova >= HYPERVISOR_COMPARE_SINCE):
+    if guest.mode != "custom":
         return Startup(Verdict.clear, "Nova compares no CPU at start-up under this setting.")
     if not host.is_x86:
         return Startup(
@@ -102,9 +93,8 @@ def usable_models(host: HostCpu, *, nova: int = NEWEST_NOVA) -> UsableModels:
     )
 
 
-def _setting_fault(guest: GuestCpu, virt_type: str) -> str | None:
-    if virt_type not in ("kvm", "qemu") and guest.mode != "none":
-        return f"virt_type {virt_type} allows no cpu_mode but none"
+def setting_fault(guest: GuestCpu) -> str | None:
+    """Why Nova refuses the setting on any host. Only a nova.conf can say this, and no fleet."""
     if guest.mode != "custom" and guest.models:
         return f"cpu_models is set, but cpu_mode is {guest.mode} and not custom"
     if guest.mode == "custom" and not guest.models:
@@ -119,8 +109,7 @@ def _model_outcome(
         return across_views(host, model, lambda _: CLEAR)
     if nova < HYPERVISOR_COMPARE_SINCE:
         return compare_host(host, Request(model))
-    requests = (Request(model, *reading) for reading in guest.readings())
-    return whichever((compare_hypervisor(host, request) for request in requests), BOTH_SIGNS)
+    return compare_model(host, guest, model)
 
 
 def _flags_alone(guest: GuestCpu, view: View) -> Outcome:

@@ -1,11 +1,11 @@
 """Loads a fleet, its hosts and their CPU descriptions."""
 
-import dataclasses
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from novapool.base.data import grouped
 from novapool.cpu import (
     Catalogues,
     CpuInputError,
@@ -15,10 +15,10 @@ from novapool.cpu import (
     parse_description,
     read_description,
 )
-from novapool.fleet.document import Document, KeyPath, read_document
-from novapool.fleet.errors import FleetError, Location, Problem
+from novapool.fleet.document import Document, Locate, read_document
+from novapool.fleet.errors import FleetError, Problem
 from novapool.fleet.fleet import Fleet, Sources
-from novapool.fleet.hosts import Host, NfdCpu
+from novapool.fleet.hosts import Host
 from novapool.fleet.releases import find_release
 from novapool.fleet.schema import FleetFile, FleetSpec
 from novapool.fleet.validation import validate
@@ -68,16 +68,14 @@ def read_named_hosts(
     except FleetError as error:
         named_at = f" (named at {fleet.locate(['hosts'])})"
         problems += (
-            p if p.location.line else dataclasses.replace(p, message=p.message + named_at)
+            p if p.location.line else p._replace(message=p.message + named_at)
             for p in error.problems
         )
         return None, folder
 
 
 def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
-    refuse_other_files(document)
-    # Keys that start with `x-` are a place for YAML anchors.
-    data = {key: value for key, value in document.data.items() if not str(key).startswith("x-")}
+    data = fleet_keys(document)
     hosts, hosts_folder = None, folder
     if isinstance(data.get("hosts"), str):
         hosts, hosts_folder = read_named_hosts(document, folder, problems)
@@ -98,7 +96,7 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
         try:
             catalogues = Catalogues.from_cpu_map(folder / spec.cpu_map)
         except CpuInputError as error:
-            problems.append(cpu_problem(error, document.locate(["cpu_map"]), "cpu_map"))
+            problems.append(Problem(document.locate(["cpu_map"]), f"cpu_map: {error}"))
     cpus = read_cpus(spec.hosts, hosts_folder, catalogues, sources.locate, problems)
     rule_files = {}
     for file in spec.rules:
@@ -113,7 +111,8 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
     return Fleet(spec, cpus, catalogues, sources, rule_files=rule_files).with_stand_ins()
 
 
-def refuse_other_files(document: Document) -> None:
+def fleet_keys(document: Document) -> dict[str, Any]:
+    """Without the `x-` keys, which are a place for YAML anchors. Other files are refused."""
     data = document.data
     if not isinstance(data, dict):
         found = "is empty" if data is None else "is not a mapping"
@@ -125,6 +124,7 @@ def refuse_other_files(document: Document) -> None:
         # A file that was cut short must not read as "remove every host".
         message = "hosts: is empty; for no hosts, write `{}`"
         raise FleetError([Problem(document.locate(["hosts"]), message)])
+    return {key: value for key, value in data.items() if not str(key).startswith("x-")}
 
 
 def hosts_in(document: Document) -> Document:
@@ -153,15 +153,15 @@ def read_cpus(
     hosts: Mapping[str, Host],
     folder: Path,
     catalogues: Catalogues,
-    locate: Callable[[KeyPath], Location],
+    locate: Locate,
     problems: list[Problem],
 ) -> dict[str, HostCpu]:
     """Reads each file once and identifies each distinct CPU once. Faults go to `problems`."""
-    kinds: dict[tuple[tuple[str, ...], NfdCpu | None, str | None], list[str]] = {}
-    for name, host in hosts.items():
-        if host.cpu or host.nfd:
-            kinds.setdefault((host.cpu, host.nfd, host.versions.libvirt), []).append(name)
-
+    kinds = grouped(
+        ((host.cpu, host.nfd, host.versions.libvirt), name)
+        for name, host in hosts.items()
+        if host.cpu or host.nfd
+    )
     files: dict[str, Description | None] = {}
     identified: dict[tuple[tuple[Description, ...], str | None], HostCpu] = {}
     distinct: dict[HostCpu, HostCpu] = {}
@@ -183,10 +183,5 @@ def read_cpus(
             cpus.update(dict.fromkeys(names, identified[descriptions, libvirt]))
         except CpuInputError as error:
             key = ["hosts", names[0], "cpu" if paths else "nfd"]
-            problems.append(cpu_problem(error, locate(key), ".".join(key)))
+            problems.append(Problem(locate(key), f"{'.'.join(key)}: {error}"))
     return cpus
-
-
-def cpu_problem(error: CpuInputError, named_at: Location, key: str) -> Problem:
-    source = f"{Location(str(error.path), error.line)}: " if error.path else ""
-    return Problem(named_at, f"{key}: {source}{error.message}")

@@ -4,22 +4,16 @@ What Nova makes of its options is in nova_options/.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    PlainValidator,
-    ValidationError,
-    ValidatorFunctionWrapHandler,
-    WithJsonSchema,
-    WrapValidator,
-)
+from pydantic import AfterValidator, PlainValidator, ValidationError, WithJsonSchema, WrapValidator
 from pydantic_core import InitErrorDetails
 
-from novapool.fleet.features.feature import repeated
+from novapool.base.data import as_list
+from novapool.base.words import repeated
 from novapool.fleet.model import SECRET_NAME, OrEmpty, matching
 from novapool.fleet.validation import suggestion
 
@@ -80,9 +74,7 @@ def raw_options(conf: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[Place, 
 
 def section_of(conf: Mapping[str, Mapping[str, Any]], section: str) -> dict[str, RawValue]:
     """That section's options that have a value, by name."""
-    return {
-        name: value for (own_section, name), value in raw_options(conf) if own_section == section
-    }
+    return {name: value for name, value in conf.get(section, {}).items() if value is not None}
 
 
 def place_of(option: str) -> Place:
@@ -140,7 +132,7 @@ def _ceph_value(value: Any) -> str | None:
     return text
 
 
-def _spelt_once(options: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+def _spelt_once(options: Any, validate: Callable[[Any], Any]) -> Any:
     valid = validate(options)
     if twice := repeated(map(_ceph_spelling, map(str, options))):
         raise ValueError(f"{twice} is given twice, in different spellings; keep one")
@@ -197,17 +189,10 @@ _CERTIFICATES = "set `libvirt.certificates`"
 _BY_POOL = "set the pool's `live_migration_interface`"
 
 _LibvirtName = Annotated[str, matching(r"[A-Za-z0-9_-]{1,64}", "letters, digits and `_`")]
-_GivenToLibvirt = Annotated[
-    Any,
-    WithJsonSchema(
-        {
-            "anyOf": [
-                {"type": ["string", "integer", "boolean", "null"]},
-                {"type": "array", "items": {"type": "string"}},
-            ]
-        }
-    ),
-]
+_LIBVIRT_SCALAR = {"type": ["string", "integer", "boolean", "null"]}
+_LIBVIRT_LIST = {"type": "array", "items": {"type": "string"}}
+_GivenToLibvirt = Annotated[Any, WithJsonSchema({"anyOf": [_LIBVIRT_SCALAR, _LIBVIRT_LIST]})]
+_LibvirtConf = Annotated[dict[_LibvirtName, _GivenToLibvirt], OrEmpty]
 
 
 @dataclass(frozen=True)
@@ -268,7 +253,7 @@ class LibvirtFile:
         if name in self.texts.split():
             return _libvirt_text(value)
         if name in self.lists.split():
-            return tuple(map(_libvirt_text, value if isinstance(value, list | tuple) else [value]))
+            return tuple(map(_libvirt_text, as_list(value)))
         known = f"{self.switches} {self.numbers} {self.texts} {self.lists}".split()
         raise ValueError(f"is no option of {self.name}{suggestion(name, known)}")
 
@@ -358,7 +343,5 @@ QEMU_CONF = LibvirtFile(
         shared_filesystems""",
     ranges=("migration_port", "remote_display_port", "remote_websocket_port"),
 )
-LibvirtdConf = Annotated[
-    dict[_LibvirtName, _GivenToLibvirt], OrEmpty, AfterValidator(LIBVIRTD_CONF.check)
-]
-QemuConf = Annotated[dict[_LibvirtName, _GivenToLibvirt], OrEmpty, AfterValidator(QEMU_CONF.check)]
+LibvirtdConf = Annotated[_LibvirtConf, AfterValidator(LIBVIRTD_CONF.check)]
+QemuConf = Annotated[_LibvirtConf, AfterValidator(QEMU_CONF.check)]

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from novapool.fleet.schema import ChangeKind
+from novapool.node.layout import SERVICE_ANNOTATION
 from novapool.plan import Plan
 from novapool.render import Workload, labels, render_libvirt, render_node
 from novapool.render.objects import Manifest
@@ -50,7 +51,7 @@ def deployed_in(fleet: str, objects: Iterable[Manifest]) -> Deployed:
         if item["kind"] == "Node":
             hosts[name] = DeployedHost(
                 notes.get(labels.HOST_ANNOTATION, name),
-                notes.get(labels.SERVICE_ANNOTATION, name),
+                notes.get(SERVICE_ANNOTATION, name),
                 marks.get(labels.pool_label(fleet)),
             )
         elif item["kind"] == "DaemonSet":

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.base.words import name_some
 from novapool.cloud.connections import CloudError
 from novapool.cloud.site import Site, named

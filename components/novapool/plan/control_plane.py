@@ -45,14 +45,8 @@ def _entry(need: Need) -> dict[str, Any]:
     if not need.option:
         return {"why": need.why}
     section, option = need.option.split(".")
-    values = list(need.values)
-    return {
-        "why": need.why,
-        "section": section,
-        "option": option,
-        "form": need.form,
-        "values": values,
-    }
+    place = {"section": section, "option": option}
+    return {"why": need.why, **place, "form": need.form, "values": list(need.values)}
 
 
 def _joined(needs: Sequence[Need]) -> Need:
@@ -78,12 +72,8 @@ def _of_fleet(plan: Plan) -> Iterator[Need]:
         "scheduler.discover_hosts_in_cells_interval",
         ("60",),
     )
-    yield Need(
-        NOVA_SERVICES,
-        "hosts of two releases during an upgrade",
-        "upgrade_levels.compute",
-        ("auto",),
-    )
+    why = "hosts of two releases during an upgrade"
+    yield Need(NOVA_SERVICES, why, "upgrade_levels.compute", ("auto",))
     bus = spec.control_plane.message_bus
     for name, is_on in bus.stated_options.items() if bus else ():
         if is_on:

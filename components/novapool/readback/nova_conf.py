@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from novapool.base.data import as_items
 from novapool.cpu import GuestCpu
-from novapool.fleet.features.feature import as_items
 from novapool.fleet.releases import Release
 from novapool.fleet.settings import Settings
 from novapool.readback.conf import Options, ceph_globals, read_nova_conf
@@ -22,7 +22,6 @@ from novapool.readback.objects import (
     dig,
     holds_unknown,
     listed,
-    stored_files,
 )
 from novapool.readback.settings import (
     TRANSPORT_URL,
@@ -81,12 +80,8 @@ def _files_in_order(workload: FoundWorkload, container: Any) -> list[MountedFile
     """The files that Nova reads, each overriding those before it."""
     own = sorted(workload.files_of(container), key=lambda file: file.path)
     arguments = _CONFIG_ARGUMENT.findall(command_line(container))
-    named = [
-        file
-        for kind, path in arguments
-        for file in own
-        if (_is_at(file, path) if kind == "file" else _is_in(file, path))
-    ]
+    takes = {"file": _is_at, "dir": _is_in}
+    named = [file for kind, path in arguments for file in own if takes[kind](file, path)]
     if named and all(any(_is_at(f, path) for f in own) for k, path in arguments if k == "file"):
         return named
     # A script chooses or assembles the files, so take all that look like Nova's.
@@ -123,7 +118,7 @@ def _variables(workload: FoundWorkload, container: Any) -> Iterator[tuple[str, s
     for source in listed(dig(container, "envFrom")):
         for kind, key in (("ConfigMap", "configMapRef"), ("Secret", "secretRef")):
             if name := dig(source, key, "name"):
-                for file in stored_files(workload.resource, kind, name, None, workload.stores):
+                for file in workload.stored_files(kind, name):
                     text = file.text if isinstance(file.text, str) else None
                     yield f"{dig(source, 'prefix') or ''}{file.path}", text
     for variable in listed(dig(container, "env")):

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.base.words import count, name_some, printable
 from novapool.report.text import findings_text
 
 if TYPE_CHECKING:  # `novapool init` loads no client of a cluster or a cloud.
-    from novapool.importers.discovery.discover import Discovery
+    from novapool.importers.discovery.discover import Discovered
     from novapool.importers.scaffold import Draft
 
 
@@ -36,7 +36,7 @@ def adoption_text(fleet: Path, notes: Iterable[str]) -> Iterator[str]:
     yield printable(f"{fleet} was written. Run `novapool check` on it, then `pulumi preview`.")
 
 
-def discovery_json(found: "Discovery") -> dict[str, Any]:
+def discovery_json(found: "Discovered") -> dict[str, Any]:
     return {
         "file": str(found.file),
         "added": found.added,
@@ -47,7 +47,7 @@ def discovery_json(found: "Discovery") -> dict[str, Any]:
     }
 
 
-def discovery_text(found: "Discovery", dry_run: bool) -> Iterator[str]:
+def discovery_text(found: "Discovered", dry_run: bool) -> Iterator[str]:
     yield from findings_text(found.findings)
     changed = ((what, name) for name, differences in found.changed.items() for what in differences)
     changes = grouped([*(("added", name) for name in found.added), *changed])

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.cpu import guest_fits
 from novapool.fleet import Fleet
 from novapool.fleet.images import Reference, libvirt_image, nova_compute_image

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.base.words import name_some
 from novapool.rules import network, status
 from novapool.rules.model import Found, Level, firm_rule

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.base.words import name_some
 from novapool.cpu import GuestCpu, HostCpu
 from novapool.fleet import Location

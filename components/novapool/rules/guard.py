@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.fleet.schema import ChangeKind
 from novapool.impact.compare import Change
 from novapool.impact.deployed import GuardedChange, guarded_changes

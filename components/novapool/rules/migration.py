@@ -4,22 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.base.versions import parse_version
 from novapool.base.words import name_some
 from novapool.cpu import HostCpu, Verdict
 from novapool.cpu.flags import DROPPED_FROM_MODELS, listing, names
 from novapool.fleet import Location
 from novapool.fleet.features import FEATURES
-from novapool.plan.migration import (
-    HostKind,
-    Reason,
-    Stuck,
-    aspects,
-    fleet_paths,
-    host_kinds,
-    stuck_hosts,
-)
+from novapool.plan.migration import HostKind, Reason, aspects
+from novapool.plan.migration.kinds import host_kinds
+from novapool.plan.migration.paths import Stuck, fleet_paths, stuck_hosts
 from novapool.plan.model import Plan
 from novapool.rules.grouping import MOST_FINDINGS, clause, folded, hosts_by_cpu, on_hosts
 from novapool.rules.model import Found, rule
@@ -33,7 +27,7 @@ _ODD_SHARE = 20
 # Without a signature, CPUs that differ in more flags than this are taken for different hardware.
 _FEW_FLAGS = 6
 _VERSIONS: dict[str, Callable[[HostKind], str | None]] = {
-    "microcode": lambda kind: kind.microcode_hex,
+    "microcode": lambda kind: kind.microcode,
     "kernel": lambda kind: kind.kernel,
     "QEMU": lambda kind: kind.qemu,
     "libvirt": lambda kind: kind.libvirt,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.base.words import name_some
 from novapool.fleet.schema import DEFAULT_POOL
 from novapool.fleet.validation import suggestion

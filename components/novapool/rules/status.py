@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.base.versions import parse_version
 from novapool.base.words import name_some
 from novapool.cpu.flags import listing, names
@@ -59,7 +59,7 @@ def staleness(recorded: HostKind, live: HostKind) -> list[str]:
         ("libvirt", recorded.libvirt, live.libvirt, parse_version),
         ("QEMU", recorded.qemu, live.qemu, parse_version),
         ("kernel", recorded.kernel, live.kernel, str),
-        ("microcode", recorded.microcode_hex, live.microcode_hex, str),
+        ("microcode", recorded.microcode, live.microcode, str),
     ):
         if now and same(before) != same(now):
             found.append(f"{what} {before or '(none)'} -> {now}")

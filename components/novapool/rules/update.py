@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.base.words import name_some
 from novapool.fleet.images import libvirt_image
 from novapool.plan import Plan, names

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.plan import Plan
 
 

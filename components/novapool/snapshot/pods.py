@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from novapool.base.groups import grouped
+from novapool.base.data import grouped
 from novapool.base.words import comment_text
 from novapool.fleet.images import Reference
 from novapool.render.labels import QEMU_CERTIFICATE_ANNOTATION

@@ -18,8 +18,7 @@ from novapool.cpu.description import (
     parse_microcode,
     parse_number,
 )
-from novapool.cpu.errors import CpuInputError
-from novapool.cpu.files import line_at, parse_xml
+from novapool.cpu.files import CpuInputError, attributes, line_at, parse_xml
 from novapool.cpu.flags import ARCH_CAPABILITIES, EVERY_FLAG, HYPERVISOR, mask
 
 # A root starts a line, which a tag in a pasted command such as `grep '<cpu>'` does not.
@@ -28,6 +27,7 @@ _ROOT = re.compile(
     re.MULTILINE,
 )
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_POLICIES = ("require", "force", "disable", "forbid", "optional")
 _USABLE = {"yes": True, "no": False}
 _NEVER_OFFERED = mask("osxsave est tm2 pbe skinit wdt")
 # In guest style libvirt also disables flags that the host has but QEMU cannot give.
@@ -58,7 +58,9 @@ def read_xml(text: str) -> Description:
             "a second description starts here; save each in a file of its own and list both",
             line=line_at(text, second.start()),
         )
-    _drop_namespace(root)
+    if root.tag.startswith("{"):
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2]
     if root.tag == "domainCapabilities":
         return _domcapabilities(root)
     if root.tag == "cpu":
@@ -70,15 +72,13 @@ def read_xml(text: str) -> Description:
 
 
 def _domcapabilities(root: Element) -> Description:
-    arch = _text(root, "arch")
+    arch = libvirt_arch(_text(root, "arch") or "x86_64")
     if root.find("cpu") is None:
         raise CpuInputError("<domainCapabilities> has no <cpu> element")
     host_model = root.find("cpu/mode[@name='host-model']")
     # Without KVM the document describes QEMU's emulated CPU, which says nothing of the host.
     if _text(root, "domain") == "qemu" or host_model is None or not _text(host_model, "model"):
-        return Description(
-            Format.domcapabilities, libvirt_arch(arch or "x86_64"), hidden=EVERY_FLAG
-        )
+        return Description(Format.domcapabilities, arch, hidden=EVERY_FLAG)
     description = _cpu(host_model, Format.domcapabilities, arch)
     if host_model.find("model[@fallback='allow']") is not None:
         # libvirt could not ask QEMU, and printed the host's own CPU in its place.
@@ -94,9 +94,7 @@ def _qemu_models(custom: Element) -> tuple[QemuModel, ...]:
     }
     check_count(set().union(*listed.values()))
     blockers = {model: _blockers(flags) for model, flags in listed.items()}
-    usable = {
-        (model.text or "").strip(): model.get("usable", "") for model in custom.findall("model")
-    }
+    usable = {(m.text or "").strip(): m.get("usable", "") for m in custom.findall("model")}
     return tuple(
         QemuModel(name, _USABLE.get(usable[name]), blockers.get(name, 0)) for name in sorted(usable)
     )
@@ -127,9 +125,7 @@ def _bare_cpu(cpu: Element) -> Description:
 
 
 def _cpu(cpu: Element, format: Format, arch: str | None) -> Description:
-    listed: dict[str, list[str | None]] = {
-        policy: [] for policy in ("require", "force", "disable", "forbid", "optional")
-    }
+    listed: dict[str, list[str | None]] = {policy: [] for policy in _POLICIES}
     for feature in cpu.findall("feature"):
         policy = feature.get("policy", "require").strip().lower()
         if policy not in listed:
@@ -139,7 +135,7 @@ def _cpu(cpu: Element, format: Format, arch: str | None) -> Description:
     arch = libvirt_arch(arch or "x86_64")
     if arch in X86_ARCHES and not model:
         raise CpuInputError("the <cpu> element names no <model>")
-    signature, microcode = _attributes(cpu, "signature"), _attributes(cpu, "microcode")
+    signature, microcode = attributes(cpu, "signature"), attributes(cpu, "microcode")
     return Description(
         format,
         arch,
@@ -156,14 +152,3 @@ def _cpu(cpu: Element, format: Format, arch: str | None) -> Description:
 
 def _text(element: Element, child: str) -> str | None:
     return element.findtext(child, "").strip() or None
-
-
-def _attributes(element: Element, child: str) -> dict[str, str]:
-    found = element.find(child)
-    return {} if found is None else found.attrib
-
-
-def _drop_namespace(root: Element) -> None:
-    if root.tag.startswith("{"):
-        for element in root.iter():
-            element.tag = element.tag.rpartition("}")[2]
