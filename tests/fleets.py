@@ -14,6 +14,14 @@ CONTROL_PLANE = {
     "message_bus": {"hosts": ["rabbitmq.example.net"]},
     "keystone": {"auth_url": "https://keystone.example.net/v3"},
 }
+SECRETS = {"message_bus_password": "bus-Ym3-secret", "keystone_password": "keystone-Qw7-secret"}
+# What each shipped stack needs beside its own settings file.
+STACK_SECRETS = {
+    "dev": {},
+    "staging": SECRETS,
+    "prod": SECRETS
+    | {"neutron_password": "n", "ceph_key": "AQAxxxx=", "cinder_ceph_key": "AQAyyyy="},
+}
 
 
 def host(cpu="icelake", formats=("capabilities", "domcapabilities"), **labels):

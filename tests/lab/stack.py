@@ -14,10 +14,8 @@ import yaml
 
 from lab.project import copy_program
 from novapool.fleet import load_fleet
-from tests.fleets import CONTROL_PLANE, ROOT, fleet_data
+from tests.fleets import CONTROL_PLANE, ROOT, SECRETS, fleet_data
 from tests.lab.readback import Readback
-
-SECRETS = {"message_bus_password": "bus-Ym3-secret", "keystone_password": "keystone-Qw7-secret"}
 
 
 class Stack:
