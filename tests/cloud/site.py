@@ -108,7 +108,9 @@ class Cloud(Site):
     def send(self, method, path, body):
         if "/pods/" in path:
             self.replace_pod(path.rpartition("/")[2])
-        elif method != "DELETE":
+        elif method == "DELETE":
+            self.lease = None
+        else:
             self.lease = body | {"metadata": {"resourceVersion": "1"}}
         return body
 

@@ -50,6 +50,8 @@ class Sandbox:
             "PATH": f"{root}/bin:/usr/bin:/bin",
             "PYTHONPATH": f"{root}/lib",
             "LANG": "C.UTF-8",
+            # OpenSSL would parse all of this machine's CAs in every process.
+            "SSL_CERT_FILE": os.devnull,
             "NODE_NAME": "node-2",
             "NODE_IP": "203.0.113.2",
             "NOVAPOOL_ROOT": str(root),
