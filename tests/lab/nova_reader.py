@@ -1,7 +1,7 @@
 """Runs on Nova's interpreter: reads pods' configurations as nova-compute would.
 
-The argument is `read`, `ping` or `convert`. Standard input is a JSON list with each pod's paths,
-and the output a list with each pod's answer.
+Each line of standard input is JSON: `read`, `ping` or `convert`, and a list with each pod's paths.
+It is answered by a line that lists each pod's answer.
 """
 
 import importlib
@@ -139,7 +139,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     register_libraries()
-    action = {"read": read, "ping": ping, "convert": convert}[sys.argv[1]]
-    # A process per pod: what one configuration registers must not reach the next.
-    with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
-        print(json.dumps(pool.map(action, json.load(sys.stdin), chunksize=1), default=str))
+    for action, pods in map(json.loads, sys.stdin):
+        work = {"read": read, "ping": ping, "convert": convert}[action]
+        # A process per pod: what one configuration registers must not reach the next.
+        with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+            print(json.dumps(pool.map(work, pods, chunksize=1), default=str), flush=True)

@@ -1,8 +1,8 @@
 """Runs on Nova's interpreter: puts configurations through nova-compute's own start-up checks.
 
-Standard input is a JSON list of `{arguments, versions, providers}`, and the output has for each
-either `refused` or what Nova's parsers made of it. The driver is Nova's. What it would ask libvirt
-or ndctl is answered here, and its steps that check no configuration do nothing.
+Each line of standard input is a JSON list of `{arguments, versions, providers}`. The answering line
+has for each either `refused` or what Nova's parsers made of it. The driver is Nova's. What it would
+ask libvirt or ndctl is answered here, and its steps that check no configuration do nothing.
 """
 
 import json
@@ -93,5 +93,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     objects.register_all()
-    with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
-        print(json.dumps(pool.map(start, json.load(sys.stdin), chunksize=1)))
+    for pods in map(json.loads, sys.stdin):
+        with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+            print(json.dumps(pool.map(start, pods, chunksize=1)), flush=True)

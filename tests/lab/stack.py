@@ -106,6 +106,16 @@ class Stack:
             if step["op"] not in ("same", "refresh", "read")
         ]
 
+    def comment(self, *options, succeeds=True):
+        """From `novapool preview`, with an impact that is empty."""
+        arguments = ("preview", self.name, "--base", self.fleet_file, *options)
+        return self.novapool(*arguments, succeeds=succeeds)
+
+    def add_pack(self):
+        """Copies the policy pack, and returns the options with which Pulumi runs it."""
+        shutil.copytree(ROOT / "policy", self.folder / "policy")
+        return "--policy-pack", "policy", "--policy-pack-config", f"policy/{self.name}.json"
+
     def destroy(self):
         return self.pulumi("destroy", "--yes", "--skip-preview")
 

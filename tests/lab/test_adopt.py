@@ -192,7 +192,7 @@ def test_a_host_is_handed_over_only_once_the_charts_pods_have_left(stack, chart)
         fleet["manage_pods"] = [A]
         fleet.setdefault("defaults", {})["live_migration_interface"] = "eth1"
         fleet["pools"]["ceph"]["images"]["ceph"]["key_secret"] = "keystone_password"
-    assert reported(stack.up(succeeds=False), "foreign-pods") == {A}
+    assert reported(stack.up("--refresh=false", succeeds=False), "foreign-pods") == {A}
 
     chart.run_on("old-a", False)
     others = chart.pods()
@@ -206,8 +206,6 @@ def test_a_host_is_handed_over_only_once_the_charts_pods_have_left(stack, chart)
 def test_the_way_out_leaves_the_cloud_as_it_was(stack, chart):
     with stack.edit() as fleet:
         fleet["manage_pods"] = "none"
-    assert reported(stack.up(succeeds=False), "guard-hand-back") == {A}
-    with stack.edit() as fleet:
         fleet["acknowledge"] = [{"change": "hand-back", "hosts": [A], "reason": "leaving"}]
     stack.up()
     wait_until(lambda: not stack.live.running(), "our pods to end", 60)

@@ -1,10 +1,13 @@
-"""A change touches only what it names. The tests edit one deployed fleet in turn."""
+"""What Kubernetes restarts is what `impact` predicts. The tests edit one fleet in turn."""
 
+import json
+import shutil
 from contextlib import contextmanager
 
 import pytest
 
 from lab.waiting import wait_until
+from tests.cli.run import novapool
 from tests.fleets import host
 from tests.lab.stack import reported
 
@@ -18,123 +21,134 @@ def stack(new_stack):
     pools = {"epyc": {"match": {"processor": "amd"}}}
     stack = new_stack("chg").declare(hosts, pools=pools, zones={"by": "cpu"}).init()
     stack.provide_hosts().up()
-    yield stack
-    stack.destroy()
+    return stack
+
+
+def observe(live):
+    """For each (component, node): the pod's name, and whether it has its DaemonSet's template."""
+    objects = live.objects("pods,controllerrevisions")
+    revisions = sorted((o for o in objects if o["kind"] != "Pod"), key=lambda o: o["revision"])
+    current = {
+        o["metadata"]["ownerReferences"][0]["uid"]: o["metadata"]["labels"][
+            "controller-revision-hash"
+        ]
+        for o in revisions
+    }
+    found = {}
+    for pod in (o for o in objects if o["kind"] == "Pod"):
+        about = pod["metadata"]
+        is_current = about["labels"]["controller-revision-hash"] == current.get(
+            about["ownerReferences"][0]["uid"]
+        )
+        key = about["labels"]["novapool/component"], pod["spec"].get("nodeName")
+        found[key] = about["name"], is_current
+    return found
 
 
 @contextmanager
-def restarts(stack, *nodes):
-    """Asserts that exactly these nodes get another nova-compute pod, and nothing else changes."""
-    live = stack.live
-    pods, daemon_sets, revisions = live.pods(), live.daemon_sets(), live.libvirt_revisions()
+def predicted(stack, computes, libvirts=""):
+    """Asserts that `impact` names the hosts of these numbers for what is edited meanwhile, and
+    that exactly their pods are replaced or outdated. No DaemonSet may be replaced."""
+    live, earlier = stack.live, stack.fleet_file.with_name("earlier.yaml")
+    shutil.copy(stack.fleet_file, earlier)
+    before, daemon_sets, revisions = observe(live), live.daemon_sets(), live.libvirt_revisions()
     yield
-    after = live.pods()
-    changed = {node for node in pods.keys() | after.keys() if pods.get(node) != after.get(node)}
-    assert changed == set(nodes)
-    assert all(
-        after[node]["libvirt"] == pods[node]["libvirt"] for node in pods.keys() & after.keys()
-    )
-    assert daemon_sets.items() <= live.daemon_sets().items()
-    assert live.libvirt_revisions() == revisions != {}
+    after, real = observe(live), {"nova-compute": [], "libvirt": []}
+    for component, node in sorted(before.keys() & after.keys()):
+        if after[component, node] != before[component, node]:
+            real[component].append(node)
+    assert real == {
+        "nova-compute": [f"chg-{number}" for number in computes],
+        "libvirt": [f"chg-{number}" for number in libvirts],
+    }
+    impact = novapool("impact", earlier, stack.fleet_file, "--json")
+    assert json.loads(impact.stdout)["restarts"] == real
+    assert all(daemon_sets.get(name, uid) == uid for name, uid in live.daemon_sets().items())
+    assert (live.libvirt_revisions() != revisions) is bool(libvirts)
 
 
-def nova_conf(stack, pool):
-    return stack.live.named("configmaps")[f"chg-nova-compute-{pool}"]["data"]["nova.conf"]
+def nova_conf(stack):
+    return stack.live.named("configmaps")["chg-nova-compute-epyc"]["data"]["nova.conf"]
 
 
-def test_editing_a_pool_and_editing_it_back_restart_only_its_pods(stack):
-    before = nova_conf(stack, "epyc")
-    with restarts(stack, "chg-4", "chg-5", "chg-6"):
+def aggregates_of(stack, service):
+    return {name for name, hosts in stack.live.aggregates().items() if service in hosts}
+
+
+def test_pools_and_hosts_come_change_and_go_and_restart_nothing_else(stack):
+    live, original = stack.live, nova_conf(stack)
+    icelake = {"cpu-intel-6-106-6", "zone-intel-6-106-6"}
+    with predicted(stack, "3456"):
         with stack.edit() as fleet:
             fleet["pools"]["epyc"]["vcpu_type"] = "EPYC-Rome"
-        stack.up()
-    assert "cpu_models = EPYC-Rome" in nova_conf(stack, "epyc")
-
-    with restarts(stack, "chg-4", "chg-5", "chg-6"):
-        with stack.edit() as fleet:
-            del fleet["pools"]["epyc"]["vcpu_type"]
-        stack.up()
-    assert nova_conf(stack, "epyc") == before
-
-
-def test_adding_a_pool_restarts_only_the_host_that_it_takes(stack):
-    with restarts(stack, "chg-3"):
-        with stack.edit() as fleet:
             fleet["pools"]["raw"] = {"match": {"rack": "r3"}, "images": {"backend": "raw"}}
-        stack.up()
-    assert stack.live.running()["chg-3"] == ["libvirt", "nova-compute-raw"]
-    aggregates = stack.live.aggregates()
-    assert (aggregates["pool-raw"], aggregates["pool-default"]) == (["chg-3"], ["chg-1", "chg-2"])
-
-
-def test_moving_a_host_between_pools_restarts_only_its_nova_compute(stack):
-    with restarts(stack, "chg-2"):
-        with stack.edit() as fleet:
-            fleet["hosts"]["chg-2"]["labels"]["processor"] = "amd"
-        stack.up()
-    assert stack.live.running()["chg-2"] == ["libvirt", "nova-compute-epyc"]
-    aggregates = stack.live.aggregates()
-    assert [name for name in aggregates if "chg-2" in aggregates[name] and "pool-" in name] == [
-        "pool-epyc"
-    ]
-
-
-def test_a_host_is_added_and_removed_alone(stack):
-    live = stack.live
-    with restarts(stack, "chg-7"):
-        with stack.edit() as fleet:
             fleet["hosts"]["chg-7"] = host("icelake") | {"service": "chg-7.example.net"}
         stack.provide_hosts(["chg-7"]).up()
+    assert "cpu_models = EPYC-Rome" in nova_conf(stack)
+    assert live.running()["chg-3"] == ["libvirt", "nova-compute-raw"]
     assert live.running()["chg-7"] == ["libvirt", "nova-compute-default"]
-    assert [
-        name for name, hosts in sorted(live.aggregates().items()) if "chg-7.example.net" in hosts
-    ] == [
-        "cpu-intel-6-106-6",
-        "pool-default",
-        "zone-intel-6-106-6",
-    ]
+    assert aggregates_of(stack, "chg-3") == {"pool-raw", *icelake}
+    assert aggregates_of(stack, "chg-7.example.net") == {"pool-default", *icelake}
 
-    with restarts(stack, "chg-7"):
+    with predicted(stack, "23456"):
         with stack.edit() as fleet:
-            del fleet["hosts"]["chg-7"]
+            del fleet["pools"]["epyc"]["vcpu_type"], fleet["pools"]["raw"], fleet["hosts"]["chg-7"]
+            fleet["hosts"]["chg-2"]["labels"]["processor"] = "amd"
         output = stack.up()
         wait_until(lambda: "chg-7" not in live.pods(), "the pods to go", 30)
-    assert live.marks("chg-7") == {}
-    assert not any("chg-7.example.net" in hosts for hosts in live.aggregates().values())
+    assert nova_conf(stack) == original
+    assert live.running()["chg-2"] == ["libvirt", "nova-compute-epyc"]
+    assert live.running()["chg-3"] == ["libvirt", "nova-compute-default"]
+    assert aggregates_of(stack, "chg-2") == {"pool-epyc", *icelake}
+    assert "chg-nova-compute-raw" not in live.daemon_sets()
+    assert (live.marks("chg-7"), aggregates_of(stack, "chg-7.example.net")) == ({}, set())
     (service,) = live.cloud.compute.services(host="chg-7.example.net")
     assert f"compute service delete {service.id}" in output
 
 
-def test_a_dead_node_neither_stalls_nor_fails_a_rollout(stack):
-    others = set(stack.live.aggregates()["pool-epyc"]) - {"chg-4"}
-    stack.lab.set_node_ready("chg-4", False)
-    try:
-        with restarts(stack, *others):
-            with stack.edit() as fleet:
-                fleet["pools"]["epyc"]["live_migration_interface"] = "eth2"
-            output = stack.up()
-        assert reported(output, "node-not-ready") == {"chg-4"}
-    finally:
+def changed_since(before, live):
+    return {node for node, pods in live.pods().items() if pods != before[node]}
+
+
+def test_a_dead_node_neither_stalls_nor_fails_a_rollout_and_catches_up(stack):
+    live, dead = stack.live, ("nova-compute", "chg-4")
+    with predicted(stack, "2456"):
+        stack.lab.set_node_ready("chg-4", False)
+        before = live.pods()
+        with stack.edit() as fleet:
+            fleet["pools"]["epyc"]["live_migration_interface"] = "eth2"
+        assert reported(stack.up(), "node-not-ready") == {"chg-4"}
+        assert changed_since(before, live) == {"chg-2", "chg-5", "chg-6"}
+
         stack.lab.set_node_ready("chg-4", True)
-    stack.up()
-    strategy = stack.live.named("daemonsets")["chg-nova-compute-epyc"]["spec"]["updateStrategy"]
-    assert strategy["rollingUpdate"]["maxUnavailable"] == 1
+        wait_until(lambda: observe(live).get(dead, ("", False))[1], "its new pod")
 
 
-def test_pods_that_never_become_ready_fail_up_until_the_edit_is_reverted(stack):
+def test_a_bad_image_reaches_one_host_and_fails_up_until_the_edit_is_reverted(stack):
     before = stack.live.pods()
     with stack.edit() as fleet:
         fleet["pools"]["epyc"]["nova_compute_image"] = "localhost/never-ready:1"
         fleet["timeouts"]["rollout"] = 4
     output = stack.up(succeeds=False)
-    broken = [node for node, pods in stack.live.pods().items() if pods != before[node]]
-    assert len(broken) == 1
+    (broken,) = changed_since(before, stack.live)
     assert "ImagePullBackOff" in output
-    assert reported(output, "rollout") >= set(broken)
-    assert reported(stack.up(succeeds=False), "rollout") >= set(broken)
+    assert broken in reported(output, "rollout")
 
-    with restarts(stack, *broken):
+    with stack.edit() as fleet:
+        del fleet["pools"]["epyc"]["nova_compute_image"]
+        fleet["timeouts"]["rollout"] = 60
+    stack.up()
+    assert changed_since(before, stack.live) == {broken}
+
+
+def test_under_on_delete_pods_become_outdated_and_stay(stack):
+    before = stack.live.pods()
+    with predicted(stack, "13", libvirts="123456"):
         with stack.edit() as fleet:
-            del fleet["pools"]["epyc"]["nova_compute_image"]
-            fleet["timeouts"]["rollout"] = 60
-        stack.up()
+            fleet["pools"]["default"] = {
+                "rollout": {"strategy": "OnDelete"},
+                "vcpu_type": "Nehalem",
+            }
+            fleet["kubernetes"] = {"images": {"libvirt": "localhost/libvirt:2"}}
+        assert reported(stack.up(), "pods-outdated") == set(before)
+    assert stack.live.pods() == before

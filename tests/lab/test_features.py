@@ -1,9 +1,6 @@
 """The features in the real Nova of Zed and of the newest release: its registry and its parsers."""
 
 import json
-import os
-import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
@@ -18,9 +15,7 @@ from novapool.rules import check
 from tests.features.cases import AT_STARTUP, EVERY_FEATURE, STARTUP, Case
 from tests.features.test_control_plane import run as control_plane
 from tests.fleets import TODAY, plan_of
-from tests.lab.test_nova_conf import NOVAS, ask_nova, prepare  # noqa: F401
-
-# ruff: noqa: F811
+from tests.lab.novas import NOVAS
 
 ADDRESS = "2001:db8::7"
 
@@ -42,19 +37,6 @@ def every_feature(release):
     return build_plan(fleet_from_data(data))
 
 
-def start_nova(release, pods):
-    result = subprocess.run(
-        [NOVAS[release](), "-I", Path(__file__).with_name("nova_startup.py")],
-        input=json.dumps(pods),
-        env={"PATH": os.defpath, "LANG": "C.UTF-8"},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert result.returncode == 0, result.stderr[-2000:]
-    return json.loads(result.stdout)
-
-
 def pod_of(file, text, versions=None):
     file.write_text(text)
     versions = versions or Case._field_defaults["versions"]
@@ -72,14 +54,14 @@ def as_text(value):
 
 
 @pytest.mark.parametrize("release", NOVAS)
-def test_every_feature_loads_and_means_what_the_fleet_file_says(prepare, release):
+def test_every_feature_loads_and_means_what_the_fleet_file_says(prepare, novas, release):
     plan = every_feature(release)
     assert {each.rule for each in check(plan, TODAY) if each.severity == "error"} == {
         "console-open"
     }
     boxes = {name: prepare(plan, name, ip=ADDRESS) for name in plan.pools}
     for pool, answer in zip(
-        plan.pools.values(), ask_nova("read", list(boxes.values()), release), strict=True
+        plan.pools.values(), novas.ask("read", list(boxes.values()), release), strict=True
     ):
         assert answer["problems"] == ["DEFAULT.config_drive_format: deprecated"]
         values, context = answer["values"], Context(pool.settings, plan.fleet.release.nova)
@@ -98,7 +80,7 @@ def test_every_feature_loads_and_means_what_the_fleet_file_says(prepare, release
         }
         for box in boxes.values()
     ]
-    parsed = dict(zip(boxes, start_nova(release, pods), strict=True))
+    parsed = dict(zip(boxes, novas.start(pods, release), strict=True))
     assert [each["refused"] for each in parsed.values() if "refused" in each] == []
     pinned, devices, ports = parsed["pinned"], parsed["devices"], parsed["ports"]
     assert (pinned["dedicated"], pinned["shared"]) == ([4, 5, 6, 7, *range(9, 16)], [2, 3])
@@ -122,20 +104,20 @@ def test_every_feature_loads_and_means_what_the_fleet_file_says(prepare, release
 
 
 @pytest.mark.parametrize("release", NOVAS)
-def test_nova_refuses_exactly_what_check_says_it_would(tmp_path, release):
+def test_nova_refuses_exactly_what_check_says_it_would(tmp_path, novas, release):
     cases = {name: case for name, case in AT_STARTUP.items() if case.release == release}
     pods = []
     for index, case in enumerate(cases.values()):
         plan = plan_of({}, case.settings, openstack_release=release)
         text = render_pool(plan, "default").config_map["data"]["nova.conf"]
         pods.append(pod_of(tmp_path / f"{index}.conf", text, case.versions))
-    answers = dict(zip(cases, start_nova(release, pods), strict=True))
+    answers = dict(zip(cases, novas.start(pods, release), strict=True))
     refused = {name: answer["refused"] for name, answer in answers.items() if "refused" in answer}
     assert refused.keys() == {name for name, case in cases.items() if case.rule == STARTUP}, refused
 
 
 @pytest.mark.parametrize("release", NOVAS)
-def test_what_the_control_plane_is_told_loads_in_nova(tmp_path, release):
+def test_what_the_control_plane_is_told_loads_in_nova(tmp_path, novas, release):
     spec = every_feature(release).fleet.spec.model_dump(mode="json", exclude_unset=True)
     spec["pools"]["pinned"]["isolated"] = True
     (file := tmp_path / "fleet.yaml").write_text(json.dumps(spec))
@@ -144,7 +126,7 @@ def test_what_the_control_plane_is_told_loads_in_nova(tmp_path, release):
         boxes.append(box := Pod(tmp_path / service))
         box.write(layout.NOVA_CONF, control_plane(file, "--service", service).stdout)
         box.path(layout.FRAGMENTS).mkdir(parents=True)
-    answers = ask_nova("read", boxes, release)
+    answers = novas.ask("read", boxes, release)
     assert [answer["problems"] for answer in answers] == [[]] * 4
     api, scheduler, metadata, proxy = (answer["values"] for answer in answers)
     assert len(api["pci.alias"]) == 2

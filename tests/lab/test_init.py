@@ -3,37 +3,21 @@
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 
 import yaml
 
-from lab.tools.python import uv, uv_environment
-from tests.fleets import ROOT, host
-from tests.lab.stack import SECRETS
+from tests.fleets import ROOT, SECRETS, host
+from tests.lab.installing import install, run_uv
 
 MANUAL = (ROOT / "docs/init.md").read_text()
 PODS = (ROOT / "docs/pods.md").read_text().partition("## Kubernetes settings")[2]
-
-
-def run_uv(*arguments, cwd):
-    done = subprocess.run(
-        [uv(), *arguments], cwd=cwd, env=uv_environment(), capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-
-
-def install(folder, *packages):
-    """What `pulumi install` does with pip, in a tenth of the time."""
-    run_uv("venv", "--no-project", "--python", sys.executable, cwd=folder)
-    pinned = ("--constraint", ROOT / "requirements.txt")
-    run_uv("pip", "install", "--python=.venv", *pinned, "pip", *packages, cwd=folder)
 
 
 def test_a_new_project_deploys(new_stack, tmp_path):
     run_uv("build", "--wheel", "--out-dir", tmp_path, cwd=ROOT)
     install(tmp_path, *tmp_path.glob("*.whl"))
     stack = new_stack("fresh")
+    stack.environment.pop("PYTHONPATH", None)
     shutil.rmtree(stack.folder)
     stack.folder.mkdir()
 
@@ -46,7 +30,6 @@ def test_a_new_project_deploys(new_stack, tmp_path):
     for command in pulumi:
         value = [SECRETS[command[-1]]] if "--secret" in command else []
         stack.pulumi(*command[1:], *value)
-    stack.pulumi("config", "set", "protect", "false")
 
     example = yaml.safe_load(re.search(r"```yaml\n(.*?)```", PODS, re.DOTALL)[1])
     example["defaults"]["pod"]["resources"]["requests"] = {"cpu": "0.25", "memory": "0.125Gi"}
@@ -73,5 +56,4 @@ def test_a_new_project_deploys(new_stack, tmp_path):
         "limits": {"cpu": "4", "memory": "2G"},
     }
     assert stack.changes() == []
-    stack.destroy()
     stack.live.kubectl("delete", "priorityclass", "compute")

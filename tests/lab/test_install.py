@@ -1,75 +1,68 @@
-"""The package works when installed elsewhere, from a wheel and from git."""
+"""A program of one's own, with a fleet in Python, on a novapool that is installed from git."""
 
-import shutil
-import subprocess
-import sys
+import yaml
 
-import pytest
-
-from lab.tools.python import uv, uv_environment
+from tests.fleet.test_python import EXAMPLE, TWIN
 from tests.fleets import ROOT, host
+from tests.lab.installing import install
 
-PROGRAM = """\
+# The endpoint hangs on a resource's id, which the first preview does not know.
+PROGRAM = """
+import sys
+import novapool
 import pulumi
-from novapool.resources import ComputeFleet, ComputeFleetArgs
+import pulumi_openstack
+from novapool import ControlPlane, Keystone, MessageBus
+from novapool.resources import ComputeFleet, ComputeFleetArgs, OpenStackConnection
+from novapool.resources import openstack_provider
+from stacks.typed.fleet import fleet
 
-config = pulumi.Config()
+assert novapool.__file__.startswith(sys.prefix)
+options = pulumi.ResourceOptions(provider=openstack_provider("first", OpenStackConnection()))
+first = pulumi_openstack.compute.Flavor("first", ram=64, vcpus=1, disk=1, opts=options)
+plane = ControlPlane(
+    message_bus=MessageBus(hosts=pulumi.Output.from_input(["rabbitmq.example.net"])),
+    keystone=Keystone(auth_url=first.id.apply(lambda _: "https://keystone.example.net/v3")),
+)
 names = ("message_bus_password", "keystone_password")
-secrets = {name: config.require_secret(name) for name in names}
-args = ComputeFleetArgs(fleet=config.require("fleet"), secrets=secrets, protect=False)
-fleet = ComputeFleet("mine", args)
-pulumi.export("hosts", fleet.pools["default"].hosts)
+secrets = {name: pulumi.Config().require_secret(name) for name in names}
+fleet = fleet.model_copy(update={"name": "typed", "control_plane": plane})
+ComputeFleet("fleet", ComputeFleetArgs(fleet=fleet, secrets=secrets, protect=False))
 """
 
 
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def wheel(folder):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
-    return next(folder.glob("novapool-*.whl"))
-
-
-@pytest.fixture(scope="module")
-def venv(tmp_path_factory):
-    """One environment for both routes."""
-    folder = tmp_path_factory.mktemp("installed") / "venv"
-    run(sys.executable, "-m", "venv", folder)
-    return folder
-
-
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_package_checks_and_deploys(new_stack, venv, tmp_path, route):
-    source = wheel(tmp_path) if route == "wheel" else f"git+{ROOT.as_uri()}"
-    pip = (venv / "bin/python", "-m", "pip")
-    run(*pip, "uninstall", "--yes", "novapool")
-    pinned = ("--constraint", ROOT / "requirements.txt", source)
-    if route == "wheel":  # It brings the dependencies, for which pip would take a minute.
-        run(uv(), "pip", "install", "--python", venv / "bin/python", *pinned, env=uv_environment())
-    else:
-        run(*pip, "install", *pinned)
-    where = run(venv / "bin/python", "-c", "import novapool; print(novapool.__file__)", cwd="/")
-    assert where.startswith(str(venv))
-
-    stack = new_stack(route).declare({f"{route}-1": host()}).init().provide_hosts()
-    assert "0 errors" in run(venv / "bin/novapool", "check", stack.fleet_file, cwd=tmp_path)
-
+def test_it_deploys_with_outputs_and_its_yaml_twin_changes_nothing(new_stack):
+    hosts = {"typed-1": host("rome", processor="amd-epyc"), "typed-2": host()}
+    stack = new_stack("typed").declare(hosts).init().provide_hosts()
+    with stack.edit() as fleet:
+        del fleet["defaults"]
+        fleet |= yaml.safe_load(TWIN)
+    home, main = stack.fleet_file.parent, stack.folder / "__main__.py"
+    (home / "hosts.yaml").write_text(yaml.dump(hosts))
+    (home / "fleet.py").write_text(EXAMPLE)
+    usual = main.read_text()
+    main.write_text(PROGRAM)
     (stack.folder / ".venv").unlink()
-    (stack.folder / ".venv").symlink_to(venv)
-    (stack.folder / "__main__.py").write_text(PROGRAM)
+    install(stack.folder, f"novapool @ git+{ROOT.as_uri()}")
+    stack.environment.pop("PYTHONPATH", None)
     # A consumer's own `components` must not hide anything of ours.
-    shutil.copytree(tmp_path, stack.folder / "components")
+    (stack.folder / "components").mkdir()
     # Credentials from OS_* variables, where the other tests use clouds.yaml.
     del stack.environment["OS_CLOUD"], stack.environment["OS_CLIENT_CONFIG_FILE"]
     stack.environment |= stack.lab.os_environment()
-    stack.up()
+    checked = stack.start("check", home / "fleet.py", program=[stack.folder / ".venv/bin/novapool"])
+    assert "0 errors" in stack.finish(checked)
 
-    assert stack.live.running() == {f"{route}-1": ["libvirt", "nova-compute-default"]}
-    assert stack.live.aggregates()["pool-default"] == [f"{route}-1"]
+    said = stack.pulumi("up", "--yes")
+    assert "control_plane.keystone.auth_url is not known before `up`" in said
+    assert stack.live.running() == {
+        "typed-1": ["libvirt", "nova-compute-epyc"],
+        "typed-2": ["libvirt", "nova-compute-default"],
+    }
+    assert stack.live.aggregates()["pool-epyc"] == ["typed-1"]
     state = stack.pulumi("stack", "export")
     assert stack.environment["OS_PASSWORD"] not in state
     assert stack.environment["KUBECONFIG"] not in state
-    stack.destroy()
+
+    main.write_text(usual)
+    assert set(stack.changes()) == {("delete", "first")}

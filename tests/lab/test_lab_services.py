@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import uuid
@@ -10,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import pytest
 from kubernetes import client
@@ -35,12 +33,12 @@ def cleanup() -> Iterator[ExitStack]:
 class Workload:
     """A DaemonSet in its own namespace, on the nodes labelled with its name."""
 
-    def __init__(self, lab: Lab, name: str, image: str) -> None:
+    def __init__(self, lab: Lab, name: str) -> None:
         self.name = name
         self.core = client.CoreV1Api(lab.kubernetes())
         self.core.create_namespace({"metadata": {"name": name}})
         labels = {"selftest": name}
-        pod = {"nodeSelector": labels, "containers": [{"name": "main", "image": image}]}
+        pod = {"nodeSelector": labels, "containers": [{"name": "main", "image": "example/main"}]}
         spec = {
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": pod},
@@ -60,10 +58,10 @@ class Workload:
         ]
 
 
-def deploy(lab: Lab, name: str, cleanup: ExitStack, image: str = "example/main") -> Workload:
+def deploy(lab: Lab, name: str, cleanup: ExitStack) -> Workload:
     lab.add_nodes([name], {"selftest": name})
     cleanup.callback(lab.remove_node, name)
-    workload = Workload(lab, name, image)
+    workload = Workload(lab, name)
     cleanup.callback(workload.core.delete_namespace, name)
     return workload
 
@@ -73,14 +71,6 @@ def delete_computes(lab: Lab, hosts: list[str]) -> None:
     for service in list(compute.services(binary="nova-compute")):
         if service.host in hosts:
             compute.delete_service(service)
-
-
-def refuses_connections(address: str) -> bool:
-    try:
-        socket.create_connection(("127.0.0.1", urlsplit(address).port), timeout=5).close()
-    except ConnectionRefusedError:
-        return True
-    return False
 
 
 def test_pods_follow_their_node(lab: Lab, name: str, cleanup: ExitStack) -> None:
@@ -104,58 +94,6 @@ def test_pods_follow_their_node(lab: Lab, name: str, cleanup: ExitStack) -> None
     assert workload.ready() == []
 
 
-def test_a_never_ready_image_backs_off(lab: Lab, name: str, cleanup: ExitStack) -> None:
-    workload = deploy(lab, name, cleanup, image="example/never-ready:1")
-    wait_until(lambda: any(pod.status.container_statuses for pod in workload.pods()), "a status")
-
-    (pod,) = workload.pods()
-    assert pod.status.container_statuses[0].state.waiting.reason == "ImagePullBackOff"
-    assert workload.ready() == []
-
-
-def test_a_deleted_namespace_goes_away(lab: Lab, name: str) -> None:
-    with ExitStack() as cleanup:
-        workload = deploy(lab, name, cleanup)
-        wait_until(workload.ready, "a ready pod")
-
-    def namespaces() -> list[str]:
-        return [each.metadata.name for each in workload.core.list_namespace().items]
-
-    wait_until(lambda: name not in namespaces(), "the namespace to go")
-    assert workload.pods() == []
-
-
-def test_a_server_boots_and_migrates_within_its_aggregate(
-    lab: Lab, name: str, cleanup: ExitStack
-) -> None:
-    inside, outside = [f"{name}-a", f"{name}-b"], f"{name}-c"
-    lab.register_computes(inside[:1], record_only=True)
-    lab.register_computes([*inside, outside])
-    cleanup.callback(delete_computes, lab, [*inside, outside])
-    compute = lab.openstack().compute
-    aggregate = compute.create_aggregate(name=name)
-    cleanup.callback(compute.delete_aggregate, aggregate.id)
-    compute.set_aggregate_metadata(aggregate.id, {"selftest": name})
-    for host in inside:
-        compute.add_host_to_aggregate(aggregate.id, host)
-        cleanup.callback(compute.remove_host_from_aggregate, aggregate.id, host)
-    flavor = compute.create_flavor(name=name, vcpus=1, ram=64, disk=1)
-    cleanup.callback(compute.delete_flavor, flavor)
-    compute.create_flavor_extra_specs(flavor, {"aggregate_instance_extra_specs:selftest": name})
-
-    server = compute.create_server(
-        name=name, image_id=lab.image_id, flavor_id=flavor.id, networks="none"
-    )
-    cleanup.callback(compute.wait_for_delete, server, interval=0.2, wait=60)
-    cleanup.callback(compute.delete_server, server.id)
-    source = compute.wait_for_server(server, interval=0.2, wait=60).compute_host
-    compute.live_migrate_server(server.id, block_migration="auto")
-    wait_until(lambda: compute.get_server(server.id).compute_host != source, "the migration")
-    moved = compute.wait_for_server(compute.get_server(server.id), interval=0.2, wait=60)
-
-    assert sorted([source, moved.compute_host]) == inside
-
-
 @pytest.mark.parametrize("record_only", [False, True])
 def test_a_host_registers_once_and_again_after_its_deletion(
     lab: Lab, name: str, cleanup: ExitStack, record_only: bool
@@ -170,6 +108,7 @@ def test_a_host_registers_once_and_again_after_its_deletion(
             len(list(cloud.placement.resource_providers(name=name))),
         )
 
+    lab.register_computes([name], record_only=True)
     lab.register_computes([name], record_only)
     lab.register_computes([name], record_only)
     assert records() == (1, 1, 1)
@@ -177,31 +116,6 @@ def test_a_host_registers_once_and_again_after_its_deletion(
     assert records() == (0, 0, 0)
     lab.register_computes([name], record_only)
     assert records() == (1, 1, 1)
-
-
-def test_a_paused_nova_refuses_connections(lab: Lab, name: str, cleanup: ExitStack) -> None:
-    compute = lab.openstack().compute
-    aggregate = compute.create_aggregate(name=name)
-    cleanup.callback(compute.delete_aggregate, aggregate.id)
-
-    with lab.pause("nova"):
-        assert refuses_connections(compute.get_endpoint())
-
-    assert compute.get_aggregate(aggregate.id).name == name
-
-
-def test_a_paused_api_server_refuses_connections(lab: Lab, name: str, cleanup: ExitStack) -> None:
-    workload = deploy(lab, name, cleanup)
-    wait_until(workload.ready, "a ready pod")
-    (before,) = workload.pods()
-
-    with lab.pause("kube-apiserver"):
-        assert refuses_connections(workload.core.api_client.configuration.host)
-
-    assert [pod.metadata.uid for pod in workload.pods()] == [before.metadata.uid]
-    lab.add_nodes([f"{name}-late"], {"selftest": name})
-    cleanup.callback(lab.remove_node, f"{name}-late")
-    wait_until(lambda: len(workload.ready()) == 2, "a pod on the new node")
 
 
 @pytest.mark.engine

@@ -1,8 +1,6 @@
 """`nova_conf` and its option list, against the real Nova of Zed and of the newest release."""
 
 import json
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -11,7 +9,7 @@ from novapool.fleet.releases import find_release
 from novapool.rules import check
 from scripts.generate_nova_options import TARGET, dump
 from tests.fleets import TODAY
-from tests.lab.test_nova_conf import NASTY, NOVAS, ask_nova, prepare  # noqa: F401
+from tests.lab.novas import NASTY, NOVAS
 from tests.render.fleets import SMALL, plan_of
 
 pytestmark = pytest.mark.parametrize("release", NOVAS)
@@ -34,7 +32,7 @@ def test_the_list_is_what_nova_has(release):
     assert listed == dump(nova)["sections"], "run `python -m scripts.generate_nova_options`"
 
 
-def test_values_are_judged_as_oslo_config_judges_them(release):
+def test_values_are_judged_as_oslo_config_judges_them(novas, release):
     options = registry(find_release(release).nova)
     cases = [
         (section, name, [*SAMPLES, *kind.get("choices", ())])
@@ -42,9 +40,7 @@ def test_values_are_judged_as_oslo_config_judges_them(release):
         for name, kind in kinds.items()
         if name not in OWN_TYPES
     ]
-    command = [NOVAS[release](), "-I", Path(__file__).with_name("nova_reader.py"), "convert"]
-    answers = subprocess.check_output(command, input=json.dumps([{"cases": cases}]), text=True)
-    (verdicts,) = json.loads(answers)
+    verdicts = novas.convert(cases, release)
     asked = [(case, taken) for case, taken in zip(cases, verdicts, strict=True) if taken]
     assert len(asked) > 600
     differing = [
@@ -56,7 +52,7 @@ def test_values_are_judged_as_oslo_config_judges_them(release):
     assert not differing, str(differing)
 
 
-def test_raw_values_read_back_exactly(prepare, release):  # noqa: F811
+def test_raw_values_read_back_exactly(prepare, novas, release):
     texts = [text for text in NASTY if text.isprintable()]
     conf = {
         "DEFAULT": {"debug": True, "tempdir": "$nope \\$x", "default_log_levels": ["a=$b", "c=d"]},
@@ -66,7 +62,7 @@ def test_raw_values_read_back_exactly(prepare, release):  # noqa: F811
     }
     plan = plan_of(SMALL, {"openstack_release": release, "defaults/nova_conf": conf})
     assert [each for each in check(plan, TODAY) if each.severity == "error"] == []
-    (answer,) = ask_nova("read", [prepare(plan, "default", "'$ecret")], release)
+    (answer,) = novas.ask("read", [prepare(plan, "default", "'$ecret")], release)
     assert answer["problems"] == []
     assert (
         answer["values"].items()

@@ -114,7 +114,6 @@ def operator(new_stack, lab):
         patch.setattr(os, "environ", stack.environment)
         patch.setattr(libvirt_pods, "execute", operator.libvirts.execute)
         yield operator
-    stack.destroy()
 
 
 @pytest.fixture

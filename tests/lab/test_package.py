@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -12,8 +13,8 @@ import yaml
 from pydantic.alias_generators import to_camel
 
 from lab.tools.python import uv, uv_environment
-from tests.fleets import ROOT, host
-from tests.lab.stack import SECRETS, kill, reported
+from tests.fleets import ROOT, SECRETS, host
+from tests.lab.stack import kill, reported
 
 pytestmark = pytest.mark.engine
 
@@ -72,13 +73,13 @@ def stack(new_stack):
     run(stack, "package", "gen-sdk", PACKAGE, "--language=python", "--out=sdk")
     install = ("pip", "install", "--python=.venv", "--no-deps", "--target=site", "sdk/python")
     subprocess.run([uv(), *install], cwd=stack.folder, env=uv_environment(), check=True)
-    stack.environment["PYTHONPATH"] = str(stack.folder / "site")
+    path = [str(stack.folder / "site"), stack.environment.get("PYTHONPATH")]
+    stack.environment["PYTHONPATH"] = os.pathsep.join(filter(None, path))
     (stack.folder / "__main__.py").write_text(PROGRAM)
     project = stack.folder / "Pulumi.yaml"
     project.write_text(project.read_text() + PLUGINS)
     stack.first_up = stack.pulumi("up", "--yes", "--diff")
-    yield stack
-    stack.destroy()
+    return stack
 
 
 def test_the_schema_has_what_the_fleet_puts_out(stack):

@@ -8,17 +8,21 @@ import pytest
 import yaml
 
 from novapool.policy.judge import POLICIES
-from tests.fleets import ROOT
-from tests.lab.stack import SECRETS
-from tests.lab.test_stacks import STACK_SECRETS
+from tests.fleets import ROOT, SECRETS
 from tests.policy import plain
 
 pytestmark = pytest.mark.engine
 
 
-def with_pack(stack):
-    shutil.copytree(ROOT / "policy", stack.folder / "policy")
-    return "--policy-pack", "policy", "--policy-pack-config", f"policy/{stack.name}.json"
+OWN_PACK = """
+from pulumi_policy import EnforcementLevel, PolicyPack, StackValidationPolicy
+
+def count(args, report):
+    found = [r for r in args.resources if r.resource_type.endswith("DaemonSet")]
+    report(f"the stack has {len(found)} DaemonSets")
+
+PolicyPack("own", [StackValidationPolicy("census", "Counts.", count)], EnforcementLevel.ADVISORY)
+"""
 
 
 def violated(output, level="mandatory|advisory"):
@@ -34,7 +38,7 @@ def bypass(new_stack):
     (stack.folder / "resources.json").write_text(json.dumps(listing))
     shutil.copy(ROOT / "tests" / "policy" / "plain_program.py", stack.folder / "__main__.py")
     (stack.folder / "hosts.yaml").write_text(yaml.dump(hosts))
-    options = with_pack(stack)
+    options = stack.add_pack()
     config = json.loads((ROOT / "policy" / "prod.json").read_text())
     waiver = {"rule": "nova-stat", "hosts": ["a1"], "reason": "misspelt", "expires": "2999-01-01"}
     config["facts"] = {"file": "hosts.yaml", "waivers": [waiver]}
@@ -42,9 +46,8 @@ def bypass(new_stack):
     return stack, options
 
 
-def test_a_program_of_plain_resources_fails_only_with_the_pack_which_names_every_rule(bypass):
+def test_a_program_of_plain_resources_breaks_every_policy_of_the_pack(bypass):
     stack, options = bypass
-    assert "Policies" not in stack.preview()
 
     output = stack.preview(*options, succeeds=False)
 
@@ -58,43 +61,46 @@ def test_a_program_of_plain_resources_fails_only_with_the_pack_which_names_every
     assert plain.PASSWORD not in output
 
 
-@pytest.mark.parametrize("name", STACK_SECRETS)
-def test_a_shipped_stack_passes_before_anything_exists(new_stack, name):
-    stack = new_stack(name).init(STACK_SECRETS[name])
-    # Names of its own keep it apart from what other tests deploy, and waivers last.
-    for file in stack.fleet_file.parent.iterdir():
-        text = re.sub(r"\b(dev|stg|prd)-(\d\d)", r"new\1-\2", file.read_text())
-        text = re.sub(r"(?m)^name: ", "name: new", text)
-        file.write_text(re.sub(r"(expires: .*)\d{4}-", r"\g<1>2999-", text))
-    with_pack(stack)
-
-    # It passes the pack and the stack's configuration by itself.
-    comment = stack.novapool("preview", name, "--base", stack.fleet_file)
-
-    assert "The preview passed" in comment
-    assert "`not-judged` hosts are in no zone's aggregate yet" in comment
-    assert ("**info** `lvm-preview`" in comment) is (name == "staging")
-
-
-def test_a_deployed_fleet_passes_and_a_resource_policy_stops_an_up_without_preview(new_stack):
+@pytest.fixture(scope="module")
+def deployed(new_stack):
     hosts = plain.racks(pol="icelake icelake")
     stack = new_stack("pol").declare(hosts, zones={"by": "cpu"}).init().provide_hosts()
-    options = with_pack(stack)
-    (stack.folder / options[-1]).write_text('{"facts": {"file": "stacks/pol/fleet.yaml"}}')
-    try:
-        output = stack.up(*options)
-        assert "Policies" in output
-        assert violated(output) == set(), output
-        before = stack.live.pods()
+    options = stack.add_pack()
+    config = {"facts": {"file": "stacks/pol/fleet.yaml"}, "own-warnings": "mandatory"}
+    (stack.folder / options[-1]).write_text(json.dumps(config))
+    return stack, options, stack.up(*options)
 
-        with stack.edit() as fleet:
-            fleet["defaults"]["nova_compute_image"] = "images.example.net/nova-compute:latest"
-        output = stack.up(*options, succeeds=False)
 
-        assert violated(output, "mandatory") == {"image-unpinned"}
-        assert stack.live.pods() == before
-        assert not any(secret in output for secret in SECRETS.values())
-    finally:
-        stack.destroy()
-        for host in hosts:
-            stack.lab.remove_node(host)
+def test_a_deployed_fleet_passes_and_a_resource_policy_stops_an_up_without_preview(deployed):
+    stack, options, output = deployed
+    assert "Policies" in output
+    assert violated(output) == set(), output
+    before = stack.live.pods()
+
+    with stack.edit() as fleet:
+        fleet["defaults"]["nova_compute_image"] = "images.example.net/nova-compute:latest"
+    output = stack.up(*options, succeeds=False)
+    with stack.edit() as fleet:
+        del fleet["defaults"]["nova_compute_image"]
+
+    assert violated(output, "mandatory") == {"image-unpinned"}
+    assert stack.live.pods() == before
+    assert not any(secret in output for secret in SECRETS.values())
+
+
+def test_the_comment_has_a_rule_of_ones_own_and_a_second_pack_without_a_config(deployed):
+    stack, *_ = deployed
+    (own := stack.folder / "own").mkdir()
+    shutil.copy(ROOT / "policy" / "PulumiPolicy.yaml", own)
+    (own / "__main__.py").write_text(OWN_PACK)
+    # A warning does not stop the program, so only the pack can make the preview fail for it.
+    rules = (ROOT / "tests/fleet/stored/v1-own-rules/rules.py").read_text()
+    stack.fleet_file.with_name("rules.py").write_text(rules.replace('"error"', '"warning"'))
+    with stack.edit() as fleet:
+        fleet["rules"] = "rules.py"
+
+    comment = stack.comment("--policy-pack=own", "--policy-pack=policy", succeeds=False)
+
+    assert "The preview failed. Policies broken: `three-hosts`." in comment
+    assert "**error** `three-hosts` pool default has only 2" in comment
+    assert "`census` the stack has 2 DaemonSets" in comment

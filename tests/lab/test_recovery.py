@@ -1,4 +1,4 @@
-"""Killed updates, APIs that are down, and edits made by hand."""
+"""Killed updates, APIs that are down, and edits made by hand. The tests run in order."""
 
 import json
 
@@ -16,10 +16,7 @@ AGGREGATES = dict.fromkeys(("cpu-intel-6-106-6", "pool-default", "zone-default")
 @pytest.fixture(scope="module")
 def stack(new_stack):
     stack = new_stack("rec").declare(dict.fromkeys(HOSTS, host()), zones={"by": "pool"})
-    yield stack.init().provide_hosts()
-    stack.destroy()
-    assert stack.live.aggregates() == {}
-    assert stack.live.namespace not in stack.live.named("namespaces")
+    return stack.init().provide_hosts()
 
 
 def assert_converges(stack):
@@ -35,11 +32,6 @@ def kill_when(stack, condition):
     finally:
         kill(running)
         running.communicate()
-
-
-def preview(stack, *options, succeeds=True):
-    arguments = ("preview", "rec", "--no-policy", "--base", stack.fleet_file, *options)
-    return stack.novapool(*arguments, succeeds=succeeds)
 
 
 def test_a_killed_up_is_recovered_with_nothing_lost_or_doubled(stack):
@@ -69,33 +61,10 @@ def test_a_killed_up_is_recovered_with_nothing_lost_or_doubled(stack):
     assert not json.loads(stack.pulumi("stack", "export"))["deployment"].get("pending_operations")
 
 
-@pytest.mark.parametrize(
-    ("service", "words"), [("nova", "from Nova"), ("kube-apiserver", "reach the Kubernetes API")]
-)
-def test_an_up_with_an_api_down_changes_nothing_and_the_next_converges(stack, service, words):
-    interface = {"nova": "eth2", "kube-apiserver": "eth3"}[service]
-    with stack.edit() as fleet:
-        fleet["defaults"] |= {"live_migration_interface": interface}
-        fleet["defaults"]["rollout"] = {"max_unavailable": "100%"}
-    before = stack.live.pods()
-    with stack.lab.pause(service):
-        assert "connection refused" in stack.up(succeeds=False)
-        output = stack.up("--refresh=false", succeeds=False)
-        assert words in output
-        assert "novapool impact" in output
-        comment = preview(stack, succeeds=False)
-        assert "The preview failed." in comment
-        assert "connection refused" in comment
-    assert stack.live.pods() == before
-    assert_converges(stack)
-    assert stack.live.pods() != before
-
-
-def test_edits_by_hand_show_as_drift_and_are_repaired(stack):
+def test_edits_by_hand_show_as_drift_outlast_an_outage_and_are_repaired(stack):
     live, name = stack.live, "rec-nova-compute-default"
-    assert_converges(stack)
-    assert "no resource changes" in preview(stack, "--expect-no-changes")
     config, pods = live.named("configmaps")[name]["data"], live.pods()
+    authority = live.named("secrets")["rec-guest-ca"]["data"]["ca.crt"]
 
     live.kubectl("patch", "configmap", name, "-p", '{"data": {"nova.conf": "[DEFAULT]"}}')
     live.cloud.compute.remove_host_from_aggregate(
@@ -104,13 +73,36 @@ def test_edits_by_hand_show_as_drift_and_are_repaired(stack):
     live.cloud.compute.set_aggregate_metadata(
         live.raw_aggregates()["cpu-intel-6-106-6"]["id"], {"novapool_group": "other"}
     )
-    comment = preview(stack, "--expect-no-changes", succeeds=False)
-    assert "has drifted; `pulumi up` repairs it: 3 to update" in comment
-    assert f"1 ConfigMap: {name}" in comment
-    assert "rec-pool-default" in comment
+    live.kubectl("delete", "secret", "rec-guest-ca")
+    comment = stack.comment("--no-policy", "--expect-no-changes", succeeds=False)
+    drift = [
+        "has drifted",
+        "3 to update",
+        "1 to create",
+        f"1 ConfigMap: {name}",
+        "rec-pool-default",
+    ]
+    assert all(words in comment for words in drift), comment
+
+    with stack.lab.pause("nova"):
+        assert "connection refused" in stack.up(succeeds=False)
+        comment = stack.comment("--no-policy", succeeds=False)
+        assert "The preview failed." in comment
+        assert "connection refused" in comment
+    with stack.lab.pause("kube-apiserver"):
+        assert "connection refused" in stack.up(succeeds=False)
+    assert live.named("configmaps")[name]["data"] != config
+    assert "rec-2" not in live.aggregates()["pool-default"]
 
     assert_converges(stack)
     assert live.named("configmaps")[name]["data"] == config
     metadata = live.raw_aggregates()["cpu-intel-6-106-6"]["metadata"]
     assert metadata["novapool_group"] == "intel-6-106-6"
     assert live.pods() == pods
+    assert live.named("secrets")["rec-guest-ca"]["data"]["ca.crt"] != authority
+
+
+def test_destroy_leaves_nothing_of_what_was_adopted(stack):
+    stack.destroy()
+    assert stack.live.aggregates() == {}
+    assert stack.live.namespace not in stack.live.named("namespaces")

@@ -112,7 +112,10 @@ def _revision(daemon_set):
 
 
 def _owned(daemon_set):
-    name, labels = daemon_set["metadata"]["name"], daemon_set["spec"]["template"]["metadata"]["labels"]
+    name, labels = (
+        daemon_set["metadata"]["name"],
+        daemon_set["spec"]["template"]["metadata"]["labels"],
+    )
     return {
         "name": f"{name}-pod",
         "uid": f"{name}-pod",
@@ -142,7 +145,9 @@ class Nova:
     def set_aggregate(self, name, hosts, zone=None, metadata=None):
         assert self.hosts.issuperset(hosts), f"{name} is given a host that has not registered"
         before = self._zones_by_host()
-        self.held[name] = LiveAggregate(name, name, zone, metadata or {}, frozenset(hosts), f"id-{name}")
+        self.held[name] = LiveAggregate(
+            name, name, zone, metadata or {}, frozenset(hosts), f"id-{name}"
+        )
         after = self._zones_by_host()
         assert all(len(zones) < 2 for zones in after.values()), f"a host has two zones: {after}"
         assert all(before[host] == after[host] for host in self.busy), "a server changes its zone"
@@ -164,7 +169,9 @@ class Nova:
 
     def compute_services(self, host=None):
         return {
-            name: Service(f"id-{name}", True, name not in self.disabled, self.disabled.get(name, ""), "")
+            name: Service(
+                f"id-{name}", True, name not in self.disabled, self.disabled.get(name, ""), ""
+            )
             for name in self.hosts
         }
 

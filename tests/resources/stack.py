@@ -115,7 +115,10 @@ class Stack:
 
     def declare(self, hosts, defaults=None, **keys):
         """Write a fleet file; later edits go through `edit`."""
-        keys = {"control_plane": CONTROL_PLANE, "timeouts": {"rollout": 1, "registration": 0}} | keys
+        keys = {
+            "control_plane": CONTROL_PLANE,
+            "timeouts": {"rollout": 1, "registration": 0},
+        } | keys
         self.data = fleet_data(hosts, defaults, name="f", **keys)
         with self.edit():
             return self

@@ -22,7 +22,9 @@ def test_a_pool_is_edited_and_edited_back_alone(stack):
         fleet["pools"]["epyc"]["vcpu_type"] = "EPYC-Rome"
     run = stack.up()
     assert run.changes == EPYC
-    assert "cpu_models = EPYC-Rome" in run["ConfigMap/f-nova-compute-epyc"].inputs["data"]["nova.conf"]
+    assert (
+        "cpu_models = EPYC-Rome" in run["ConfigMap/f-nova-compute-epyc"].inputs["data"]["nova.conf"]
+    )
 
     with stack.edit() as fleet:
         del fleet["pools"]["epyc"]["vcpu_type"]

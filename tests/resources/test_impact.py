@@ -4,9 +4,7 @@ import json
 import random
 import shutil
 
-from typer.testing import CliRunner
-
-from novapool.cli.main import app
+from tests.cli.run import novapool
 from tests.fleets import host
 
 SEED = 7
@@ -98,7 +96,7 @@ def test_twenty_random_edits(stack):
         shutil.copy(stack.fleet_file, earlier)
         with stack.edit() as fleet:
             edit(fleet, chance)
-        predicted = CliRunner().invoke(app, ["impact", str(earlier), str(stack.fleet_file), "--json"])
+        predicted = novapool("impact", earlier, stack.fleet_file, "--json")
         stack.provide_hosts().up()
 
         after, real = templates(stack), {"nova-compute": [], "libvirt": []}

@@ -21,7 +21,11 @@ def test_pods_wait_for_their_own_nodes_and_files_and_aggregates_for_the_pods(sta
     def of_kind(*kinds):
         return {name for name in run.resources if name.partition("/")[0] in kinds}
 
-    files = {"Namespace/novapool-f", "ConfigMap/f-nova-compute-default", "Secret/f-nova-compute-default"}
+    files = {
+        "Namespace/novapool-f",
+        "ConfigMap/f-nova-compute-default",
+        "Secret/f-nova-compute-default",
+    }
     assert run[POOL].needs >= files
     assert run[POOL].needs & of_kind("NodePatch") == {"NodePatch/f-node-a", "NodePatch/f-node-b"}
     assert run["DaemonSet/f-libvirt"].needs >= {"Secret/f-guest-ca", *of_kind("NodePatch")}

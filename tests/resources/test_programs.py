@@ -47,7 +47,9 @@ def test_renaming_the_component_renames_none_of_its_children(stack):
 
     resources = stack.preview().resources
 
-    assert [name for name in resources if resources[name].urn not in before] == ["ComputeFleet/renamed"]
+    assert [name for name in resources if resources[name].urn not in before] == [
+        "ComputeFleet/renamed"
+    ]
 
 
 def test_a_provider_of_ones_own_is_used(stack):
@@ -93,7 +95,9 @@ def test_an_unknown_pool_is_named_with_the_known_ones(stack):
 
 def test_aggregates_deploy_without_a_cluster_or_secrets_and_are_read_back(stack):
     def program():
-        deployment = Deployment.prepare(stack.fleet_file, kubernetes=None, openstack=OpenStackConnection())
+        deployment = Deployment.prepare(
+            stack.fleet_file, kubernetes=None, openstack=OpenStackConnection()
+        )
         made = HostAggregates("aggregates", HostAggregatesArgs(deployment=deployment))
         pulumi.export("members", made.members)
 
@@ -113,7 +117,13 @@ def test_a_fleet_of_aggregates_only_never_opens_the_cluster(stack, monkeypatch):
     with stack.edit() as fleet:
         fleet["manage_pods"] = "none"
 
-    assert kinds(stack.up()) == {"ComputeFleet", "openstack", "HostAggregates", "AggregateV2", "DestroyLock"}
+    assert kinds(stack.up()) == {
+        "ComputeFleet",
+        "openstack",
+        "HostAggregates",
+        "AggregateV2",
+        "DestroyLock",
+    }
     assert stack.preview().changes == {}
 
 
@@ -122,7 +132,9 @@ def test_a_typed_fleet_with_outputs_registers_what_its_yaml_twin_does(stack):
         made = k8s.core.v1.Namespace("control", metadata={"name": "control"})
         plane = ControlPlane(
             message_bus=MessageBus(hosts=pulumi.Output.from_input(["rabbitmq.example.net"])),
-            keystone=Keystone(auth_url=made.id.apply(lambda _: CONTROL_PLANE["keystone"]["auth_url"])),
+            keystone=Keystone(
+                auth_url=made.id.apply(lambda _: CONTROL_PLANE["keystone"]["auth_url"])
+            ),
         )
         epyc = Pool(match={"processor": "amd"}, images=Images(backend="raw"))
         fleet = FleetSpec(
@@ -159,7 +171,9 @@ def test_a_stack_that_names_no_fleet_file_is_told_how(stack):
 @pytest.mark.parametrize(
     ("client", "words"), [(Nova, "from Nova"), (Cluster, "cannot reach the Kubernetes API")]
 )
-def test_an_api_that_is_down_stops_the_program_and_points_to_impact(stack, monkeypatch, client, words):
+def test_an_api_that_is_down_stops_the_program_and_points_to_impact(
+    stack, monkeypatch, client, words
+):
     monkeypatch.setattr(f"novapool.resources.deployment.{client.__name__}", client)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.socket() as closed:
