@@ -3,10 +3,12 @@ TIER ?= b c
 # Each worker has a lab of its own. A file's tests share a stack, so they stay together.
 WORKERS ?= 2
 VENV := .venv/bin
-PYTEST := $(VENV)/python -m pytest --numprocesses $(WORKERS) --dist loadfile
+PYTEST := $(VENV)/python -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 INSTALLED := .venv/.installed
 UV := $(PYTHON) -m lab.tools.uv
 LOCK := $(UV) pip compile --quiet --python-version 3.11 --no-header --no-annotate
+# The tests start hundreds of Pythons, and each would compile every edited file again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo practice demo-stop test test-manual test-quick test-current-engine test-nodes lint bench lock setup setup-nodes python .venv
 
@@ -23,7 +25,7 @@ demo-stop: $(INSTALLED) ## Stop the demo's lab
 	@$(VENV)/python -m lab down
 
 test: setup ## Run the tests
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow" --durations 10
 
 test-manual: setup ## Follow the manual's walk-throughs on the lab
 	$(VENV)/python -m pytest tests/lab/test_walk_throughs.py

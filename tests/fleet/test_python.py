@@ -111,6 +111,7 @@ def test_the_names_are_the_loaders_models():
     assert not missing, "export these from novapool/fleet/__init__.py"
 
 
+@pytest.mark.lab
 def test_mypy_takes_what_is_valid_and_finds_slips(tmp_path):
     """A list that fails here wants `Listed` or `CommaListed` as its type."""
     later = "from pulumi import Output\nfrom novapool import MessageBus\n"

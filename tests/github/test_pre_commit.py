@@ -12,6 +12,8 @@ import pytest
 from tests.cli.test_impact import FLEET, Checkout
 from tests.fleets import ROOT
 
+pytestmark = pytest.mark.lab
+
 
 def pre_commit(checkout):
     checkout.git("add", ".")
