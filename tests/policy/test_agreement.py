@@ -6,11 +6,11 @@ import yaml
 from novapool.fleet import load_fleet
 from novapool.plan import build_plan
 from tests.fleets import CONTROL_PLANE, TODAY, findings_of, fleet_data, host
-from tests.plan.test_consoles import CONSOLES
-from tests.plan.test_images import RUNNING, pasted, running
-from tests.plan.test_storage import BY_ROOM, ON_CEPH
 from tests.policy.run import judge_all
 from tests.policy.test_own_stacks import resources_of
+from tests.rules.test_consoles import CONSOLES
+from tests.rules.test_images import RUNNING, pasted, running
+from tests.rules.test_storage import BY_ROOM, ON_CEPH
 
 NVME = {"match": {"role": "nvme"}, "images": {"backend": "raw"}}
 

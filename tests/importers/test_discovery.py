@@ -14,7 +14,7 @@ from novapool.plan import build_plan
 from tests.cloud.hosts import Pods, node, virsh
 from tests.cpu import examples
 from tests.fleets import findings_of, fleet_data
-from tests.plan.test_images import LIBVIRT, A, B
+from tests.rules.test_images import LIBVIRT, A, B
 
 CPU_INFO = {"arch": "x86_64", "vendor": "AMD", "model": "EPYC-Rome", "features": ["fpu", "avx2"]}
 
