@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from novapool.render.labels import CREDENTIALS_ANNOTATION
 from tests.leaks import HOSTS, MARKERS, POOLS, ROTATED, SECRETS, leaks
 from tests.resources.stack import HIDDEN
 
@@ -24,6 +25,8 @@ def test_no_secret_is_registered_in_plain_text(stack, login):
     shown = [run.said, run.outputs, *(resource.shown for resource in run.resources.values())]
     assert leaks(json.dumps(shown), markers) == []
     assert run["Secret/f-guest-ca"].shown["data"] == HIDDEN
+    template = run["DaemonSet/f-nova-compute-rbd"].shown["spec"]["template"]
+    assert template["metadata"]["annotations"][CREDENTIALS_ANNOTATION] == HIDDEN
     held = {name: leaks(json.dumps(run[name].inputs), markers) for name in run.resources}
     assert {name: found for name, found in held.items() if found} == {
         "Secret/f-nova-compute-default": MARKERS[:2],
