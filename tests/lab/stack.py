@@ -14,10 +14,8 @@ import yaml
 
 from lab.project import copy_program
 from novapool.fleet import load_fleet
-from tests.fleets import CONTROL_PLANE, ROOT, fleet_data
+from tests.fleets import CONTROL_PLANE, ROOT, SECRETS, fleet_data
 from tests.lab.readback import Readback
-
-SECRETS = {"message_bus_password": "bus-Ym3-secret", "keystone_password": "keystone-Qw7-secret"}
 
 
 class Stack:
@@ -107,6 +105,16 @@ class Stack:
             for step in steps
             if step["op"] not in ("same", "refresh", "read")
         ]
+
+    def comment(self, *options, succeeds=True):
+        """From `novapool preview`, with an impact that is empty."""
+        arguments = ("preview", self.name, "--base", self.fleet_file, *options)
+        return self.novapool(*arguments, succeeds=succeeds)
+
+    def add_pack(self):
+        """Copies the policy pack, and returns the options with which Pulumi runs it."""
+        shutil.copytree(ROOT / "policy", self.folder / "policy")
+        return "--policy-pack", "policy", "--policy-pack-config", f"policy/{self.name}.json"
 
     def destroy(self):
         return self.pulumi("destroy", "--yes", "--skip-preview")

@@ -1,10 +1,10 @@
-"""The restarts that `impact` predicts are the pods that really get replaced or outdated."""
+"""The restarts that `impact` predicts are the pods whose templates `up` changes."""
 
 import json
 import random
 import shutil
 
-from lab.waiting import wait_until
+from tests.cli.run import novapool
 from tests.fleets import host
 
 SEED = 7
@@ -36,8 +36,8 @@ def toggle_pool(fleet, chance):
 
 
 def toggle_host(fleet, chance):
-    if not fleet["hosts"].pop("imp-6", None):
-        fleet["hosts"]["imp-6"] = host(pool=chance.choice(POOLS))
+    if not fleet["hosts"].pop("h6", None):
+        fleet["hosts"]["h6"] = host(pool=chance.choice(POOLS))
 
 
 def edit_strategy(fleet, chance):
@@ -76,60 +76,36 @@ EDITS = [
 ]
 
 
-def observe(live):
-    """For each (component, node): the pod's name, and whether it has its DaemonSet's template."""
-    objects = live.objects("pods,controllerrevisions")
-    revisions = sorted((o for o in objects if o["kind"] != "Pod"), key=lambda o: o["revision"])
-    current = {
-        o["metadata"]["ownerReferences"][0]["uid"]: o["metadata"]["labels"][
-            "controller-revision-hash"
-        ]
-        for o in revisions
+def templates(stack):
+    return {
+        ("libvirt" if daemon_set == "f-libvirt" else "nova-compute", node): (daemon_set, digest)
+        for node, pods in stack.cluster.running().items()
+        for daemon_set, digest in pods.items()
     }
-    found = {}
-    for pod in (o for o in objects if o["kind"] == "Pod"):
-        about = pod["metadata"]
-        is_current = about["labels"]["controller-revision-hash"] == current.get(
-            about["ownerReferences"][0]["uid"]
-        )
-        key = about["labels"]["novapool/component"], pod["spec"].get("nodeName")
-        found[key] = about["name"], is_current
-    return found
 
 
-def test_twenty_random_edits(new_stack):
+def test_twenty_random_edits(stack):
     chance = random.Random(SEED)
-    hosts = {f"imp-{n}": host(pool=pool) for n, pool in enumerate([*POOLS, *POOLS, "p3", "none"])}
-    pools = {name: {"match": {"pool": name}} for name in POOLS}
-    stack = new_stack("imp").declare(hosts, {"rollout": {"max_unavailable": "100%"}}, pools=pools)
-    stack.init().provide_hosts([*hosts]).up()
-    stack.lab.add_nodes(["imp-6"])
-    live, earlier = stack.live, stack.fleet_file.with_name("earlier.yaml")
-    seen = []
+    hosts = {f"h{n}": host(pool=pool) for n, pool in enumerate([*POOLS, *POOLS, "p3", "none"])}
+    stack.declare(hosts, pools={name: {"match": {"pool": name}} for name in POOLS})
+    stack.provide_hosts().up()
+    earlier, seen = stack.fleet_file.with_name("earlier.yaml"), []
 
     for edit in chance.sample(EDITS * 2, 20):
-        before = observe(live)
+        before = templates(stack)
         shutil.copy(stack.fleet_file, earlier)
         with stack.edit() as fleet:
             edit(fleet, chance)
-        predicted = json.loads(stack.novapool("impact", earlier, stack.fleet_file, "--json"))
-        stack.up("--refresh=false")
+        predicted = novapool("impact", earlier, stack.fleet_file, "--json")
+        stack.provide_hosts().up()
 
-        after = observe(live)
-        real = {"nova-compute": [], "libvirt": []}
+        after, real = templates(stack), {"nova-compute": [], "libvirt": []}
         for component, node in sorted(before.keys() & after.keys()):
-            if node in fleet["hosts"] and after[component, node] != before[component, node]:
+            if after[component, node] != before[component, node]:
                 real[component].append(node)
-        assert predicted["restarts"] == real, edit.__name__
+        assert json.loads(predicted.stdout)["restarts"] == real, edit.__name__
         seen.append(tuple(map(len, real.values())))
-
-        # As a rollout would, so that each edit starts from current pods on exactly the hosts.
-        if outdated := [name for name, is_current in after.values() if not is_current]:
-            live.kubectl("delete", "pods", *outdated)
-        wanted = {(component, node) for component in real for node in fleet["hosts"]}
-        wait_until(lambda wanted=wanted: observe(live).keys() == wanted, "the pods to settle", 60)
 
     assert (0, 0) in seen
     assert any(libvirt for _, libvirt in seen)
     assert len({compute for compute, _ in seen}) >= 4
-    stack.destroy()
