@@ -33,7 +33,8 @@ def assert_confined(site, guest):
 
     assert of_qemu("attr/current") == f"libvirt-{guest.id} (enforce)"
     assert of_qemu("oom_score_adj") == "0"
-    assert "Max open files 32768 32768" in " ".join(of_qemu("limits").split())
+    # libvirt adds one to `max_files`.
+    assert "Max open files 32769 32769" in " ".join(of_qemu("limits").split())
     (cgroup,) = cgroups_of_qemu(site, guest)
     assert cgroup.startswith("0::/machine.slice/machine-qemu")
 
