@@ -11,8 +11,8 @@ from novapool.schedule.evacuation import DrainOptions
 from tests.cloud import test_rollout_wait
 from tests.cloud.deployed import Nova, findings_before_up
 from tests.cloud.site import Cloud
-from tests.cloud.test_update import HOSTS, deployed
 from tests.fleets import plan_of
+from tests.rules.test_update import HOSTS, deployed
 
 
 def test_a_host_that_registers_and_gets_a_guest_while_the_cluster_is_read_is_guarded():

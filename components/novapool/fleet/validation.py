@@ -4,7 +4,8 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, TypeVar, get_args
+from functools import cache
+from typing import Any, TypeVar, cast, get_args
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
@@ -41,10 +42,13 @@ _EXPECTED = {
 }
 
 
+_adapter = cache(TypeAdapter[Any])
+
+
 def validate(kind: type[T], data: Any, locate: Locate) -> T:
     """`data` as a `kind`, or a FleetError with every problem at its line."""
     try:
-        return TypeAdapter(kind).validate_python(data)
+        return cast(T, _adapter(kind).validate_python(data))
     except ValidationError as error:
         problems = problems_in(error, kind, locate)
     raise FleetError(problems)
