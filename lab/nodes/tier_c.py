@@ -18,7 +18,12 @@ from lab.processes import Processes
 from lab.tools.cache import cached, digest, run
 
 VOLUMES = "iscsi"
-DEFAULTS: dict[str, object] = {"virt_type": "kvm", "volumes": {"iscsi": True}}
+DEFAULTS: dict[str, object] = {
+    "virt_type": "kvm",
+    "volumes": {"iscsi": True},
+    # An emulated CPU encrypts 1 MB a second, too little for a busy guest and Nova's 50 ms.
+    "live_migration": {"downtime_ms": 30_000},
+}
 CPUS = dict(zip(NODES, ["EPYC,+svm,+npt", "EPYC,+svm,+npt,-avx2,-aes"], strict=True))
 
 _CONTAINERD = """[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
