@@ -23,10 +23,15 @@ load() {
     dd if="$1" bs=4096 skip="$2" count=1 iflag=direct status=none | tr -d '\0 '
 }
 
-last=$(ls /dev/vd? | tail -n 1)
-echo "guest last shut down as $(load "$last" $farewell) end"
-{ dd if=/dev/input/event0 bs=24 count=1 status=none >/dev/null &&
-    store "$last" $farewell "$boot" && poweroff -f; } &
+last_disk() {
+    ls /dev/vd? | tail -n 1
+}
+echo "guest last shut down as $(load "$(last_disk)" $farewell) end"
+# One of these is the power button, and nobody types on the keyboard.
+for input in /dev/input/event*; do
+    { dd if="$input" bs=24 count=1 status=none >/dev/null &&
+        store "$(last_disk)" $farewell "$boot" && poweroff -f; } &
+done
 
 if ip link set eth0 up 2>/dev/null; then
     printf '#!/bin/sh\n[ $1 != bound ] || ifconfig eth0 $ip netmask $subnet mtu $mtu\n' >/lease
