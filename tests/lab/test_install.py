@@ -19,7 +19,7 @@ from stacks.typed.fleet import fleet
 
 assert novapool.__file__.startswith(sys.prefix)
 options = pulumi.ResourceOptions(provider=openstack_provider("first", OpenStackConnection()))
-first = pulumi_openstack.compute.Flavor("first", ram=64, vcpus=1, disk=1, opts=options)
+first = pulumi_openstack.compute.Flavor("first", name="one", ram=64, vcpus=1, disk=1, opts=options)
 plane = ControlPlane(
     message_bus=MessageBus(hosts=pulumi.Output.from_input(["rabbitmq.example.net"])),
     keystone=Keystone(auth_url=first.id.apply(lambda _: "https://keystone.example.net/v3")),

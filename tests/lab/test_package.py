@@ -97,8 +97,8 @@ def test_it_deploys_and_keeps_secrets_secret(stack):
     assert stack.live.running() == {"pkg-1": pods, "pkg-2": pods}
     assert stack.live.aggregates()["pool-default"] == ["pkg-1", "pkg-2"]
     assert json.loads(stack.pulumi("stack", "output", "--json")) == {"pools": {"default": 2}}
-    (secret,) = stack.live.objects("secrets")
-    encoded = secret["data"]["credentials.conf"]
+    secrets = (secret["data"] for secret in stack.live.objects("secrets"))
+    (encoded,) = (files["credentials.conf"] for files in secrets if "credentials.conf" in files)
     assert SECRETS["keystone_password"] in base64.b64decode(encoded).decode()
     shown = stack.first_up + stack.pulumi("stack", "export")
     assert [each for each in (*SECRETS.values(), encoded) if each in shown] == []
