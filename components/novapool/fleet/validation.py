@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, TypeVar, cast, get_args
 
@@ -42,7 +42,7 @@ _EXPECTED = {
 }
 
 
-_adapter = cache(TypeAdapter[Any])
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def validate(kind: type[T], data: Any, locate: Locate) -> T:
