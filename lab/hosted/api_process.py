@@ -5,7 +5,7 @@ import sys
 import threading
 
 from lab.hosted.listener import Listener
-from lab.hosted.locking import one_at_a_time, queue_transactions
+from lab.hosted.locking import hear_ovn_without_database, one_at_a_time, queue_transactions
 
 
 def main() -> None:
@@ -14,6 +14,8 @@ def main() -> None:
     if service in ("placement", "neutron", "cinder"):
         queue_transactions()
     application = importlib.import_module(f"{service}.wsgi.api").application
+    if service == "neutron":
+        hear_ovn_without_database()
     Listener(int(port), one_at_a_time(application) if service == "keystone" else application).open()
     threading.Event().wait()
 
