@@ -1,6 +1,7 @@
 """RabbitMQ, in the hub."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
 
@@ -27,17 +28,10 @@ def url(host: str, port: int) -> str:
     return f"rabbit://{USER}:{quote(PASSWORD, safe='')}@{host}:{port}/"
 
 
-def start(directory: Path, hub: Hub, processes: Processes) -> None:
-    directory.mkdir()
-    settings = {
-        "listeners.tcp.1": f"{HUB}:{BUS_PORT}",
-        "default_user": USER,
-        "default_pass": PASSWORD,
-        # A node under emulation can be slow to say hello.
-        "handshake_timeout": 120_000,
-    }
+def configure(directory: Path, settings: Mapping[str, object]) -> dict[str, str]:
+    """Writes rabbitmq.conf, and returns the environment that keeps a server in that folder."""
     (directory / "rabbitmq.conf").write_text("".join(f"{k} = {v}\n" for k, v in settings.items()))
-    environment = {
+    return {
         "PATH": f"{rabbitmq_bin()}:{os.environ['PATH']}",
         "LANG": "C.UTF-8",
         "HOME": str(directory),
@@ -49,6 +43,18 @@ def start(directory: Path, hub: Hub, processes: Processes) -> None:
         "RABBITMQ_LOGS": "-",
         "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none",
     }
+
+
+def start(directory: Path, hub: Hub, processes: Processes) -> None:
+    directory.mkdir()
+    settings = {
+        "listeners.tcp.1": f"{HUB}:{BUS_PORT}",
+        "default_user": USER,
+        "default_pass": PASSWORD,
+        # A node under emulation can be slow to say hello.
+        "handshake_timeout": 120_000,
+    }
+    environment = configure(directory, settings)
     command = [*hub.enter(), *CONTAINED, "--mount-proc", "rabbitmq-server"]
     processes.start("rabbitmq", command, directory, environment)
     processes.wait(

@@ -1,6 +1,5 @@
 """The pod's start and probes against a real RabbitMQ, with Nova's own oslo.messaging."""
 
-import os
 import shlex
 import subprocess
 import time
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lab.tools.conda import rabbitmq_bin
+from lab.nodes.message_bus import configure
 from lab.tools.python import openstack_python, zed_python
 from novapool.node import layout
 from novapool.render import render_pool
@@ -44,19 +43,8 @@ class Rabbit:
         self.folder, self.processes = folder, []
         settings = {"listeners.tcp.1": "127.0.0.1:5672", "default_user": "nova"}
         settings |= {"default_pass": PASSWORD}
-        (folder / "rabbitmq.conf").write_text("".join(f"{k} = {v}\n" for k, v in settings.items()))
-        self.environment = {
-            "PATH": f"{rabbitmq_bin()}:{os.environ['PATH']}:/usr/sbin:/sbin",
-            "LANG": "C.UTF-8",
-            "HOME": str(folder),
-            "RABBITMQ_NODENAME": "rabbit@localhost",
-            "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
-            "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
-            "RABBITMQ_MNESIA_BASE": str(folder / "data"),
-            "RABBITMQ_LOG_BASE": str(folder),
-            "RABBITMQ_LOGS": "-",
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 1:1 +sbwt none +sbwtdcpu none",
-        }
+        self.environment = configure(folder, settings)
+        self.environment["PATH"] += ":/usr/sbin:/sbin"
 
     def start(self):
         script = "ip link set lo up && mount -t tmpfs shm /dev/shm && rabbitmq-server"
