@@ -108,6 +108,10 @@ def test_the_unit_is_valid_and_stops_before_what_guests_need(box):
     after = {name for line in lines if line.startswith("After=") for name in line[6:].split()}
     assert after >= {"virt-guest-shutdown.target", "network.target", "remote-fs.target"}
     assert after >= {"iscsid.service", "multipathd.service", "ovs-vswitchd.service", "dbus.service"}
+    assert after >= {"kubelet.service", "containerd.service", "crio.service"}
+    for runtime in ("cri-containerd", "crio", "docker"):
+        order = box.read(f"{UNITS}/{runtime}-.scope.d/novapool-guests.conf")
+        assert f"Before={unit.name}" in order
     if not shutil.which("systemd-analyze"):
         pytest.skip("this machine has no systemd-analyze")
     verdict = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)

@@ -11,6 +11,7 @@ fi
 # Replaces a file in one step, and sets $changed. Arguments: a file of the pod, and a folder.
 place() {
     [ "$(cat "$here/$1")" != "$(cat "$2/$1" 2>&1)" ] || return 0
+    mkdir -p "$2"
     install -m 644 "$here/$1" "$2/.$1.new"
     mv -f "$2/.$1.new" "$2/$1"
     changed=yes
@@ -25,13 +26,16 @@ start_unit() {
     on_node 30 systemctl start --no-block novapool-guests.service
 }
 
-mkdir -p "$run/shutdown"
 for file in settings common.sh processes.sh shutdown_guests.sh; do
     place "$file" "$run/shutdown"
 done
 changed=
 place virt-guest-shutdown.target "$units"
 place novapool-guests.service "$units"
+# The switch and the storage may run in pods, so every container's scope outlasts the guests.
+for runtime in cri-containerd crio docker; do
+    place novapool-guests.conf "$units/$runtime-.scope.d"
+done
 [ -z "$changed" ] || : >"$run/units.unloaded"
 answer=$(start_unit 2>&1) ||
     say "a reboot will cut the guests' power, as novapool-guests.service does not start: $answer"

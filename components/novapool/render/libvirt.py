@@ -40,6 +40,9 @@ _NEEDED_BY_GUESTS = (
     "ovn-controller.service",
     "iscsid.service iscsi.service open-iscsi.service iscsi-shutdown.service multipathd.service",
     "lvm2-monitor.service blk-availability.service local-fs.target remote-fs.target",
+    # The switch and the storage may run in pods.
+    "kubelet.service containerd.service crio.service docker.service",
+    "k3s.service k3s-agent.service rke2-agent.service rke2-server.service k0sworker.service",
 )
 
 _QEMU_RULES = f"""
@@ -151,6 +154,7 @@ def libvirt_files(fleet: Fleet) -> dict[str, str]:
         **({"ceph.conf": ceph_conf_text(settings.ceph_conf)} if settings.ceph_conf else {}),
         "qemu.apparmor": _QEMU_RULES.lstrip(),
         "novapool-guests.service": _shutdown_unit(settings.shutdown_seconds),
+        "novapool-guests.conf": "[Unit]\nBefore=novapool-guests.service\n",
         _TARGET: "[Unit]\nDescription=The point at which guests' scopes may stop\n",
         "settings": _script_settings(fleet),
     }

@@ -1,13 +1,23 @@
 """KVM guests on nodes with systemd and AppArmor, through all that happens to such a node."""
 
+import json
 from contextlib import suppress
 
 import pytest
 
+from lab.nodes import image
 from tests.nodes.c.unlike import POOR, RICH, fleet
 from tests.nodes.checks import carrying_on, cgroups_of_qemu, migrate_over, qemu_pid
 from tests.nodes.patience import eventually
 from tests.nodes.volume import volume
+
+WITNESSES = "/var/lib/witnesses"
+WITNESS = f"""
+note() {{ grep -ls ^qemu-system /proc/[0-9]*/comm | wc -l >{WITNESSES}/$1; sync; exit; }}
+trap "note $1" TERM
+echo waiting >{WITNESSES}/$1
+sleep 100000 & wait
+"""
 
 
 @pytest.fixture(scope="module")
@@ -68,8 +78,34 @@ def test_it_takes_an_iscsi_volume_and_migrates_with_it(site, guest, disk):
     assert_confined(site, guest)
 
 
-def test_it_is_shut_down_and_resumed_across_a_reboot(site, guest):
+def start_witnesses(site, node):
+    """Stand-ins for a switch. Each writes down how many guests ran when it was told to stop."""
+    site.on(node, f"mkdir -p {WITNESSES} && echo '{WITNESS}' >{WITNESSES}/run")
+    for name in ("crio-witness", "unordered-witness"):
+        site.on(node, f"setsid -f systemd-run --scope -u {name} sh {WITNESSES}/run {name} >&- 2>&-")
+    container = {
+        "name": "witness",
+        "image": image.LIBVIRT,
+        "command": ["sh", f"{WITNESSES}/run", "pod"],
+        "volumeMounts": [{"name": "notes", "mountPath": WITNESSES}],
+    }
+    spec = {
+        "nodeName": node,
+        "hostPID": True,
+        "hostNetwork": True,
+        "restartPolicy": "Never",
+        "containers": [container],
+        "volumes": [{"name": "notes", "hostPath": {"path": WITNESSES}}],
+    }
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "witness"}, "spec": spec}
+    (site.folder / "witness.json").write_text(json.dumps(pod))
+    site.live.kubectl("create", "-f", str(site.folder / "witness.json"))
+    eventually(lambda: len(site.on(node, f"ls {WITNESSES}").split()) == 4, "the witnesses to start")
+
+
+def test_it_is_shut_down_before_any_pod_and_resumed_across_a_reboot(site, guest):
     node, before = guest.host, guest.last
+    start_witnesses(site, node)
 
     def node_boot():
         with suppress(OSError):
@@ -85,3 +121,6 @@ def test_it_is_shut_down_and_resumed_across_a_reboot(site, guest):
     assert f"last shut down as {before.boot} end" in guest.console()
     assert len(guest.last.disks) == len(before.disks)
     guest.assert_never_restarted()
+    site.live.kubectl("delete", "pod", "witness", "--wait=false")
+    seen = site.on(node, f"cd {WITNESSES}; cat pod crio-witness unordered-witness; rm -r $PWD")
+    assert seen.split() == ["0", "0", "1"]
