@@ -1,7 +1,7 @@
 """One host's facts: the entries of `hosts`, in the fleet file or in a file of their own."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Literal
 
 from novapool.fleet.model import (
     FilePaths,
@@ -69,6 +69,7 @@ Version = Annotated[
     Unquoted,
 ]
 Digest = Annotated[str, matching(r"sha256:[0-9a-f]{64}", "`sha256:` and 64 hexadecimal digits")]
+SecurityDriver = Literal["apparmor", "selinux", "none"]
 
 
 class Versions(Model):
@@ -89,6 +90,9 @@ class Host(Model):
         None, "The CPU as Node Feature Discovery labels it, instead of a file."
     )
     versions: Annotated[Versions, OrEmpty] = Versions()
+    security_driver: SecurityDriver | None = optional(
+        None, "What its libvirt confines guests with, from `discover`."
+    )
     images: dict[Image, Digest] = block(
         dict, "The digest that each of its pods' image tags stands for, from `discover`."
     )

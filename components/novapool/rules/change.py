@@ -13,6 +13,7 @@ from novapool.fleet.images import Reference, libvirt_image, nova_compute_image
 from novapool.impact.compare import Change, compare
 from novapool.impact.hosts import host_pairs
 from novapool.plan import Plan
+from novapool.plan.migration import kind_of
 from novapool.plan.model import recorded_digests
 from novapool.rules import guard
 from novapool.rules.catalogue import check, judge, waive
@@ -201,6 +202,24 @@ def new_qemu_certificate(change: Change) -> Iterator[Found]:
         proxy = ", and the console proxy must trust both CAs" if new.vnc_tls else ""
         cause = "QEMU's certificate comes from another CA once a host's libvirt pod is replaced"
         yield from _on_all(change, f"{cause}; {_SPLIT}{proxy}", "libvirt", "qemu_certificate")
+
+
+@rule(
+    "apparmor-off",
+    "error",
+    remedy="Waive this, replace the libvirt pods, and then hard-reboot every guest.",
+)
+def apparmor_off(change: Change) -> Iterator[Found]:
+    """A running guest stays confined, and libvirt without AppArmor refuses a confined guest."""
+    hosts = [
+        after.name
+        for before, after in host_pairs(change.old, change.new)
+        if before and after and after.managed and not change.new.fleet.spec.libvirt.apparmor
+        if kind_of(change.old, before.name).security_driver == "apparmor"
+    ]
+    if hosts:
+        message = "AppArmor is turned off, so the guests that run now can no longer live-migrate"
+        yield Found(message, change.new.fleet.locate("libvirt", "apparmor"), hosts)
 
 
 @firm_rule("libvirt-transport-change", "warning", remedy=_AT_ONCE)

@@ -124,6 +124,11 @@ def _beyond(one: HostCpu, other: HostCpu) -> int:
     return one.offered.sure & ~other.offered.possible | one.own.sure & ~other.own.possible
 
 
+_SAME_DRIVER = (
+    "Give all nodes AppArmor and replace their libvirt pods. Guests under SELinux need a cold "
+    "migration to reach novapool's pods."
+)
+
 _DRAIN_REMEDIES = {
     "immovable": "Boot these guests from volumes, use another backend, or plan for downtime.",
     "alone": "Add a second host to the zone, or plan for downtime.",
@@ -132,6 +137,7 @@ _DRAIN_REMEDIES = {
     "the entry from `earlier`.",
     "nova-precheck": "Set `skip_cpu_compare_on_dest: true`, or use a named model.",
     "qemu-certificate": "Set `libvirt.qemu_certificate: node` until all hosts are managed.",
+    "security-driver": _SAME_DRIVER,
     "storage": "Give a second host in the zone the same `images`.",
     "version": "Bring another host in the zone to the same versions.",
 }
@@ -226,6 +232,7 @@ _ONE_WAY_REMEDIES = {
     "cpu": "Give both sides one named model (`novapool baseline`), put them in different zones, or "
     "keep enough room on the richer hosts to drain one of them.",
     "nova-precheck": _DRAIN_REMEDIES["nova-precheck"],
+    "security-driver": _SAME_DRIVER,
     "version": "Finish the upgrade, and until then keep room on the upgraded hosts.",
 }
 

@@ -36,7 +36,7 @@ def verdict(source: Profile, destination: Profile, domain: Domain | None) -> Mig
         return judge(ours, theirs)
     if domain.cpu is None:
         return Migration.of([doubt("cpu", "`virsh dumpxml` shows no CPU model for the guest.")])
-    ours = ours._replace(machine_types=())
+    ours = ours._replace(machine_types=(), security_driver=domain.security_driver)
     # Nova's pre-check reads the setting, and libvirt what the guest has.
     setting = GuestCpu("host-model") if domain.vendor else domain.started_with or domain.cpu
     checked, carried = judge(ours, theirs, [setting]), judge(ours, theirs, [domain.cpu])

@@ -195,6 +195,8 @@ def profile_of(plan: Plan, host: LiveHost, reading: Reading | None) -> Profile:
     planned = HostPlan(*names, facts, cpu, host.pool, None, host.zone, True, ())
     # Whether nova-compute starts is for its service to show, whatever the file now says.
     kind = kind_for(plan, planned)._replace(starts=True, own_qemu_ca=host.own_certificate)
+    if reading:
+        kind = kind._replace(security_driver=reading.security_driver)
     if host.storage and host.storage != plan.pools[host.pool].settings.images.identity:
         kind = kind._replace(storage=Storage(Disks.of(host.storage)))
     return Profile(kind, reading.machine_types if reading else frozenset())

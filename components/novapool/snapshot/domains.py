@@ -9,6 +9,8 @@ from novapool.cpu.description import libvirt_vendor
 from novapool.cpu.files import parse_xml
 from novapool.cpu.flags import DROPPED_FROM_MODELS, listing, names, vmx_details
 from novapool.cpu.profile import guest_flags
+from novapool.fleet.hosts import SecurityDriver
+from novapool.snapshot.readings import security_driver
 
 # libvirt escapes `<` in text, so no server's name can hold this.
 _BREAK = "<!--novapool-->\n"
@@ -63,6 +65,7 @@ class Domain:
     """Its QEMU's uid. None if the process was not found."""
     from_older_image: bool = False
     """Its QEMU is not the one in the container that was asked."""
+    security_driver: SecurityDriver = "none"
 
     @property
     def mode(self) -> str | None:
@@ -87,12 +90,14 @@ def parse(output: str) -> dict[str, Domain]:
     found = {}
     for now, start in zip(documents[::2], documents[1::2], strict=True):
         kind, guest = now.find("os/type"), now.findtext("uuid", "")
+        labels = [label for label in now.findall("seclabel") if label.get("type") != "none"]
         found[guest] = Domain(
             _cpu(now),
             _cpu(start),
             libvirt_vendor(now.findtext("cpu/vendor")) if _cpu(now) else None,
             "" if kind is None else kind.get("machine", ""),
             *processes.get(guest, (None, False)),
+            security_driver([label.get("model") for label in labels]),
         )
     return found
 

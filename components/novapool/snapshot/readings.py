@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -12,6 +12,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from novapool.cpu import Catalogues, CpuInputError, Description, identify, parse_description
 from novapool.cpu.files import parse_xml
+from novapool.fleet.hosts import SecurityDriver
 
 _BREAK = "--novapool--"
 _VIRSH = "virsh --connect qemu:///system"
@@ -35,6 +36,7 @@ class Reading:
     versions: Mapping[str, str]
     kvm: bool = True
     machine_types: frozenset[str] = frozenset()
+    security_driver: SecurityDriver | None = None
 
     @property
     def descriptions(self) -> frozenset[Description]:
@@ -64,7 +66,14 @@ def from_libvirt(output: str) -> Reading:
     if kvm := domain.findtext("domain") == "kvm":
         texts["domcapabilities.xml"] = _xml(_only(domain, ("domain", "arch", "cpu")))
     machine_types = frozenset(kind.text or "" for kind in host.iterfind("guest/arch//machine"))
-    return Reading(_named(tuple(texts.items())), versions, kvm, machine_types)
+    models = [model.text for model in host.iterfind("host/secmodel/model")]
+    driver = security_driver(models) if models else None
+    return Reading(_named(tuple(texts.items())), versions, kvm, machine_types, driver)
+
+
+def security_driver(models: Collection[str | None]) -> SecurityDriver:
+    """Of libvirt's security models, the one that confines. Every libvirt also has `dac`."""
+    return "apparmor" if "apparmor" in models else "selinux" if "selinux" in models else "none"
 
 
 def from_nova(hypervisor: Mapping[str, Any]) -> Reading | None:

@@ -84,7 +84,8 @@ def has_only_fallbacks(host: Host) -> bool:
 
 def with_libvirt(host: Host, node: LiveNode, reading: Reading, folder: str) -> Host:
     versions = {**reading.versions, "kernel": node.kernel or host.versions.kernel}
-    return edited(host, cpu=_paths(reading, folder), nfd=None, versions=versions)
+    cpu, driver = _paths(reading, folder), reading.security_driver
+    return edited(host, cpu=cpu, nfd=None, versions=versions, security_driver=driver)
 
 
 def with_fallbacks(host: Host, node: LiveNode, reading: Reading | None, folder: str) -> Host:
@@ -113,6 +114,7 @@ def differences(old: Host, new: Host) -> list[str]:
     found = [] if (old.cpu, old.nfd) == (new.cpu, new.nfd) else ["CPU"]
     for before, after, prefix in (
         (old.versions.model_dump(), new.versions.model_dump(), ""),
+        ({"driver": old.security_driver}, {"driver": new.security_driver}, "security "),
         (old.labels, new.labels, "label "),
         (old.images, new.images, "image "),
     ):

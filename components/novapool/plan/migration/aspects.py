@@ -145,6 +145,26 @@ def qemu_trust(source: HostKind, destination: HostKind) -> Iterator[Reason]:
         )
 
 
+@aspect(lambda kind: kind.security_driver)
+def confinement(source: HostKind, destination: HostKind) -> Iterator[Reason]:
+    """libvirt takes a confined guest only if it has the same security driver."""
+    ours, theirs = source.security_driver, destination.security_driver
+    if ours in ("none", theirs):
+        return
+    if ours and theirs:
+        name = "AppArmor" if ours == "apparmor" else "SELinux"
+        yield blocker(
+            "security-driver",
+            f"{name} confines the source's guests, and the destination's libvirt does not use it.",
+        )
+    else:
+        yield doubt(
+            "security-driver",
+            "A confined guest needs the same security driver on the destination, and only one "
+            "host's is known; `novapool discover` records it.",
+        )
+
+
 @aspect(lambda kind: (kind.features, kind.nova))
 def feature_obstacles(source: HostKind, destination: HostKind) -> Iterator[Reason]:
     """What optional features put in a guest's way. A reason's kind is the feature's key."""
@@ -348,6 +368,7 @@ DECIDING = (
     cell,
     disks,
     qemu_trust,
+    confinement,
     feature_obstacles,
     qemu_version,
     machine_type,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from novapool.cpu import GuestCpu, HostCpu, Verdict, check_startup
 from novapool.fleet.backends import Disks
 from novapool.fleet.features.feature import Feature
+from novapool.fleet.hosts import SecurityDriver
 from novapool.fleet.settings import Settings
 from novapool.plan.model import HostPlan, Plan, per_plan
 
@@ -49,6 +50,8 @@ class HostKind(NamedTuple):
     """False if nova-compute is proven to fail its start-up check."""
     own_qemu_ca: bool
     """QEMU's certificate is from the fleet's CA for guests, and is not the node's."""
+    security_driver: SecurityDriver | None
+    """What confines the guests that start or arrive here. None if that is not known."""
 
     @property
     def in_service(self) -> bool:
@@ -76,7 +79,7 @@ def _index(plan: Plan) -> tuple[dict[HostKind, tuple[str, ...]], dict[str, HostK
     alike: dict[tuple[object, ...], list[str]] = defaultdict(list)
     for name, host in plan.hosts.items():
         v = host.facts.versions
-        place = host.pool, host.zone, host.runs_compute, host.managed
+        place = host.pool, host.zone, host.runs_compute, host.managed, host.facts.security_driver
         alike[id(host.cpu), place, v.libvirt, v.qemu, v.kernel, v.microcode].append(name)
 
     members: dict[HostKind, list[str]] = defaultdict(list)
@@ -126,6 +129,9 @@ def kind_for(plan: Plan, host: HostPlan) -> HostKind:
         own_qemu_ca=host.managed
         and libvirt.transport == "tls"
         and libvirt.qemu_certificate == "own",
+        security_driver="none"
+        if host.managed and not libvirt.apparmor
+        else host.facts.security_driver,
     )
 
 
