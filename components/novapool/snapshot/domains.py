@@ -91,12 +91,14 @@ def parse(output: str) -> dict[str, Domain]:
     for now, start in zip(documents[::2], documents[1::2], strict=True):
         kind, guest = now.find("os/type"), now.findtext("uuid", "")
         labels = [label for label in now.findall("seclabel") if label.get("type") != "none"]
+        user, is_older = processes.get(guest, (None, False))
         found[guest] = Domain(
             _cpu(now),
             _cpu(start),
             libvirt_vendor(now.findtext("cpu/vendor")) if _cpu(now) else None,
             "" if kind is None else kind.get("machine", ""),
-            *processes.get(guest, (None, False)),
+            user,
+            is_older,
             security_driver([label.get("model") for label in labels]),
         )
     return found

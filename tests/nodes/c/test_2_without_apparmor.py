@@ -29,7 +29,7 @@ def test_the_verdict_and_the_drain_refuse_what_libvirt_refuses(site):
     assert blocker["kind"] == "security-driver"
 
     with site.guest(POOR) as guest:
-        drain = site.novapool("drain", FLEET_FILE, POOR, "--dry-run")
+        drain = site.novapool("drain", POOR, FLEET_FILE, "--dry-run")
         assert drain.returncode == 1
         assert "AppArmor confines the source's guests" in " ".join(drain.stdout.split())
 
