@@ -12,8 +12,8 @@ from typing import Any
 _PAGE = 100
 
 
-def call(method: str, path: str, body: object = None) -> Any:
-    """`path` is relative to the repository. A failure ends the script."""
+def call(method: str, path: str, body: object = None, *, may_be_missing: bool = False) -> Any:
+    """`path` is relative to the repository. A failure ends the script, unless it may be a 404."""
     request = urllib.request.Request(
         f"{os.environ['GITHUB_API_URL']}/repos/{os.environ['GITHUB_REPOSITORY']}/{path}",
         data=None if body is None else json.dumps(body).encode(),
@@ -25,6 +25,8 @@ def call(method: str, path: str, body: object = None) -> Any:
         with urllib.request.urlopen(request, timeout=60) as response:
             return json.load(response)
     except urllib.error.HTTPError as error:
+        if may_be_missing and error.code == 404:
+            return None
         said = error.read(300).decode(errors="replace")
         raise SystemExit(f"error: {method} {path}: GitHub answered {error.code} {said}") from None
     except OSError as error:

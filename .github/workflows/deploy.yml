@@ -1,16 +1,51 @@
+# A push deploys the stacks whose environment has required reviewers. Any stack can be deployed by hand.
 name: Deploy
 
 on:
   push:
     branches: [main]
   workflow_dispatch:
+    inputs:
+      stack:
+        description: The stack to deploy.
+        required: true
+      commit:
+        description: The full id of the commit that you mean to deploy, which must be the newest on main.
+        required: true
 
 permissions: {}
 
 jobs:
+  choose:
+    if: vars.NOVAPOOL_STACKS != ''
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    permissions:
+      actions: read
+      contents: read
+    outputs:
+      stacks: ${{ steps.environments.outputs.stacks }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          sparse-checkout: .github/scripts
+          persist-credentials: false
+      - id: environments
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          STACKS: ${{ vars.NOVAPOOL_STACKS }}
+          # This job has no environment, so it sees only the secrets that every branch can read.
+          SHARED_SECRETS: >-
+            ${{ secrets.KUBECONFIG != '' || secrets.CLOUDS_YAML != '' || secrets.PULUMI_ACCESS_TOKEN != ''
+            || secrets.PULUMI_BACKEND_URL != '' || secrets.PULUMI_CONFIG_PASSPHRASE != '' }}
+        run: python3 .github/scripts/environments.py deploy
+
   up:
-    if: vars.NOVAPOOL_STACKS != '' && github.ref == 'refs/heads/main'
+    needs: choose
+    if: needs.choose.outputs.stacks != '[]'
     runs-on: ${{ vars.NOVAPOOL_RUNNER || 'ubuntu-latest' }}
+    # `timeouts.up` ends `up` cleanly before this. A job that is killed leaves the stack locked.
+    timeout-minutes: 350
     permissions:
       actions: read
       contents: read
@@ -18,7 +53,7 @@ jobs:
       # One stack's failure must not kill another's `up`.
       fail-fast: false
       matrix:
-        stack: ${{ fromJSON(vars.NOVAPOOL_STACKS) }}
+        stack: ${{ fromJSON(needs.choose.outputs.stacks) }}
     environment: ${{ matrix.stack }}
     concurrency:
       group: up-${{ matrix.stack }}
@@ -31,7 +66,7 @@ jobs:
           persist-credentials: false
       - env:
           GITHUB_TOKEN: ${{ github.token }}
-        run: python3 .github/scripts/require_reviewers.py "$STACK"
+        run: python3 .github/scripts/environments.py confirm
       - uses: ./.github/actions/setup
         with:
           kubeconfig: ${{ secrets.KUBECONFIG }}

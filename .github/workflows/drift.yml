@@ -8,8 +8,33 @@ on:
 permissions: {}
 
 jobs:
-  drift:
+  choose:
     if: vars.NOVAPOOL_STACKS != ''
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    permissions:
+      actions: read
+      contents: read
+    outputs:
+      stacks: ${{ steps.environments.outputs.stacks }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          sparse-checkout: .github/scripts
+          persist-credentials: false
+      - id: environments
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          STACKS: ${{ vars.NOVAPOOL_STACKS }}
+          # This job has no environment, so it sees only the secrets that every branch can read.
+          SHARED_SECRETS: >-
+            ${{ secrets.KUBECONFIG != '' || secrets.CLOUDS_YAML != '' || secrets.PULUMI_ACCESS_TOKEN != ''
+            || secrets.PULUMI_BACKEND_URL != '' || secrets.PULUMI_CONFIG_PASSPHRASE != '' }}
+        run: python3 .github/scripts/environments.py drift
+
+  drift:
+    needs: choose
+    if: needs.choose.outputs.stacks != '[]'
     runs-on: ${{ vars.NOVAPOOL_RUNNER || 'ubuntu-latest' }}
     timeout-minutes: 30
     permissions:
@@ -17,8 +42,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stack: ${{ fromJSON(vars.NOVAPOOL_STACKS) }}
-    environment: ${{ matrix.stack }}-preview
+        stack: ${{ fromJSON(needs.choose.outputs.stacks) }}
+    environment: ${{ matrix.stack }}-drift
     env:
       STACK: ${{ matrix.stack }}
     steps:

@@ -1,4 +1,5 @@
 # Runs a pull request's code, and so has no token that writes. comment.yml posts the result.
+# A pull request can edit this file, so no condition here guards a secret. The environments' rules do.
 name: Preview
 
 on: pull_request
@@ -28,9 +29,7 @@ jobs:
           done
           exit "$failed"
 
-  # A fork gets no secrets, no environment and none of your own runners.
   impact:
-    if: github.event.pull_request.head.repo.full_name != github.repository
     runs-on: ubuntu-latest
     timeout-minutes: 10
     permissions:
@@ -59,8 +58,31 @@ jobs:
           overwrite: true
           retention-days: 1
 
+  # GitHub gives a fork no secrets, so it could not be previewed.
+  choose:
+    if: vars.NOVAPOOL_STACKS != '' && github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    permissions:
+      actions: read
+      contents: read
+    outputs:
+      stacks: ${{ steps.environments.outputs.stacks }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          sparse-checkout: .github/scripts
+          persist-credentials: false
+      - id: environments
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          STACKS: ${{ vars.NOVAPOOL_STACKS }}
+        run: python3 .github/scripts/environments.py preview
+
+  # Waits for a reviewer of the environment, and then replaces the impact's comment.
   preview:
-    if: github.event.pull_request.head.repo.full_name == github.repository
+    needs: [choose, impact]
+    if: ${{ !cancelled() && needs.choose.result == 'success' && needs.choose.outputs.stacks != '[]' }}
     runs-on: ${{ vars.NOVAPOOL_RUNNER || 'ubuntu-latest' }}
     timeout-minutes: 30
     permissions:
@@ -68,7 +90,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stack: ${{ fromJSON(vars.NOVAPOOL_STACKS || '["dev", "staging", "prod"]') }}
+        stack: ${{ fromJSON(needs.choose.outputs.stacks) }}
     environment: ${{ matrix.stack }}-preview
     env:
       STACK: ${{ matrix.stack }}
@@ -81,14 +103,12 @@ jobs:
         with:
           kubeconfig: ${{ secrets.KUBECONFIG }}
           clouds-yaml: ${{ secrets.CLOUDS_YAML }}
-      - name: Preview, or give the impact alone for a stack without credentials
-        env:
+      - env:
           OS_CLOUD: ${{ env.STACK }}
           PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
           PULUMI_BACKEND_URL: ${{ secrets.PULUMI_BACKEND_URL }}
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
-          IMPACT_ONLY: ${{ secrets.KUBECONFIG == '' && 'yes' || '' }}
-        run: .venv/bin/novapool preview "$STACK" --base HEAD^ --output "$STACK.md" ${IMPACT_ONLY:+--impact-only}
+        run: .venv/bin/novapool preview "$STACK" --base HEAD^ --output "$STACK.md"
       - if: ${{ !cancelled() }}
         run: cat "$STACK.md" >> "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() }}

@@ -12,14 +12,29 @@ BOT = "github-actions[bot]"
 class GitHub(HTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.pulls, self.comments, self.environments = [], [], {}
-        self.read_only = False
+        self.pulls, self.comments, self.environments, self.admitted = [], [], {}, {}
+        self.read_only, self.newest = False, "c0ffee"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def comment(self, body, author=BOT, number=7):
         entry = {"id": len(self.comments), "on": number, "user": {"login": author}, "body": body}
         self.comments.append(entry)
         return entry
+
+    def environment(self, name, admits=("branch main",), reviewers=0, self_review=False):
+        """`admits` lists the selected branches and tags, or is `all` or `protected`."""
+        policy = {"protected_branches": admits == "protected"}
+        policy["custom_branch_policies"] = not isinstance(admits, str)
+        review = {
+            "reviewers": [{"type": "Team"}] * reviewers,
+            "prevent_self_review": not self_review,
+        }
+        self.environments[name] = {
+            "name": name,
+            "deployment_branch_policy": None if admits == "all" else policy,
+            "protection_rules": [{"type": "wait_timer"}, {"type": "required_reviewers", **review}],
+        }
+        self.admitted[name] = [] if isinstance(admits, str) else [each.split() for each in admits]
 
     def answer(self, method, path, query, body):
         if method != "GET" and self.read_only:
@@ -37,7 +52,12 @@ class GitHub(HTTPServer):
                 self.comments[int(id)].update(body)
                 return 200, self.comments[int(id)]
             case "GET", "environments", name if name in self.environments:
-                return 200, {"protection_rules": self.environments[name]}
+                return 200, self.environments[name]
+            case "GET", "environments", name, "deployment-branch-policies":
+                listed = [{"type": kind, "name": ref} for kind, ref in self.admitted[name]]
+                return 200, {"total_count": len(listed), "branch_policies": listed}
+            case "GET", "git", "ref", "heads", "main":
+                return 200, {"object": {"sha": self.newest}}
             case _:
                 return 404, {"message": "Not Found"}
         size, page = int(query.get("per_page", 30)), int(query.get("page", 1))

@@ -88,13 +88,3 @@ def test_a_refusal_fails_with_its_cause(github, script):
     assert done.returncode == 1
     assert done.stderr.startswith("error: POST issues/7/comments: GitHub answered 403")
     assert TOKEN not in done.stderr
-
-
-def test_only_an_environment_with_reviewers_may_deploy(github, script):
-    github.environments = {
-        "prod": [{"type": "required_reviewers", "reviewers": [{"type": "Team"}]}],
-        "staging": [{"type": "wait_timer"}],
-    }
-    done = [script("require_reviewers", name) for name in ("prod", "staging", "absent")]
-    assert [each.returncode for each in done] == [0, 1, 1]
-    assert "no required reviewers" in done[1].stderr

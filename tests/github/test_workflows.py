@@ -1,4 +1,6 @@
+import itertools
 import os
+import re
 import subprocess
 import sys
 
@@ -11,7 +13,9 @@ from tests.fleets import ROOT
 
 FILES = sorted((ROOT / ".github" / "workflows").glob("*.yml"))
 WORKFLOWS = {path.stem: yaml.safe_load(path.read_text()) for path in FILES}
-JOBS = {name: job for each in WORKFLOWS.values() for name, job in each["jobs"].items()}
+JOBS = {
+    f"{file}/{name}": job for file in WORKFLOWS for name, job in WORKFLOWS[file]["jobs"].items()
+}
 SETUP = yaml.safe_load((ROOT / ".github" / "actions" / "setup" / "action.yml").read_text())["runs"]
 
 
@@ -53,7 +57,7 @@ def test_only_the_job_that_runs_none_of_a_pull_requests_code_can_write():
         for scope, access in job["permissions"].items()
         if access != "read"
     ]
-    assert writes == [("comment", "pull-requests")]
+    assert writes == [("comment/comment", "pull-requests")]
     checkouts = [
         step["with"]
         for job in JOBS.values()
@@ -63,15 +67,53 @@ def test_only_the_job_that_runs_none_of_a_pull_requests_code_can_write():
     assert [each for each in checkouts if "ref" in each or each["persist-credentials"]] == []
 
 
-def test_every_job_with_secrets_has_an_environment():
-    with_secrets = {name for name, job in JOBS.items() if "secrets." in str(job)}
-    assert with_secrets == {name for name, job in JOBS.items() if "environment" in job}
-    assert with_secrets == {"preview", "up", "drift"}
+def secrets_of(job):
+    """Those whose values the job takes."""
+    return set(re.findall(r"secrets\.(\w+) }}", str(job)))
 
 
-@pytest.mark.parametrize("job", ["impact", "preview"])
-def test_without_credentials_a_pull_request_gets_its_impact(merged, job):
-    done = run_step(JOBS[job], "novapool preview", merged.folder, STACK="prod", IMPACT_ONLY="yes")
+def test_each_job_with_secrets_has_an_environment_of_its_own():
+    assert {name: job.get("environment") for name, job in JOBS.items() if secrets_of(job)} == {
+        "deploy/up": "${{ matrix.stack }}",
+        "drift/drift": "${{ matrix.stack }}-drift",
+        "preview/preview": "${{ matrix.stack }}-preview",
+    }
+
+
+@pytest.mark.parametrize("name", [name for name, job in JOBS.items() if "environment" in job])
+def test_a_job_names_only_the_environments_that_were_checked(name):
+    file = name.partition("/")[0]
+    assert JOBS[name]["strategy"]["matrix"] == {
+        "stack": "${{ fromJSON(needs.choose.outputs.stacks) }}"
+    }
+    choose = JOBS[f"{file}/choose"]
+    assert choose["steps"][-1]["run"].endswith(f"environments.py {file}")
+    assert "environment" not in choose
+
+
+@pytest.mark.parametrize("name", ["deploy/up", "drift/drift"])
+def test_each_secret_is_looked_for_outside_the_environments(name):
+    shared = JOBS[f"{name.partition('/')[0]}/choose"]["steps"][-1]["env"]["SHARED_SECRETS"]
+    assert set(re.findall(r"secrets\.(\w+) != ''", shared)) == secrets_of(JOBS[name])
+
+
+def test_a_deployment_is_confirmed_before_it_takes_a_secret_and_has_time_to_end_cleanly():
+    steps = JOBS["deploy/up"]["steps"]
+    before = itertools.takewhile(lambda step: not secrets_of(step), steps)
+    assert any(step.get("run", "").endswith("environments.py confirm") for step in before)
+    assert 5 * 60 < JOBS["deploy/up"]["timeout-minutes"] < 6 * 60
+
+
+def test_of_a_pull_requests_jobs_only_the_approved_one_gets_secrets_or_your_own_runners():
+    jobs = {name: job for name, job in JOBS.items() if name.startswith(("preview/", "tests/"))}
+    trusted = [n for n, job in jobs.items() if "secrets." in str(job) or "${{" in job["runs-on"]]
+    assert trusted == ["preview/preview"]
+
+
+def test_every_pull_request_gets_its_impact_without_credentials(merged):
+    job = JOBS["preview/impact"]
+    assert job.keys().isdisjoint({"if", "needs"})
+    done = run_step(job, "novapool preview", merged.folder, STACK="prod")
     comment = (merged.folder / "prod.md").read_text()
     assert done.returncode == 0, done.stderr
     assert "8 hosts added" in comment
@@ -81,7 +123,9 @@ def test_without_credentials_a_pull_request_gets_its_impact(merged, job):
 def test_an_error_in_one_stack_is_annotated_and_fails_the_check(merged):
     merged.replace(FLEET, "vcpu_type: EPYC-Rome", "vcpu_type: EPYC-Milan")
     workspace = str(merged.folder)
-    done = run_step(JOBS["check"], "novapool check", merged.folder, GITHUB_WORKSPACE=workspace)
+    done = run_step(
+        JOBS["preview/check"], "novapool check", merged.folder, GITHUB_WORKSPACE=workspace
+    )
     assert done.returncode == 1
     assert f"::error file={FLEET},line=" in done.stdout
 
@@ -90,7 +134,9 @@ def test_a_python_fleet_is_checked_too(merged):
     (merged.folder / "stacks/edge").mkdir()
     (merged.folder / "stacks/edge/fleet.py").write_text("fleet = 1 / 0\n")
     workspace = str(merged.folder)
-    done = run_step(JOBS["check"], "novapool check", merged.folder, GITHUB_WORKSPACE=workspace)
+    done = run_step(
+        JOBS["preview/check"], "novapool check", merged.folder, GITHUB_WORKSPACE=workspace
+    )
     assert done.returncode == 1
     assert "::error file=stacks/edge/fleet.py,line=1" in done.stdout
 
