@@ -16,7 +16,7 @@ Subject = Literal["plan", "change", "standard", "stack", "update", "status", "dr
 _ON_GUESTS = ("cpu", "migration")
 MODULES: dict[Subject, tuple[str, ...]] = {
     "plan": ("catalogue", "placement", "settings", "storage", "images", "features", *_ON_GUESTS),
-    "change": ("change", "guard"),
+    "change": ("change", "releases", "guard"),
     "standard": ("standards",),
     "stack": ("stack", "objects"),
     "update": ("update", "network"),

@@ -1,0 +1,89 @@
+"""What an upgrade across a certain release takes from the guests that run now."""
+
+from collections.abc import Iterator
+
+from novapool.fleet import Fleet
+from novapool.fleet.images import Reference, libvirt_image
+from novapool.fleet.raw_conf import section_of
+from novapool.fleet.releases import find_release
+from novapool.impact.compare import Change
+from novapool.impact.hosts import host_pairs
+from novapool.plan.model import HostPlan
+from novapool.rules.model import Found, firm_rule
+
+
+@firm_rule(
+    "release-linux-bridge",
+    "warning",
+    remedy="If `openstack network agent list` shows Linux bridge agents, move their ports to Open "
+    "vSwitch or OVN first.",
+)
+def linux_bridge_dropped(change: Change) -> Iterator[Found]:
+    """From 2026.2 Nova refuses ports of the type `bridge`, and it plugs each guest's ports when it
+    starts."""
+    if hosts := [host.name for host in _upgraded_to(change, "2026.2")]:
+        message = (
+            "2026.2 drops Linux bridge ports; nova-compute does not start on a host where a guest "
+            "has one"
+        )
+        yield Found(message, change.new.fleet.locate("openstack_release"), hosts)
+
+
+@firm_rule(
+    "release-threading",
+    "warning",
+    remedy="In the same change, set `nova_conf: {DEFAULT: {concurrency_backend: eventlet}}`, and "
+    "remove it once the upgrade has proved itself. Set `threading` to take both steps at once.",
+)
+def native_threads(change: Change) -> Iterator[Found]:
+    """From 2026.2 nova-compute runs on native threads by default, and Nova advises making that
+    switch apart from the upgrade."""
+    decided = {
+        name
+        for name, pool in change.new.pools.items()
+        if section_of(pool.settings.nova_conf, "DEFAULT").get("concurrency_backend")
+        in ("eventlet", "threading")
+    }
+    if hosts := [host.name for host in _upgraded_to(change, "2026.2") if host.pool not in decided]:
+        message = "2026.2 also moves nova-compute from eventlet to native threads"
+        yield Found(message, change.new.fleet.locate("openstack_release"), hosts)
+
+
+@firm_rule(
+    "release-qxl",
+    "warning",
+    remedy="Use a libvirt image with `qemu-system-modules-spice`. Or stop each such guest, run "
+    "`nova-manage image_property set --property hw_video_model=virtio SERVER`, and use VNC.",
+)
+def qxl_dropped(change: Change) -> Iterator[Found]:
+    """Kolla's images go from Ubuntu 22.04 to 24.04 at 2024.2, where QEMU has QXL video and SPICE
+    only with a further package."""
+    old, new = change.old.fleet, change.new.fleet
+    if not ("jammy" in _libvirt_tag(old) and "noble" in _libvirt_tag(new)):
+        return
+    pairs = host_pairs(change.old, change.new)
+    if hosts := [now.name for was, now in pairs if was and now and was.managed and now.managed]:
+        message = (
+            "libvirt's image goes from Ubuntu 22.04 to 24.04; guests with QXL video or a SPICE "
+            "console may no longer start there or migrate to it"
+        )
+        named = new.spec.kubernetes.images.libvirt
+        key = ("kubernetes", "images", "libvirt") if named else ("openstack_release",)
+        yield Found(message, new.locate(*key), hosts)
+
+
+def _libvirt_tag(fleet: Fleet) -> str:
+    """A named image does not follow the release, and only its tag tells its distribution."""
+    return Reference.of(libvirt_image(fleet)).tag
+
+
+def _upgraded_to(change: Change, release: str) -> list[HostPlan]:
+    """The hosts on which our nova-compute follows an older one, if the change reaches `release`."""
+    if (
+        not change.old.fleet.release.nova
+        < find_release(release).nova
+        <= change.new.fleet.release.nova
+    ):
+        return []
+    pairs = host_pairs(change.old, change.new)
+    return [now for was, now in pairs if was and now and was.runs_compute and now.has_our_compute]
