@@ -96,7 +96,8 @@ def prepare(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Prepare
         serve_node(box, render_node(plan, host))
         box.environment["NODE_NAME"] = host.node
         if secret := workload.secret:
-            for name, text in secret.fill(dict.fromkeys(secret.needs, password)).items():
+            keys = dict.fromkeys(secret.files.values(), "AQ" + "A" * 36 + "==")
+            for name, text in secret.fill(dict.fromkeys(secret.needs, password) | keys).items():
                 box.write(f"{layout.SECRET}/{name}", text)
         box.keep_steps("identity", "provider", "credentials")
         box.succeeds(box.phase("prepare", patience=0.1))

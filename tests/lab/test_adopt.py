@@ -191,7 +191,7 @@ def test_a_host_is_handed_over_only_once_the_charts_pods_have_left(stack, chart)
     with stack.edit() as fleet:
         fleet["manage_pods"] = [A]
         fleet.setdefault("defaults", {})["live_migration_interface"] = "eth1"
-        fleet["pools"]["ceph"]["images"]["ceph"]["key_secret"] = "keystone_password"
+    stack.pulumi("config", "set", "--secret", "ceph_key", "AQ" + "A" * 36 + "==")
     assert reported(stack.up("--refresh=false", succeeds=False), "foreign-pods") == {A}
 
     chart.run_on("old-a", False)

@@ -43,12 +43,19 @@ class open:
         return [types.SimpleNamespace(XMLDesc=file.read_text) for file in store.glob("*.domain")]
 """
 _RADOS = """
-import time
+import configparser, os, time
 class Error(Exception):
     def __init__(self, errno, text): self.errno, self.args = errno, (text,)
 class Rados:
-    def __init__(self, rados_id, conffile, conf): assert "mon_host" in open(conffile).read()
-    def connect(self): {connect}
+    def __init__(self, rados_id, conffile, conf):
+        file = configparser.ConfigParser()
+        file.read(conffile)
+        options = {{**file["global"], **conf}}
+        self.user, self.monitors, self.keyring = rados_id, options["mon_host"], options["keyring"]
+    @property
+    def key(self): return open(os.environ["NOVAPOOL_ROOT"] + self.keyring).read().split()[-1]
+    def connect(self):
+        {connect}
     def open_ioctx(self, pool): return pool
 """
 _RBD_MODULE = """

@@ -19,12 +19,12 @@ KEY = base64.b64encode(b"the raw key").decode()
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can change users")
 
 
-def install(box: Sandbox, pool: str, key: str = KEY, **changes: object) -> None:
+def install(box: Sandbox, pool: str, **changes: object) -> None:
     workload = render_pool(plan_of(EVERYTHING, changes), pool)
     box.install(workload)
     box.drop_steps("bus", "switch", "initiator")
     assert workload.secret
-    for name, text in workload.secret.fill(dict.fromkeys(workload.secret.needs, key)).items():
+    for name, text in workload.secret.fill(dict.fromkeys(workload.secret.needs, KEY)).items():
         box.write(f"{layout.SECRET}/{name}", text)
     box.write(layout.PINNED_ID)
     box.write(layout.ADDRESS, "192.0.2.1")
@@ -81,7 +81,9 @@ def test_an_adopted_ceph_secret_keeps_its_definition(box: Sandbox) -> None:
 
 @pytest.mark.usefixtures("libvirt")
 def test_a_malformed_ceph_key_is_not_shown(box: Sandbox) -> None:
-    install(box, "ceph", key="key = hush")
+    install(box, "ceph")
+    for file in box.path(layout.SECRET).glob("*.key"):
+        file.write_text("key = hush")
     reason = box.refusal(box.phase("start"))
     assert "client.nova is not base64" in reason
     assert "hush" not in reason

@@ -42,6 +42,13 @@ def test_a_new_key_restarts_the_pool_that_uses_it_and_no_other(stack):
     assert set(stack.up().changes) == {"Secret/f-nova-compute-rbd", "DaemonSet/f-nova-compute-rbd"}
 
 
+def test_a_pasted_keyring_line_stops_the_program_before_any_resource(stack):
+    stack.secrets["ceph_key"] = f"key = {SECRETS['ceph_key']}"
+    run = stack.up(succeeds=False)
+    assert "the secret ceph_key is not base64" in run.said
+    assert (leaks(run.said, MARKERS), run.resources) == ([], {})
+
+
 def test_missing_secrets_stop_the_program_before_any_resource(stack):
     stack.secrets = {}
     run = stack.up(succeeds=False)

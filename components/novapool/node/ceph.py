@@ -1,14 +1,21 @@
-"""Gives one Ceph user's key to libvirt, as a secret, and to Nova, as a keyring."""
+"""Gives one Ceph user's key to libvirt, as a secret, and to Nova, as a keyring.
+
+Guests start, attach volumes and arrive with what libvirt holds, so the cluster is asked first.
+"""
 
 from __future__ import annotations
 
 import base64
+import hashlib
+from xml.etree import ElementTree
 
-from . import layout, virt
+from . import ceph_pool, layout, virt
 from .pod import Failure, Pod, say
 
 
-def run(pod: Pod, uuid: str, user: str, key_file: str, keyring: str) -> None:
+def run(
+    pod: Pod, uuid: str, user: str, key_file: str, keyring: str, conf: str, has_monitors: bool
+) -> None:
     key = pod.path(f"{layout.SECRET}/{key_file}").read_bytes().strip()
     try:
         value = base64.b64decode(key, validate=True)
@@ -18,8 +25,62 @@ def run(pod: Pod, uuid: str, user: str, key_file: str, keyring: str) -> None:
             f"store what `ceph auth get-key client.{user}` prints"
         ) from None
     pod.write(keyring, f"[client.{user}]\nkey = {key.decode()}\n", 0o400, nova=True)
+
+    # libvirt shows no private secret, so the node remembers which key it was last given.
+    record = f"{layout.STATE}/novapool-ceph-{uuid}.sha256"
+    digest = f"{hashlib.sha256(value).hexdigest()}\n"
+    is_held = pod.path(record).exists() and pod.path(record).read_bytes() == digest.encode()
+    kept = f"libvirt's secret {uuid} is unchanged"
+    if has_monitors and not is_held:
+        try:
+            refused = pod.retry(lambda: ceph_pool.refuses(pod, conf, user), 120)
+        except Failure as failure:
+            raise Failure(f"{failure}; {kept}") from None
+    else:
+        refused = _refuses_if_it_answers(pod, uuid, user, conf, has_monitors)
+    if refused:
+        raise Failure(
+            f"Ceph refuses the key of client.{user}; correct `user` or the secret that "
+            f"`key_secret` names, which must hold what `ceph auth get-key client.{user}` prints; "
+            f"{kept}"
+        )
+
     pod.retry(lambda: _store(pod, uuid, value), 60)
     say(f"libvirt's secret {uuid} holds the key of client.{user}")
+    if not is_held:
+        try:
+            pod.write(record, digest, 0o600)
+        except OSError as error:
+            # A full disk must not stop Nova, which alone can move the guests away.
+            say(f"cannot write {record}: {error.strerror}")
+
+
+def _refuses_if_it_answers(pod: Pod, uuid: str, user: str, conf: str, has_monitors: bool) -> bool:
+    """Silence stops neither the key that libvirt holds, nor one whose monitors are not given."""
+    monitors = "" if has_monitors else pod.retry(lambda: _monitors_of_guests(pod, uuid, user), 60)
+    reason = "its cluster's `monitors` are not given, and no guest here uses it"
+    if has_monitors or monitors:
+        try:
+            return ceph_pool.refuses(pod, conf, user, monitors)
+        except Failure as failure:
+            reason = str(failure)
+    say(f"going on without trying the key of client.{user}: {reason}")
+    return False
+
+
+def _monitors_of_guests(pod: Pod, uuid: str, user: str) -> str:
+    """Those that Cinder named for the attached volumes. They may have been replaced since."""
+    with virt.connect(pod, "cannot read the guests' disks from libvirt") as connection:
+        domains = [ElementTree.fromstring(d.XMLDesc()) for d in connection.listAllDomains()]
+    monitors = set()
+    for disk in (disk for domain in domains for disk in domain.findall("devices/disk")):
+        # libvirt keeps `auth` where it was given: in the disk, or in its source.
+        logins = [auth for auth in disk.iter("auth") if auth.get("username") == user]
+        if any(secret.get("uuid") == uuid for auth in logins for secret in auth):
+            for host in disk.findall("source/host"):
+                name, port = host.get("name", ""), host.get("port")
+                monitors.add((f"[{name}]" if ":" in name else name) + (f":{port}" if port else ""))
+    return ",".join(sorted(monitors))
 
 
 def _store(pod: Pod, uuid: str, value: bytes) -> None:

@@ -1,5 +1,6 @@
 """What the nova-compute and libvirt workloads share: a ConfigMap, a Secret and a pod."""
 
+import base64
 import importlib.resources
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -29,7 +30,7 @@ class SecretTemplate:
     """The Secret without data."""
     options: Mapping[Place, FromSecret]
     files: Mapping[str, str]
-    """The Secret's keys that hold one secret as it is, and that secret's name."""
+    """The Secret's keys that hold one Ceph key as it is, and that secret's name."""
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -40,6 +41,14 @@ class SecretTemplate:
     def fill(self, values: Mapping[str, str]) -> dict[str, str]:
         """The Secret's stringData. A ValueError names the secret and never shows its value."""
         clean = {name: _clean(name, values.get(name)) for name in self.needs}
+        for name in self.files.values():
+            if not _is_base64(clean[name]):
+                raise ValueError(
+                    f"the secret {name} is not base64; store only what `ceph auth get-key` prints"
+                )
+        return self._data(clean)
+
+    def _data(self, clean: Mapping[str, str]) -> dict[str, str]:
         data = {key: clean[name] for key, name in self.files.items()}
         if self.options:
             options = {at: value.build(clean[value.secret]) for at, value in self.options.items()}
@@ -48,7 +57,7 @@ class SecretTemplate:
 
     def layout_digest(self) -> str:
         """Changes with all but the values: the message bus's hosts appear nowhere else."""
-        return digest(self.fill({name: name for name in self.needs}))
+        return digest(self._data({name: name for name in self.needs}))
 
 
 def _clean(name: str, value: str | None) -> str:
@@ -60,6 +69,14 @@ def _clean(name: str, value: str | None) -> str:
     if not can_write(value):
         raise ValueError(f"the secret {name} must be one line of UTF-8 text")
     return value
+
+
+def _is_base64(value: str) -> bool:
+    """As the pod reads it, which drops the space around it."""
+    try:
+        return bool(base64.b64decode(value.encode().strip(), validate=True))
+    except ValueError:
+        return False
 
 
 @dataclass(frozen=True)

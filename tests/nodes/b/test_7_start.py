@@ -1,9 +1,14 @@
 """What would fail every build fails `up` instead, with the cause."""
 
+import base64
+import struct
+
 import pytest
 
 from lab.nodes import ceph
+from lab.nodes.addresses import NODES
 from tests.nodes.patience import eventually
+from tests.nodes.volume import volume
 
 pytestmark = pytest.mark.slow
 
@@ -40,6 +45,55 @@ def test_up_fails_with_what_the_pod_found(site, keys, words):
     output = " ".join(site.up(succeeds=False).split())
 
     assert words in output.partition("made no progress")[2]
+
+
+# Ceph's structure for a key: its type, the time that it was made, its length and its bytes.
+WRONG_KEY = base64.b64encode(struct.pack("<HIIH", 1, 0, 0, 16) + b"sixteen bytes...").decode()
+
+
+def held_keys(site):
+    """The digest of libvirt's own file for Cinder's secret, on each node."""
+    return [site.on(node, f"sha256sum /etc/libvirt/secrets/{ceph.FSID}.base64") for node in NODES]
+
+
+def volumes_with(**keys):
+    return {"volumes": {"ceph": [{"fsid": ceph.FSID, **keys}]}}
+
+
+def test_a_wrong_ceph_key_fails_up_and_leaves_libvirts_secret(site):
+    site.deploy()
+    before = held_keys(site)
+    site.pulumi("config", "set", "--secret", "wrong_key", WRONG_KEY)
+    wrong = volumes_with(monitors=ceph.VOLUMES["ceph"][0]["monitors"], key_secret="wrong_key")
+    site.declare(defaults=wrong, timeouts={"rollout": 60})
+    try:
+        output = " ".join(site.up(succeeds=False).split())
+        assert "Ceph refuses the key of client.cinder" in output
+        assert WRONG_KEY not in output
+        assert held_keys(site) == before
+    finally:
+        site.deploy()
+        site.pulumi("config", "rm", "wrong_key")
+
+
+def test_without_monitors_a_key_is_tried_on_those_of_an_attached_volume(site):
+    site.deploy(defaults=volumes_with())
+
+    with volume(site.lab) as disk, site.guest("node-1", volume=disk):
+        site.replace_pod("node-1", "nova-compute")
+        assert "without trying the key" not in site.log("node-1", "nova-compute")
+    assert "without trying the key" in site.log("node-2", "nova-compute")
+
+
+def test_the_key_that_libvirt_holds_needs_no_answer_from_cinders_cluster(site):
+    site.deploy()
+    before = held_keys(site)
+
+    # Nothing listens on this port of the node.
+    site.deploy(defaults=volumes_with(monitors=["127.0.0.1:6789"]))
+
+    assert "Ceph does not let client.cinder in" in site.log("node-1", "nova-compute")
+    assert held_keys(site) == before
 
 
 def test_a_host_that_neutron_knows_by_another_name_takes_no_guest(site):

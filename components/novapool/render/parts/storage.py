@@ -10,6 +10,8 @@ from novapool.render.objects import Mount, from_node
 from novapool.render.parts import Part, address_step, step
 
 CephClient = CephImages | CephVolumes
+_Monitors = dict[str | None, str]
+"""By the cluster's id."""
 _DEFAULT_CEPH_CONF = "ceph-default.conf"
 
 
@@ -32,10 +34,11 @@ def ceph(fleet: Fleet, pool: PoolPlan) -> Part:
         clients[for_images.libvirt_secret] = for_images
     ordered = [clients[uuid] for uuid in sorted(clients)]
     raw = pool.settings.ceph_conf
+    everyone = [*pool.settings.volumes.ceph, *ordered]
+    known = {client.fsid: _monitors(client) for client in everyone if client.monitors}
     files = {
-        _file(client, "conf"): ceph_conf_text({"global": _connection(client)}, raw)
+        _file(client, "conf"): ceph_conf_text({"global": _connection(client, known)}, raw)
         for client in ordered
-        if client.monitors
     }
     start = [
         step(
@@ -44,10 +47,12 @@ def ceph(fleet: Fleet, pool: PoolPlan) -> Part:
             user=client.user,
             key_file=_file(client, "key"),
             keyring=_keyring(client),
+            conf=f"{layout.FROZEN}/{_file(client, 'conf')}",
+            has_monitors=client.fsid in known,
         )
         for client in ordered
     ]
-    default = _by_user([*pool.settings.volumes.ceph, *ordered])
+    default = _by_user(everyone, known)
     if default and not pool.settings.pod.mounts_at("/etc/ceph/ceph.conf"):
         files[_DEFAULT_CEPH_CONF] = ceph_conf_text(default, raw)
         start.append(step("ceph_default", file=f"{layout.FROZEN}/{_DEFAULT_CEPH_CONF}"))
@@ -70,18 +75,18 @@ def _keyring(client: CephClient) -> str:
     return f"{layout.GENERATED}/{_file(client, 'keyring')}"
 
 
-def _connection(client: CephClient) -> dict[str, str | None]:
-    return {"fsid": client.fsid, "mon_host": _monitors(client), "keyring": _keyring(client)}
+def _connection(client: CephClient, known: _Monitors) -> dict[str, str | None]:
+    """A user without monitors of its own has those of another user of its cluster."""
+    monitors = _monitors(client) or known.get(client.fsid)
+    return {"fsid": client.fsid, "mon_host": monitors, "keyring": _keyring(client)}
 
 
-def _by_user(clients: list[CephClient]) -> dict[str, dict[str, str | None]]:
+def _by_user(clients: list[CephClient], known: _Monitors) -> dict[str, dict[str, str | None]]:
     """Each user's cluster and key. Of two users with one name, the first."""
-    known = {client.fsid: _monitors(client) for client in clients if client.monitors}
     sections: dict[str, dict[str, str | None]] = {}
     for client in clients:
         if client.fsid in known:
-            options = _connection(client) | {"mon_host": _monitors(client) or known[client.fsid]}
-            sections.setdefault(f"client.{client.user}", options)
+            sections.setdefault(f"client.{client.user}", _connection(client, known))
     return sections
 
 
