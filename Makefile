@@ -27,11 +27,11 @@ demo-stop: $(INSTALLED) ## Stop the demo's lab
 test: setup ## Run the tests
 	$(PYTEST) -m "not slow" --durations 10
 
-test-manual: setup ## Follow the manual's runbooks on the lab
-	$(VENV)/python -m pytest tests/lab/test_walk_throughs.py
+test-manual: setup ## Follow the manual's runbooks and the upgrade from the first release on the lab
+	$(PYTEST) tests/lab/test_walk_throughs.py tests/lab/test_upgrade.py
 
-test-quick: $(INSTALLED) ## Run the tests that need no lab and no browser
-	$(PYTEST) -m "not browser and not lab"
+test-quick: $(INSTALLED) ## Run the tests that need no lab, browser or pod's process
+	$(PYTEST) -m "not browser and not lab and not long"
 
 test-current-engine: $(INSTALLED) ## Repeat the engine tests on the current Pulumi engine
 	$(VENV)/python -m lab setup --engine current

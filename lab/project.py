@@ -19,6 +19,13 @@ def copy_program(folder: Path) -> None:
     (folder / ".venv").symlink_to(sys.prefix)
 
 
+def first_release(folder: Path) -> Path:
+    """Unpacks the source that defines format version 1, and returns it for PYTHONPATH."""
+    source = subprocess.check_output(["git", "archive", "82525bd", "components"], cwd=CHECKOUT)
+    subprocess.run(["tar", "-x"], input=source, cwd=folder, check=True)
+    return folder / "components"
+
+
 def pulumi(folder: Path, environment: Mapping[str, str], *arguments: str) -> str:
     """What the command prints."""
     done = subprocess.run(

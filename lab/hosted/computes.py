@@ -21,6 +21,13 @@ class Computes:
         # A service that already has a record refuses to start without an identity file. The fake
         # driver never looks at its content, so one file does for all hosts.
         node.write_local_node_uuid(str(uuid.uuid4()))
+        tell = rpcapi.ComputeAPI.set_host_enabled
+
+        def tell_if_running(api: object, context: object, host: str, enabled: bool) -> object:
+            """Nobody would answer for a host that is only a record."""
+            return tell(api, context, host, enabled) if host in self._running else None
+
+        rpcapi.ComputeAPI.set_host_enabled = tell_if_running
 
     def register(self, hosts: list[str], record_only: bool) -> None:
         admin = context.get_admin_context()

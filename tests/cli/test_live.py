@@ -59,7 +59,7 @@ def test_discover_says_what_it_would_write_and_what_it_wrote(tmp_path, monkeypat
     fleet, answers = tmp_path / "fleet.yaml", {"a": virsh()}
     data = fleet_data("hosts.yaml", discovery={"selector": {"role": "compute"}})
     fleet.write_text(yaml.safe_dump(data))
-    cluster = SimpleNamespace(nodes=lambda: {"a": node("a")})
+    cluster = SimpleNamespace(nodes=lambda: {"a": node("a")}, get=lambda path: None)
     nova = SimpleNamespace(services=lambda: ["a"], hypervisors=list)
     monkeypatch.setattr(live, "Cluster", lambda _: cluster)
     monkeypatch.setattr(live, "Nova", lambda _: nova)

@@ -4,23 +4,28 @@ from dataclasses import dataclass, field
 
 from novapool.cloud import cluster
 from novapool.cloud.update import read_update
+from novapool.fleet.packed import pack
 from novapool.impact.deployed import deployed_by
 from novapool.render import render_pool
 from novapool.rules.update import before
 from novapool.snapshot import Service
+from tests.fleets import TODAY
 
 
 @dataclass
 class Cluster(cluster.Cluster):
-    """`objects` holds what each API path answers. It ignores selectors."""
+    """`objects` holds what each API path answers. Other lists are empty. It ignores selectors."""
 
     objects: dict = field(default_factory=dict)
     asked: list = field(default_factory=list)
 
     def get(self, path, **query):
         self.asked.append(path)
-        found = self.objects.get(path)
+        found = self.objects.get(path, [] if "limit" in query else None)
         return {"items": found, "metadata": {}} if isinstance(found, list) else found
+
+    def identity(self):
+        return "the-cluster"
 
 
 def node(name, ready=True, labels=None, annotations=None):
@@ -38,6 +43,12 @@ class Nova:
     busy: tuple = ()
     in_dead_cell: tuple = ()
 
+    def identity(self):
+        return "the-cloud"
+
+    def traits(self, prefix):
+        return []
+
     def aggregates(self):
         return self.held
 
@@ -52,10 +63,10 @@ class Nova:
         return set(self.busy).intersection(hosts).difference(self.in_dead_cell)
 
 
-def update_of(plan, cluster=None, nova=None):
+def gate_of(plan, cluster=None, nova=None):
     wanted = deployed_by(plan, [render_pool(plan, name) for name in plan.pools])
-    return read_update(plan, wanted, cluster and (lambda: cluster), nova)
+    return read_update(plan, wanted, cluster and (lambda: cluster), nova, pack(plan.fleet), TODAY)
 
 
 def findings_before_up(plan, rule, cluster=None, nova=None):
-    return [found for found in before(update_of(plan, cluster, nova)) if found.rule == rule]
+    return [found for found in before(gate_of(plan, cluster, nova)) if found.rule == rule]

@@ -83,7 +83,7 @@ class Cloud(Site):
     def server(self, server):
         return self.web
 
-    def migrating(self, host=None):
+    def migrating(self, host=None, *, stalled=True):
         return {"a": {"1"}, "b": {"1"}} if self.web.task == "migrating" else {}
 
     def undecided(self):

@@ -1,10 +1,8 @@
 """The cloud changes while it is read, so the order of the reads matters."""
 
-import asyncio
 from dataclasses import replace
 
 from novapool.cloud.connections import CloudError
-from novapool.cloud.waits import RolloutWait
 from novapool.operations.drain import Drainer
 from novapool.operations.rollout import Rollout, RolloutOptions
 from novapool.schedule.evacuation import DrainOptions
@@ -62,10 +60,9 @@ def test_a_stalled_pod_is_named_even_if_its_events_cannot_be_listed():
         raise CloudError("403 Forbidden")
         yield
 
-    cluster = test_rollout_wait.Cluster("RollingUpdate", (3, 2))
+    cluster = test_rollout_wait.Cluster((3, 2))
     cluster.events = forbidden()
-    wait = RolloutWait(cluster, "ns", "ds", {node: node for node in test_rollout_wait.NODES})
 
-    (finding,) = asyncio.run(wait.finish(0.1, print, print))
+    (finding,) = test_rollout_wait.wait_for(cluster).finish(0, print, print)
 
     assert (finding.rule, finding.hosts) == ("rollout", ("n3",))

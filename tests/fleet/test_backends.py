@@ -85,7 +85,7 @@ def seen(tmp_path_factory):
 def test_it_is_rendered(seen):
     lines = {"images_type = ploop", "vzstorage_cache_path = one", "disk_cachemodes = file=none"}
     assert lines <= set(seen["nova_conf"].splitlines())
-    assert seen["daemon_set"]["metadata"]["annotations"] == {"novapool/storage": "vstorage:one"}
+    assert seen["daemon_set"]["metadata"]["annotations"]["novapool/storage"] == "vstorage:one"
     volumes = seen["daemon_set"]["spec"]["template"]["spec"]["volumes"]
     assert "etc-vstorage" in [volume["name"] for volume in volumes]
 

@@ -8,6 +8,7 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pulumi
 import pytest
@@ -36,6 +37,7 @@ from novapool.importers.discovery.store import Store
 from novapool.importers.mosk.inventory import read_inventory
 from novapool.readback.stack import load_facts
 from novapool.resources import Deployment
+from novapool.snapshot.record import Identity
 from tests.cli.test_impact import Checkout
 from tests.fleet.test_stored import FOLDERS
 from tests.fleets import ROOT, host
@@ -277,7 +279,9 @@ def with_endpoints(hosts, url):
 
 
 def prepared(fleet):
-    deployment = Deployment.prepare(fleet, kubernetes=None, openstack=None)
+    # A stack keeps its identity in its state, and no engine runs here.
+    with patch("novapool.resources.deployment.remembered", return_value=Identity("stack")):
+        deployment = Deployment.prepare(fleet, kubernetes=None, openstack=None)
     return deployment.plan.fleet.spec.control_plane
 
 

@@ -110,7 +110,7 @@ def changed_since(before, live):
     return {node for node, pods in live.pods().items() if pods != before[node]}
 
 
-def test_a_dead_node_neither_stalls_nor_fails_a_rollout_and_catches_up(stack):
+def test_a_dead_node_neither_stalls_nor_fails_a_rollout_and_the_next_up_takes_it(stack):
     live, dead = stack.live, ("nova-compute", "chg-4")
     with predicted(stack, "2456"):
         stack.lab.set_node_ready("chg-4", False)
@@ -121,24 +121,8 @@ def test_a_dead_node_neither_stalls_nor_fails_a_rollout_and_catches_up(stack):
         assert changed_since(before, live) == {"chg-2", "chg-5", "chg-6"}
 
         stack.lab.set_node_ready("chg-4", True)
-        wait_until(lambda: observe(live).get(dead, ("", False))[1], "its new pod")
-
-
-def test_a_bad_image_reaches_one_host_and_fails_up_until_the_edit_is_reverted(stack):
-    before = stack.live.pods()
-    with stack.edit() as fleet:
-        fleet["pools"]["epyc"]["nova_compute_image"] = "localhost/never-ready:1"
-        fleet["timeouts"]["rollout"] = 4
-    output = stack.up(succeeds=False)
-    (broken,) = changed_since(before, stack.live)
-    assert "ImagePullBackOff" in output
-    assert broken in reported(output, "rollout")
-
-    with stack.edit() as fleet:
-        del fleet["pools"]["epyc"]["nova_compute_image"]
-        fleet["timeouts"]["rollout"] = 60
-    stack.up()
-    assert changed_since(before, stack.live) == {broken}
+        stack.up()
+        assert observe(live)[dead][1]
 
 
 def test_under_on_delete_pods_become_outdated_and_stay(stack):

@@ -312,7 +312,9 @@ def in_flight(operator, server, monkeypatch):
         found = read(self, service, path, **query)
         if path == "/os-migrations":
             ends = {"source_compute": "ops-1", "dest_compute": "ops-2", "status": "running"}
-            found["migrations"].append({"instance_uuid": server.id, **ends})
+            found["migrations"].append(
+                {"instance_uuid": server.id, "created_at": "2020-01-01T00:00:00", **ends}
+            )
         return found
 
     with monkeypatch.context() as patch:
@@ -347,6 +349,8 @@ def test_a_rollout_stops_when_guests_do_not_outlive_their_pod(operator, server):
     assert found["rules"] == {"guest-image-older": ["ops-1"], "guests-lost": ["ops-1"]}
     assert list(operator.images().values()).count("2") == 3
     operator.outdate("2")
+    assert operator.run("rollout", code=1)["rules"] == {"rollout-refused": ["ops-1"]}
+    operator.run("drain", "ops-1", "--undo")
     operator.run("rollout")
 
 
@@ -388,7 +392,7 @@ def test_a_pool_that_updates_on_delete_gets_its_new_nova_compute(operator):
 def test_one_run_at_a_time_and_a_dead_ones_lock_passes_on(operator, monkeypatch):
     monkeypatch.setattr(lock, "_SECONDS", 6)
     monkeypatch.setattr(lock, "_RENEWAL_SECONDS", 0.2)
-    first = lock.Lock(Cluster(KubernetesConnection()), load_fleet(operator.stack.fleet_file))
+    first = lock.Lock.of(Cluster(KubernetesConnection()), load_fleet(operator.stack.fleet_file))
     first.acquire("a rollout", print)
 
     for command in (["rollout"], ["drain", "ops-1"]):

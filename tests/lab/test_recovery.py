@@ -57,7 +57,7 @@ def test_a_killed_up_is_recovered_with_nothing_lost_or_doubled(stack):
         for f in o["metadata"]["managedFields"]
         if f["operation"] == "Apply"
     }
-    assert writers == {"novapool"}
+    assert writers == {"novapool", "novapool-record"}
     assert not json.loads(stack.pulumi("stack", "export"))["deployment"].get("pending_operations")
 
 

@@ -41,7 +41,8 @@ def test_no_secret_shows_in_a_config_map_a_diff_or_the_state(new_stack):
     assert leaks(json.dumps(live.objects("configmaps,daemonsets,pods,nodes")), markers) == []
     secrets = live.named("secrets")
     assert leaks(json.dumps(secrets["sec-nova-compute-default"]), markers) == MARKERS[:2]
-    assert leaks(json.dumps(secrets["sec-nova-compute-rbd"]), markers) == [*MARKERS[:2], MARKERS[3]]
+    (rotated,) = (secrets[name] for name in secrets if name.startswith("sec-nova-compute-rbd"))
+    assert leaks(json.dumps(rotated), markers) == [*MARKERS[:2], MARKERS[3]]
     # A new key restarts the pool that uses it, and no other.
     assert [node for node, pods in live.pods().items() if pods != before[node]] == ["sec-2"]
     # Every run offers a new CA for guests, and only the first is taken.

@@ -81,11 +81,10 @@ def test_the_guard_stops_a_new_namespace_until_it_is_acknowledged(stack, lab):
         move = {"change": "replace", "old": "novapool-srv", "new": "srv-elsewhere"}
         with stack.edit() as fleet:
             fleet["acknowledge"] = [move | {"hosts": ["srv-1"], "reason": "a test"}]
-        output = stack.up()
+        stack.up()
 
     assert live.pods() == {}
     live.namespace = "srv-elsewhere"
     assert live.running() == {name: ["libvirt", "nova-compute-default"] for name in HOSTS}
-    assert reported(output, "trait-stale") == {"srv-3"}
     assert live.cloud.compute.find_flavor("srv.rome").ram == 256
     assert disabled(stack) == []

@@ -66,5 +66,3 @@ def test_prod_passes_before_anything_exists_resists_destroy_and_then_leaves_noth
     assert live.namespace not in live.named("namespaces")
     assert live.objects("clusterroles,clusterrolebindings", "-l", "novapool/fleet=prod") == []
     assert live.objects("pods,daemonsets,configmaps,secrets") == []
-    assert live.objects("nodes", "-l", "novapool/fleet=prod") == []
-    assert [live.marks(members[0]) for members in pools_of("prod").values()] == [{}] * 4

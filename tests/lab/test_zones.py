@@ -56,9 +56,14 @@ def test_no_up_is_green_while_nova_or_placement_lacks_a_member(stack):
     with place(stack, wanted).edit() as fleet:
         fleet["timeouts"]["registration"] = 120
 
-    # While `up` waits for one host to register, a guest lands on another that has no zone yet.
+    # While `up` waits for one host to register, someone enables another and boots a guest there.
     running = stack.start("up", "--yes", "--skip-preview")
     wait_until(lambda: "zon-5" in live.pods(), "the pods of the new hosts", 120)
+    (service,) = live.cloud.compute.services(host="zon-4")
+    assert service.status == "disabled"
+    live.cloud.compute.put(
+        f"/os-services/{service.id}", json={"status": "enabled"}, microversion="2.53"
+    )
     with live.server(host="zon-4"):
         lab.register_computes(["zon-5"], record_only=True)
         assert "already has 1 instance" in stack.finish(running, succeeds=False)

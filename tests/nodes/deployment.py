@@ -55,8 +55,11 @@ class Site(Stack):
         if self.data != self._deployed:
             self.up()
 
+    def start(self, *arguments, **options):
+        self._deployed = None if arguments[0] == "up" else self._deployed
+        return super().start(*arguments, **options)
+
     def up(self, *options, succeeds=True):
-        self._deployed = None
         output = super().up(*options, succeeds=succeeds)
         self._deployed = yaml.safe_load(self.fleet_file.read_text()) if succeeds else None
         return output

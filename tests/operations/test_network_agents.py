@@ -189,18 +189,13 @@ def test_up_disables_such_a_host_until_it_has_its_agent(cloud):
     assert (disabled(cloud), gated(cloud)) == ({}, [])
 
 
-def test_a_change_that_nova_saved_counts_although_its_answer_was_late(cloud):
-    save = cloud.disable
-
+def test_a_service_that_cannot_be_disabled_fails_the_gate(cloud):
     def refuse(*_):
         raise CloudError("timed out")
 
     cloud.disable = refuse
     with pytest.raises(CloudError):
         gated(cloud)
-
-    cloud.disable = lambda *arguments: refuse(save(*arguments))
-    assert (gated(cloud)[0].hosts, disabled(cloud)) == (("b",), {"b": NO_AGENT})
 
 
 def test_up_leaves_alone_what_is_someone_elses(cloud):

@@ -1,5 +1,7 @@
 import random
 
+import pytest
+
 from tests.fleets import findings_of, host, plan_of
 
 POOLS = {"epyc": {"match": {"cpu": "amd"}}, "big": {"match": {"ram": "2t", "rack": "r1"}}}
@@ -94,3 +96,27 @@ def test_the_order_of_hosts_and_pools_changes_nothing():
     second = plan_of(dict(hosts), pools=dict(reversed(POOLS.items())), zones={"by": "cpu"})
     for part in ("hosts", "pools", "aggregates"):
         assert list(getattr(first, part).items()) == list(getattr(second, part).items())
+
+
+@pytest.mark.parametrize(
+    ("manage_pods", "given", "required"),
+    [
+        ("all", {}, True),
+        ("none", {}, False),
+        (["a"], {}, False),
+        ("all", {"require_traits": False}, False),
+        ("none", {"require_traits": True}, True),
+    ],
+)
+def test_flavors_require_traits_by_default_only_where_all_pods_are_ours(
+    manage_pods, given, required
+):
+    flavor = {"vcpus": 1, "ram_mb": 512, "group": "amd-23-49-0", "pool": "default", **given}
+    plan = plan_of(
+        {"a": host("rome"), "b": host("rome")}, manage_pods=manage_pods, flavors={"f": flavor}
+    )
+
+    traits = {key for key, value in plan.flavors["f"].extra_specs.items() if value == "required"}
+
+    both = {"trait:CUSTOM_NOVAPOOL_GROUP_AMD_23_49_0", "trait:CUSTOM_NOVAPOOL_POOL_DEFAULT"}
+    assert traits == (both if required else set())

@@ -54,10 +54,11 @@ def test_libvirt_knows_nothing_of_hosts_pools_or_issuers(edit):
     assert render_libvirt(after) == render_libvirt(before)
 
 
-def test_adding_a_host_changes_nothing_but_its_node():
-    before = list(render_fleet(plan_of(EVERYTHING, ISSUED)))
+def test_adding_a_host_changes_nothing_but_its_node_and_its_pools_list():
+    before = list(render_fleet(plan := plan_of(EVERYTHING, ISSUED)))
     after = render_fleet(plan_of(EVERYTHING, ISSUED | {"hosts/cmp-3": {}}))
-    assert [each["kind"] for each in after if each not in before] == ["Node"]
+    changed = [(each["kind"], each["metadata"]["name"]) for each in after if each not in before]
+    assert changed == [("ConfigMap", f"{plan.fleet.name}-hosts-default"), ("Node", "cmp-3")]
 
 
 def test_the_sidecars_are_unprivileged_and_ssh_sees_no_credentials():

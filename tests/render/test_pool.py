@@ -80,15 +80,14 @@ def test_the_cold_migration_address_is_set_where_nova_has_it(release: str, has_i
 
 
 @pytest.mark.parametrize(
-    ("pool", "expected"),
-    [
-        ("default", {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 1}}),
-        ("lvm", {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "10%"}}),
-        ("raw", {"type": "OnDelete"}),
-    ],
+    ("pool", "replaced_by"), [("default", "up"), ("lvm", "up"), ("raw", "rollout")]
 )
-def test_update_strategy(pool: str, expected: dict[str, Any]) -> None:
-    assert render_pool(PLAN, pool).daemon_set["spec"]["updateStrategy"] == expected
+def test_kubernetes_replaces_no_pod_and_the_strategy_says_what_does(
+    pool: str, replaced_by: str
+) -> None:
+    daemon_set = render_pool(PLAN, pool).daemon_set
+    assert daemon_set["spec"]["updateStrategy"] == {"type": "OnDelete"}
+    assert daemon_set["metadata"]["annotations"]["novapool/replaced-by"] == replaced_by
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
+import itertools
+from types import SimpleNamespace
+
 import pytest
 
-from tests.resources.stack import Stack
+from tests.resources.stack import Stack, at_exit
 
 
 @pytest.fixture
@@ -9,4 +12,11 @@ def stack(tmp_path, monkeypatch):
     stack = Stack(tmp_path)
     monkeypatch.setattr("novapool.resources.deployment.Cluster", lambda _: stack.cluster)
     monkeypatch.setattr("novapool.resources.deployment.Nova", lambda _: stack.nova)
+    monkeypatch.setattr(
+        "novapool.resources.runner.atexit", SimpleNamespace(register=at_exit.append)
+    )
+    for module in ("run", "converge"):
+        monkeypatch.setattr(
+            f"novapool.operations.{module}.pauses", lambda *_: itertools.repeat(0.01)
+        )
     return stack

@@ -22,6 +22,8 @@ from tests.resources.apis import Cluster, Nova
 STACK = "pulumi:pulumi:Stack"
 AGGREGATE = "openstack:compute/aggregateV2:AggregateV2"
 HIDDEN = "[secret]"
+at_exit = []
+"""What the program has left for the end of its process."""
 
 
 def shipped_program():
@@ -51,6 +53,12 @@ class Resource:
         """The inputs as a diff or the state has them."""
         self.needs = {name_in(urn) for urn in request.dependencies}
 
+    def keep_ignored(self, earlier):
+        for key in self.options.ignoreChanges:
+            for ours, theirs in ((self.inputs, earlier.inputs), (self.shown, earlier.shown)):
+                ours.pop(key)
+                ours |= {key: theirs[key]} if key in theirs else {}
+
     @property
     def compared(self):
         return {k: v for k, v in self.inputs.items() if k not in self.options.ignoreChanges}
@@ -62,6 +70,8 @@ class Run:
     outputs: dict = field(default_factory=dict)
     said: str = ""
     """The diagnostics, and the error at their end."""
+    is_green: bool = False
+    progress: list = field(default_factory=list)
     changes: dict = field(default_factory=dict)
     """`create`, `update` or `delete`, by resource."""
 
@@ -75,9 +85,9 @@ class Run:
 class _Engine(mocks.MockMonitor):
     """Pulumi's own mocks show a test no options, and keep only the last parent in a URN."""
 
-    def __init__(self, run, apply):
+    def __init__(self, run, stack):
         super().__init__(None)
-        self.run, self.apply = run, apply
+        self.run, self.stack = run, stack
 
     def make_urn(self, parent, type_, name):
         above = parent.split("::")[2] if parent else STACK
@@ -87,12 +97,17 @@ class _Engine(mocks.MockMonitor):
     def RegisterResource(self, request):
         urn = self.make_urn(request.parent, request.type, request.name)
         assert name_in(urn) not in self.run.resources, f"{urn} is registered twice"
+        has_id = request.custom and not pulumi.runtime.is_dry_run()
+        answer = resource_pb2.RegisterResourceResponse(urn=urn, id=f"id-{request.name}" * has_id)
         if request.type != STACK:
             self.run.resources[name_in(urn)] = resource = Resource(urn, request)
+            if earlier := self.stack.state.get(name_in(urn)):
+                resource.keep_ignored(earlier)
             if not pulumi.runtime.is_dry_run():
-                self.apply(resource)
-        has_id = request.custom and not pulumi.runtime.is_dry_run()
-        return resource_pb2.RegisterResourceResponse(urn=urn, id=f"id-{request.name}" * has_id)
+                self.stack.apply(resource)
+            if request.type.startswith("pulumi:providers:"):
+                answer.object.update(resource.shown)
+        return answer
 
     def RegisterResourceOutputs(self, request):
         if f"::{STACK}::" in request.urn:
@@ -100,7 +115,9 @@ class _Engine(mocks.MockMonitor):
         return super().RegisterResourceOutputs(request)
 
     def Log(self, request):
-        if request.severity != engine_pb2.DEBUG and not request.ephemeral:
+        if request.ephemeral:
+            self.run.progress.append(request.message)
+        elif request.severity != engine_pb2.DEBUG:
             self.run.said += f"{request.message}\n"
 
 
@@ -111,6 +128,8 @@ class Stack:
         self.config, self.secrets = {}, dict(SECRETS)
         self.program = shipped_program
         self.state = {}
+        self.left_out = set()
+        """The resources that `--target` would leave out."""
         self._turn = threading.Lock()
 
     def declare(self, hosts, defaults=None, **keys):
@@ -140,27 +159,35 @@ class Stack:
 
     def up(self, succeeds=True):
         run = self._run(False, succeeds)
-        gone = [name for name in self.state if name not in run.resources] if succeeds else []
-        for name in gone:
+        gone = [name for name in self.state if name not in run.resources] if run.is_green else []
+        for name in reversed(gone):
             self._delete(self.state.pop(name))
-        self.state |= run.resources
         return run
 
+    def destroy(self):
+        while self.state:
+            self._delete(self.state.popitem()[1])
+
     def _run(self, dry, succeeds):
-        run, failure = Run(), None
+        """With `succeeds` None, it may do either."""
+        run, failure, before = Run(), None, dict(self.state)
         try:
             # Pulumi keeps its settings in context variables, so none outlives this.
-            contextvars.copy_context().run(asyncio.run, self._main(_Engine(run, self._apply), dry))
+            contextvars.copy_context().run(asyncio.run, self._main(_Engine(run, self), dry))
         except pulumi.RunError as error:
             failure = error
             run.said += f"{error}\n"
-        assert (failure is None) is succeeds, run.said
+        finally:
+            while at_exit:
+                at_exit.pop()()
+        run.is_green = failure is None
+        assert succeeds in (None, run.is_green), run.said
         for name, resource in run.resources.items():
-            if name not in self.state:
+            if name not in before:
                 run.changes[name] = "create"
-            elif self.state[name].compared != resource.compared:
+            elif before[name].compared != resource.compared:
                 run.changes[name] = "update"
-        run.changes |= dict.fromkeys(self.state.keys() - run.resources.keys(), "delete")
+        run.changes |= dict.fromkeys(before.keys() - run.resources.keys(), "delete")
         return run
 
     async def _main(self, engine, dry):
@@ -173,16 +200,32 @@ class Stack:
         )
         await run_in_stack(self.program)
 
-    def _apply(self, resource):
+    def apply(self, resource):
         with self._turn:
+            if name_in(resource.urn) in self.left_out:
+                return
+            self.state[name_in(resource.urn)] = resource
             if resource.options.type == AGGREGATE:
                 self.nova.set_aggregate(**resource.inputs)
-            elif resource.options.type.startswith("kubernetes:"):
-                self.cluster.apply(resource.inputs)
+            elif resource.options.type.endswith(":Flavor"):
+                keys = ("name", "vcpus", "ram", "disk", "isPublic", "extraSpecs")
+                self.nova.held_flavors[resource.inputs["name"]] = tuple(
+                    map(resource.inputs.get, keys)
+                )
+            elif resource.options.type.startswith("kubernetes:") and not self._is_held(resource):
+                self.cluster.put(resource.inputs)
+
+    def _is_held(self, resource):
+        held = self.cluster.objects.get(
+            (resource.inputs["kind"], resource.inputs["metadata"]["name"])
+        )
+        return held and held["kind"] == "Secret" and held.get("data") == resource.inputs["data"]
 
     def _delete(self, resource):
         assert not resource.options.protect, f"{resource.urn} is protected"
-        if resource.options.type == AGGREGATE and not resource.options.retainOnDelete:
+        if resource.options.retainOnDelete:
+            return
+        if resource.options.type == AGGREGATE:
             del self.nova.held[resource.inputs["name"]]
         elif resource.options.type.startswith("kubernetes:"):
             self.cluster.delete(resource.inputs)

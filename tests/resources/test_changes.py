@@ -4,6 +4,7 @@ import pytest
 
 from tests.fleets import host
 
+LISTED = {"ConfigMap/f-hosts-default": "update"}
 EPYC = {"ConfigMap/f-nova-compute-epyc": "update", "DaemonSet/f-nova-compute-epyc": "update"}
 
 
@@ -39,20 +40,21 @@ def test_a_new_pool_takes_its_host_and_changes_no_other_daemon_set(stack):
     changes = stack.up().changes
 
     assert {name for name, change in changes.items() if change != "create"} == {
-        "NodePatch/f-node-b",
+        "ConfigMap/f-hosts-default",
         "AggregateV2/f-pool-default",
     }
     assert sorted(stack.cluster.running()["b"]) == ["f-libvirt", "f-nova-compute-raw"]
     assert stack.nova.members().items() >= {"f-pool-default": ["a"], "f-pool-raw": ["b"]}.items()
 
 
-def test_a_move_between_pools_is_one_label_and_two_aggregates(stack):
+def test_a_move_between_pools_is_two_lists_and_two_aggregates(stack):
     with stack.edit() as fleet:
         fleet["hosts"]["b"]["labels"]["processor"] = "amd"
 
     run = stack.up()
 
-    moved = ("NodePatch/f-node-b", "AggregateV2/f-pool-default", "AggregateV2/f-pool-epyc")
+    kinds = ("ConfigMap/f-hosts", "AggregateV2/f-pool")
+    moved = [f"{kind}-{pool}" for kind in kinds for pool in ("default", "epyc")]
     assert run.changes == dict.fromkeys(moved, "update")
     assert "AggregateV2/f-pool-default" in run["AggregateV2/f-pool-epyc"].needs
     assert sorted(stack.cluster.running()["b"]) == ["f-libvirt", "f-nova-compute-epyc"]
@@ -64,13 +66,13 @@ def test_a_host_is_added_and_removed_alone(stack):
     before = stack.nova.members()
     with stack.edit() as fleet:
         fleet["hosts"]["e"] = host() | {"service": "e.example.net"}
-    assert stack.provide_hosts().up().changes == aggregates | {"NodePatch/f-node-e": "create"}
+    assert stack.provide_hosts().up().changes == aggregates | LISTED
     assert stack.nova.members()["f-pool-default"] == ["a", "b", "e.example.net"]
 
     with stack.edit() as fleet:
         del fleet["hosts"]["e"]
     run = stack.up()
-    assert run.changes == aggregates | {"NodePatch/f-node-e": "delete"}
+    assert run.changes == aggregates | LISTED
     assert stack.nova.members() == before
     assert "compute service delete id-e.example.net" in run.said
 

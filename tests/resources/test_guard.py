@@ -93,4 +93,8 @@ def test_hosts_are_handed_back_and_libvirt_goes_one_up_later(stack):
     assert stack.cluster.running() == {}
 
     assert stack.up().changes["DaemonSet/f-libvirt"] == "delete"
-    assert (stack.cluster.objects, stack.nova.members()) == ({}, members)
+    assert ({kind for kind, _ in stack.cluster.objects}, stack.nova.members()) == (
+        {"Node"},
+        members,
+    )
+    assert not stack.cluster.marks("a")["labels"]

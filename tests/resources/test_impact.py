@@ -4,6 +4,8 @@ import json
 import random
 import shutil
 
+import pytest
+
 from tests.cli.run import novapool
 from tests.fleets import host
 
@@ -84,6 +86,7 @@ def templates(stack):
     }
 
 
+@pytest.mark.long
 def test_twenty_random_edits(stack):
     chance = random.Random(SEED)
     hosts = {f"h{n}": host(pool=pool) for n, pool in enumerate([*POOLS, *POOLS, "p3", "none"])}
@@ -99,6 +102,8 @@ def test_twenty_random_edits(stack):
         predicted = novapool("impact", earlier, stack.fleet_file, "--json")
         stack.provide_hosts().up()
 
+        for daemon_set, node in stack.cluster.outdated():
+            stack.cluster.delete_pod(node, daemon_set)
         after, real = templates(stack), {"nova-compute": [], "libvirt": []}
         for component, node in sorted(before.keys() & after.keys()):
             if after[component, node] != before[component, node]:

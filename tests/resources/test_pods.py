@@ -15,7 +15,7 @@ def stack(stack):
     return stack.declare(hosts, pools={"other": {"match": {"rack": "r2"}}}).provide_hosts()
 
 
-def test_pods_wait_for_their_own_nodes_and_files_and_aggregates_for_the_pods(stack):
+def test_pods_wait_for_their_files_and_aggregates_for_the_pods(stack):
     run = stack.preview()
 
     def of_kind(*kinds):
@@ -27,8 +27,7 @@ def test_pods_wait_for_their_own_nodes_and_files_and_aggregates_for_the_pods(sta
         "Secret/f-nova-compute-default",
     }
     assert run[POOL].needs >= files
-    assert run[POOL].needs & of_kind("NodePatch") == {"NodePatch/f-node-a", "NodePatch/f-node-b"}
-    assert run["DaemonSet/f-libvirt"].needs >= {"Secret/f-guest-ca", *of_kind("NodePatch")}
+    assert run["DaemonSet/f-libvirt"].needs >= {"Secret/f-guest-ca"}
     assert run["AggregateV2/f-pool-other"].needs >= of_kind("DaemonSet")
     assert run["DestroyLock/f"].needs >= of_kind("DaemonSet", "AggregateV2")
     # With another resource's output in its spec, a replaced ConfigMap would replace the DaemonSet.
@@ -43,22 +42,6 @@ def test_protection_is_on_until_the_stack_turns_it_off(stack, config, protected)
     stack.config = config
     resources = stack.preview().resources
     assert {name for name in resources if resources[name].options.protect} == protected
-
-
-@pytest.mark.parametrize(("budget", "widened"), [(1, 2), ("50%", 2)])
-def test_a_dead_node_widens_its_pools_budget_until_it_returns(stack, budget, widened):
-    def budgets(run):
-        specs = (run[name].inputs["spec"] for name in (POOL, "DaemonSet/f-nova-compute-other"))
-        return [spec["updateStrategy"]["rollingUpdate"]["maxUnavailable"] for spec in specs]
-
-    with stack.edit() as fleet:
-        fleet["defaults"]["rollout"] = {"max_unavailable": budget}
-    stack.cluster.ready["a"] = False
-    run = stack.up()
-    assert (run.reported("node-not-ready"), budgets(run)) == ({"a"}, [widened, budget])
-
-    stack.cluster.ready["a"] = True
-    assert budgets(stack.preview()) == [budget, budget]
 
 
 def test_stalled_pools_fail_every_up_by_cause_and_do_not_hold_up_the_aggregates(stack):
@@ -118,7 +101,8 @@ def test_a_host_is_taken_over_only_once_the_other_deployments_pods_have_left(sta
 def test_another_fleets_node_and_namespace_are_refused_together(stack):
     for kind, name in (("Node", "b"), ("Namespace", "novapool-f")):
         metadata = {"name": name, "labels": {"novapool/fleet": "other"}}
-        stack.cluster.apply({"kind": kind, "metadata": metadata})
+        stack.cluster.put({"kind": kind, "metadata": metadata})
+    stack.cluster.daemon_sets = lambda fleet, namespace=None: [{}] * (fleet == "other")
 
     run = stack.up(succeeds=False)
 

@@ -77,7 +77,7 @@ def pods_alone(stack, pool="epyc"):
     return stack
 
 
-def test_a_pool_deploys_without_a_cloud_and_fails_its_own_stalled_rollout(stack):
+def test_a_pool_deploys_without_a_cloud_and_leaves_its_restarts_to_rollout(stack):
     run = pods_alone(stack).up()
     assert run.outputs == {"pool": ["f-nova-compute-epyc", ["b"], ["a", "b"]]}
     assert sorted(stack.cluster.running()["b"]) == ["f-libvirt", "f-nova-compute-epyc"]
@@ -85,7 +85,7 @@ def test_a_pool_deploys_without_a_cloud_and_fails_its_own_stalled_rollout(stack)
 
     with stack.edit() as fleet:
         fleet["pools"]["epyc"]["nova_compute_image"] = "localhost/never-ready:1"
-    assert stack.up(succeeds=False).reported("rollout") == {"b"}
+    assert stack.up().reported("pods-outdated") == {"b"}
 
 
 def test_an_unknown_pool_is_named_with_the_known_ones(stack):
@@ -103,7 +103,7 @@ def test_aggregates_deploy_without_a_cluster_or_secrets_and_are_read_back(stack)
 
     stack.program = program
     run = stack.up()
-    assert kinds(run) == {"HostAggregates", "AggregateV2"}
+    assert kinds(run) == {"openstack", "HostAggregates", "AggregateV2"}
     assert run.outputs["members"] == stack.nova.members()
     assert run.outputs["members"]["f-pool-epyc"] == ["b"]
 

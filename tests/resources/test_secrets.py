@@ -39,7 +39,14 @@ def test_no_secret_is_registered_in_plain_text(stack, login):
 def test_a_new_key_restarts_the_pool_that_uses_it_and_no_other(stack):
     stack.up()
     stack.secrets["ceph_key"] = ROTATED
-    assert set(stack.up().changes) == {"Secret/f-nova-compute-rbd", "DaemonSet/f-nova-compute-rbd"}
+    changes = stack.up().changes
+    assert {name.partition(".")[0] for name in changes} == {
+        "Secret/f-nova-compute-rbd",
+        "DaemonSet/f-nova-compute-rbd",
+    }
+    held = [name for kind, name in stack.cluster.objects if kind == "Secret" and "rbd" in name]
+    assert [changes[f"Secret/{name}"] for name in held] == ["create"]
+    assert stack.preview().changes == {}
 
 
 def test_a_pasted_keyring_line_stops_the_program_before_any_resource(stack):

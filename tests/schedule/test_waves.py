@@ -87,3 +87,29 @@ def test_any_fleet_is_rolled_once_and_within_its_budget():
         assert sorted(name for wave in waves for name in wave) == sorted(names)
         assert len(waves[0]) == 1
         assert max(max(Counter(name[0] for name in wave).values()) for wave in waves) <= limit
+
+
+def test_a_pools_own_cap_takes_the_place_of_its_zones_budget():
+    capped = [task(name, pool="gpu", cap=1) for name in ("a2", "a3", "b1")]
+    assert rolled([task("a1"), *capped, task("a4"), task("a5")]) == ["a1", "a2 a4 a5", "a3", "b1"]
+
+    wide = [task(f"a{number}", pool="big", cap=3) for number in range(1, 6)]
+    assert rolled(wide, "1") == ["a1", "a2 a3 a4", "a5"]
+
+
+def test_a_pool_and_a_zone_of_one_name_have_a_budget_each():
+    tasks = [task("a1"), task("a2"), task("b1", pool="a", cap=1)]
+    assert rolled(tasks, "1") == ["a1", "a2 b1"]
+
+
+def test_the_waves_left_are_the_canaries_and_those_of_the_slowest_zone_or_pool():
+    tasks = [task(name) for name in ("a1", "a2", "a3", "a4", "a5", "b1")]
+    order, budget = Waves(), {"a": 2, "b": 2}
+    assert order.left(tasks, budget) == 4
+    assert order.left(tasks[:1], budget) == 1
+
+    order.record(tasks.pop(0))
+    assert order.left(tasks, budget) == 2
+    assert order.left([*tasks, task("b2", 0, frozenset({"gpu 7"}))], budget) == 3
+    assert order.left([task(f"b{n}", pool="gpu", cap=1) for n in range(5)] + tasks, budget) == 5
+    assert order.left([], budget) == 0

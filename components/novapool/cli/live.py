@@ -11,9 +11,9 @@ from typer import Argument, Option
 
 from novapool.base.words import printable
 from novapool.cli import output
-from novapool.cloud import recovery
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import CloudError, Connections, connections_from
+from novapool.cloud.identity import confirm_site
 from novapool.cloud.libvirt_pods import Limits, Progress
 from novapool.cloud.nova import Nova
 from novapool.cloud.project import ProjectStack
@@ -22,6 +22,7 @@ from novapool.fleet import FleetError, load_fleet
 from novapool.importers.adoption.survey import adopt as adopt_cloud
 from novapool.importers.discovery.discover import discover as discover_hosts
 from novapool.importers.discovery.store import Store
+from novapool.operations import recovery
 from novapool.operations.drain import drain_host
 from novapool.operations.lock import Lock
 from novapool.operations.rollout import RolloutOptions, roll_out
@@ -32,6 +33,7 @@ from novapool.report.importers import adoption_text, discovery_json, discovery_t
 from novapool.rules.model import errors_in
 from novapool.schedule.evacuation import GRAVE_HAZARDS, NETWORK_UNREAD, DrainOptions
 from novapool.schedule.waves import budgets
+from novapool.snapshot.record import Identity
 
 FleetArgument = Annotated[
     Path | None, Argument(metavar="FLEET", help="The fleet file; by default the stack's.")
@@ -96,10 +98,17 @@ def discover(
 ) -> None:
     store = Store.open(_fleet_file(fleet, stack), to)
     kubernetes, openstack = _connections(stack)
+    cluster, known = Cluster(kubernetes), _identity(stack, store.fleet.name)
+    confirm_site(store.fleet, known, cluster, None)
+
+    def connect() -> Nova:
+        confirm_site(store.fleet, known, cluster, nova := Nova(openstack))
+        return nova
+
     found = discover_hosts(
         store,
-        Cluster(kubernetes),
-        lambda: Nova(openstack),
+        cluster,
+        connect,
         Limits(parallel, timeout),
         _progress("reading libvirt"),
         cpu_map=cpu_map,
@@ -156,7 +165,7 @@ def status(
     as_json: output.JsonOption = False,
 ) -> None:
     site = _open_site(fleet, stack, no_exec, parallel, timeout)
-    found = site.status(Lock(site.cluster, site.plan.fleet).holder())
+    found = site.status(Lock.of(site.cluster, site.plan.fleet).holder())
     output.show(reports.status_json(found) if as_json else reports.status_text(found))
     output.fail_if(errors_in(found.findings))
 
@@ -247,7 +256,13 @@ def _open_site(
     plan = build_plan(load_fleet(_fleet_file(fleet, stack)))
     kubernetes, openstack = _connections(stack)
     limits = None if no_exec else Limits(parallel, timeout)
-    return Site(plan, Cluster(kubernetes), Nova(openstack), limits, _progress("reading"))
+    site = Site(plan, Cluster(kubernetes), Nova(openstack), limits, _progress("reading"))
+    confirm_site(plan.fleet, _identity(stack, plan.fleet.name), site.cluster, site.nova)
+    return site
+
+
+def _identity(stack: str | None, fleet: str) -> Identity:
+    return ProjectStack(stack).identities().get(fleet, Identity()) if stack else Identity()
 
 
 def _hazards(accept: Sequence[str] | None) -> Sequence[str]:

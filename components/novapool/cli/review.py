@@ -105,5 +105,5 @@ def _pulumi(
         result = run_preview(project, packs)
     except CloudError as error:
         return failure_report("The preview could not run.", [error]), output.EXIT_INPUT
-    failed = not result.succeeded or (settled and bool(result.steps))
+    failed = not result.succeeded or (settled and result.has_drift)
     return preview_report(result, settled, shown), output.EXIT_FINDINGS if failed else 0

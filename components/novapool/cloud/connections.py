@@ -42,6 +42,10 @@ class OpenStackConnection:
     region: str | None = None
     endpoint_type: str | None = None
     cacert_file: str | None = None
+    cert: str | None = None
+    key: str | None = None
+    """These two are the files of a client certificate."""
+    insecure: bool = False
 
     def __post_init__(self) -> None:
         if self.cloud and self.login:
@@ -52,6 +56,14 @@ class OpenStackConnection:
 
 
 Connections = tuple[KubernetesConnection, OpenStackConnection]
+_UNSUPPORTED = (
+    "token",
+    "domain_name",
+    "domain_id",
+    "user_id",
+    "application_credential_name",
+    "endpoint_overrides",
+)
 
 
 def connections_from(setting: Callable[[str], str | None]) -> Connections:
@@ -62,6 +74,12 @@ def connections_from(setting: Callable[[str], str | None]) -> Connections:
 
     login = {key.name: openstack(key.name) for key in fields(OpenStackLogin)}
     cluster = {key: setting(f"kubernetes:{key}") for key in ("kubeconfig", "context")}
-    cloud = {key: openstack(key) for key in ("cloud", "region", "endpoint_type", "cacert_file")}
+    plain = ("cloud", "region", "endpoint_type", "cacert_file", "cert", "key")
+    cloud = {key: openstack(key) for key in plain}
+    for key in filter(openstack, _UNSUPPORTED):
+        raise ValueError(f"novapool cannot use openstack:{to_camel(key)}; put it in clouds.yaml")
+    insecure = str(openstack("insecure")).lower() == "true"
     given = OpenStackLogin(**login) if any(login.values()) else None
-    return KubernetesConnection(**cluster), OpenStackConnection(login=given, **cloud)
+    return KubernetesConnection(**cluster), OpenStackConnection(
+        login=given, insecure=insecure, **cloud
+    )

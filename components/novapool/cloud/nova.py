@@ -1,30 +1,18 @@
 """Nova and Placement: the reads, and the few changes that a drain makes."""
 
-import dataclasses
-import os
+import datetime
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 from typing import Any, Literal, NamedTuple
 
-import keystoneauth1.exceptions
-import openstack.config
-import openstack.exceptions
-from keystoneauth1.adapter import Adapter
-
 from novapool.base.data import grouped
-from novapool.cloud.connections import CloudError, OpenStackConnection, OpenStackLogin
+from novapool.cloud.connections import CloudError
+from novapool.cloud.session import OpenStackSession
+from novapool.plan.model import FlavorPlan
 from novapool.snapshot import LiveAggregate, Server, Service
 from novapool.snapshot.pods import Json
-
-# From 2.68 a migration cannot be forced past the scheduler.
-_MICROVERSIONS = {"compute": "2.87", "placement": "1.18"}
-_NAMES = {"compute": "Nova", "placement": "Placement"}
-_ERRORS = (keystoneauth1.exceptions.ClientException, openstack.exceptions.SDKException)
-
-# openstacksdk's names, where the Pulumi provider has others.
-_SDK_NAMES = {"user_name": "username", "tenant_name": "project_name", "tenant_id": "project_id"}
 
 # In the order in which a migration passes them, so that none slips between two queries.
 _LIVE = ("accepted", "queued", "preparing", "running")
@@ -33,6 +21,8 @@ _UNDER_WAY = (*_LIVE, "pre-migrating", "migrating", "post-migrating", "confirmin
 # A soft-deleted server still counts, but only shows when asked for.
 _STATES: tuple[Json, ...] = ({}, {"status": "SOFT_DELETED"})
 _RUNNING, _PAUSED = 1, 3
+_SWITCH_SECONDS = 10
+_RECENT = datetime.timedelta(minutes=10)
 
 
 class MigrationRecord(NamedTuple):
@@ -42,29 +32,8 @@ class MigrationRecord(NamedTuple):
     """None until the scheduler and the destination's checks have agreed."""
 
 
-class Nova:
+class Nova(OpenStackSession):
     """Hosts are named as Nova's services are."""
-
-    def __init__(self, connection: OpenStackConnection) -> None:
-        try:
-            region = _cloud_region(connection)
-            self._adapters = {
-                service: Adapter(
-                    region.get_session(),
-                    service_type=service,
-                    interface=region.get_interface(service),
-                    region_name=region.get_region_name(service),
-                    endpoint_override=region.get_endpoint(service),
-                    connect_retries=1,
-                )
-                for service in (*_MICROVERSIONS, "network")
-            }
-        except _ERRORS as error:
-            raise CloudError(
-                f"no usable OpenStack credentials ({error}): set OS_CLOUD, the OS_* variables "
-                "or the stack's openstack:* settings"
-            ) from None
-        self.neutron = self._adapters["network"]
 
     def aggregates(self) -> list[LiveAggregate]:
         return [
@@ -121,13 +90,36 @@ class Nova:
     def providers_in(self, aggregate: LiveAggregate) -> set[str]:
         return {provider["name"] for provider in self._providers(member_of=aggregate.uuid)}
 
+    def traits(self, prefix: str) -> list[str]:
+        return list(self._get("placement", "/traits", name=f"startswith:{prefix}")["traits"])
+
+    def create_trait(self, trait: str) -> None:
+        self._send("PUT", f"/traits/{trait}", service="placement")
+
+    def delete_trait(self, trait: str) -> None:
+        self._send("DELETE", f"/traits/{trait}", absent_ok=True, service="placement")
+
     def providers_with(self, trait: str) -> set[str]:
-        if not self._get("placement", "/traits", name=f"in:{trait}")["traits"]:
-            return set()
-        return {provider["name"] for provider in self._providers(required=trait)}
+        known = trait in self.traits(trait)
+        return {found["name"] for found in (self._providers(required=trait) if known else ())}
+
+    def set_trait(self, provider: str, trait: str, *, held: bool) -> None:
+        """Nova writes a provider's traits too, so a write can meet a newer generation."""
+        path = f"/resource_providers/{self._providers(name=provider)[0]['uuid']}/traits"
+        for tries_left in reversed(range(5)):
+            body = self._get("placement", path)
+            body["traits"] = sorted({*body["traits"], trait} - (set() if held else {trait}))
+            try:
+                self._send("PUT", path, body, service="placement")
+            except CloudError:
+                if not tries_left:
+                    raise
+            else:
+                return
 
     def occupied(self, hosts: Collection[str]) -> set[str]:
-        """Those of the hosts that hold a server of any project."""
+        """Those of the hosts that hold a server of any project. Placement also knows of one that
+        is on its way there, or that a resize could send back."""
 
         def has_server(host: str) -> bool:
             # Nova drops the filter by host for callers who may not use it; they fail earlier,
@@ -136,7 +128,22 @@ class Nova:
             return any(self._get("compute", "/servers", **query, **s)["servers"] for s in _STATES)
 
         with ThreadPoolExecutor(8) as pool:
-            return set(compress(hosts, pool.map(has_server, hosts)))
+            found = set(compress(hosts, pool.map(has_server, hosts)))
+        return found | self._allocated(set(hosts) - found)
+
+    def acted_since(self, host: str, since: str) -> bool:
+        """Whether any of its servers has been built, started, moved or otherwise acted on."""
+        recent = {"changes-since": since}
+        changed = self._listed("/servers/detail", "servers", all_tenants="1", host=host, **recent)
+        paths = (
+            f"/servers/{s['id']}/os-instance-actions" for s in changed if s["status"] != "DELETED"
+        )
+        return any(self._get("compute", path, **recent)["instanceActions"] for path in paths)
+
+    def flavors(self) -> dict[str, FlavorPlan]:
+        keys = ("name", "vcpus", "ram", "disk", "os-flavor-access:is_public", "extra_specs")
+        listed = self._listed("/flavors/detail", "flavors", is_public="none")
+        return {found["name"]: FlavorPlan(*(found[key] for key in keys)) for found in listed}
 
     def id_of(self, kind: Literal["aggregates", "flavors"], name: str) -> str | None:
         if kind == "flavors":
@@ -171,18 +178,18 @@ class Nova:
         answer = self._send("GET", f"/servers/{server}", absent_ok=True)
         return _server(answer["server"]) if answer else None
 
-    def migrating(self, host: str | None = None) -> dict[str, set[str]]:
-        """By host, the servers on their way from it or to it. `host` narrows the search."""
-        hosts: dict[str, set[str | None]] = defaultdict(set)
-        for query in [{"host": host}] if host else [{"status": status} for status in _UNDER_WAY]:
-            for move in self._migrations(**query):
-                if move["status"] in _UNDER_WAY:
-                    hosts[move["instance_uuid"]] |= {move["source_compute"], move["dest_compute"]}
+    def migrating(self, host: str | None = None, *, stalled: bool = True) -> dict[str, set[str]]:
+        """By host, the servers on their way from it or to it. `host` narrows the search.
+
+        A server has no task while its source cleans up, so a recent record counts too. Without
+        `stalled`, only such a record does.
+        """
         found = defaultdict(set)
-        for key, ends in hosts.items():
-            if self._is_busy(key):
-                for end in filter(None, ends):
-                    found[end].add(key)
+        for query in [{"host": host}] if host else [{"status": status} for status in _UNDER_WAY]:
+            for move in (m for m in self._migrations(**query) if m["status"] in _UNDER_WAY):
+                if _is_recent(move) or (stalled and self._is_busy(move["instance_uuid"])):
+                    for end in filter(None, (move["source_compute"], move["dest_compute"])):
+                        found[end].add(move["instance_uuid"])
         return dict(found)
 
     def undecided(self) -> set[str]:
@@ -214,13 +221,16 @@ class Nova:
 
     def disable(self, service: Service, reason: str) -> None:
         body = {"status": "disabled", "disabled_reason": reason}
-        self._send("PUT", f"/os-services/{service.id}", body)
+        self._switch(service, body)
 
     def enable(self, service: Service) -> None:
-        self._send("PUT", f"/os-services/{service.id}", {"status": "enabled"})
+        self._switch(service, {"status": "enabled"})
 
     def live_migrate(self, server: str, host: str) -> None:
-        """The scheduler still checks the host. The answer comes before it has."""
+        """The scheduler still checks the host. The answer comes before it has.
+
+        Raises Unanswered if it is not known whether Nova has taken the request.
+        """
         action = {"os-migrateLive": {"host": host, "block_migration": "auto"}}
         self._send("POST", f"/servers/{server}/action", action, absent_ok=True)
 
@@ -231,80 +241,46 @@ class Nova:
         return self._listed("/os-migrations", "migrations", **query)
 
     def _is_busy(self, server: str) -> bool:
-        """Nova leaves the record of a migration that crashed as it was, for ever."""
         found = self.server(server)
         return bool(found and found.task)
 
-    def _send(self, method: str, path: str, body: Any = None, absent_ok: bool = False) -> Any:
-        headers = {"OpenStack-API-Version": f"compute {_MICROVERSIONS['compute']}"}
-        try:
-            answer = self._adapters["compute"].request(path, method, json=body, headers=headers)
-        except keystoneauth1.exceptions.ClientException as error:
-            if absent_ok and isinstance(error, keystoneauth1.exceptions.NotFound):
-                return None
-            raise CloudError(f"Nova did not take {method} {path}: {_said(error)}") from None
-        return answer.json() if answer.content else None
+    def _allocated(self, hosts: Collection[str]) -> set[str]:
+        names = self.providers(hosts)
+        ids = (
+            {provider["name"]: provider["uuid"] for provider in self._providers()} if names else {}
+        )
+
+        def is_used(host: str) -> bool:
+            path = f"/resource_providers/{ids[names[host]]}/usages"
+            return any(self._get("placement", path)["usages"].values())
+
+        with ThreadPoolExecutor(8) as pool:
+            return set(compress(names, pool.map(is_used, names)))
+
+    def _switch(self, service: Service, body: Json) -> None:
+        """Nova saves the change, and then waits for a nova-compute that may not be listening."""
+        path = f"/os-services/{service.id}"
+        if not self._try_once("PUT", path, body, _SWITCH_SECONDS):
+            listed = self._get("compute", "/os-services", binary="nova-compute")["services"]
+            if not any(s.get("id") == service.id and body.items() <= s.items() for s in listed):
+                self._send("PUT", path, body)
 
     def _listed(self, path: str, key: str, **query: str) -> Iterator[Json]:
         """Every item of one of Nova's collections, over all its pages."""
         while True:
             page = self._get("compute", path, **query)
             yield from page[key]
-            if not (page.get(f"{key}_links") and page[key]):
+            # Nova drops unmapped hypervisors from a page, and then gives no link to the next.
+            if not (page[key] and (key == "hypervisors" or page.get(f"{key}_links"))):
                 return
             # Migrations have both, and are paged by the first.
             query["marker"] = page[key][-1].get("uuid") or page[key][-1]["id"]
 
-    def _get(self, service: str, path: str, **query: str) -> Any:
-        headers = {"OpenStack-API-Version": f"{service} {_MICROVERSIONS[service]}"}
-        try:
-            return self._adapters[service].get(path, params=query, headers=headers).json()
-        except _ERRORS as error:
-            raise CloudError(f"cannot read {path} from {_NAMES[service]}: {error}") from None
 
-
-def _cloud_region(connection: OpenStackConnection) -> Any:
-    options: Json = {
-        "region_name": connection.region,
-        "interface": connection.endpoint_type or os.environ.get("OS_ENDPOINT_TYPE"),
-        "cacert": connection.cacert_file,
-        "api_timeout": 60,
-    }
-    if connection.login:
-        options |= _login_options(connection.login)
-        options["region_name"] = connection.region or os.environ.get("OS_REGION_NAME")
-        options["cacert"] = connection.cacert_file or os.environ.get("OS_CACERT")
-    return openstack.config.get_cloud_region(
-        cloud=connection.cloud,
-        load_yaml_config=not connection.login,
-        load_envvars=not connection.login,
-        **{key: value for key, value in options.items() if value},
-    )
-
-
-def _login_options(login: OpenStackLogin) -> Json:
-    auth = {}
-    for field, given in dataclasses.asdict(login).items():
-        name = _SDK_NAMES.get(field, field)
-        if value := given or os.environ.get(f"OS_{name.upper()}"):
-            auth[name] = value
-    if "application_credential_id" in auth:
-        kept = ("auth_url", "application_credential_id", "application_credential_secret")
-        auth = {key: auth.get(key, "") for key in kept}
-        return {"auth_type": "v3applicationcredential", "auth": auth}
-    for owner in ("user", "project"):
-        if f"{owner}_domain_name" not in auth:
-            auth[f"{owner}_domain_id"] = os.environ.get(f"OS_{owner.upper()}_DOMAIN_ID", "default")
-    return {"auth_type": "password", "auth": auth}
-
-
-def _said(error: Any) -> str:
-    """Nova wraps its message in a key that names the kind of fault."""
-    try:
-        (fault,) = error.response.json().values()
-        return str(fault["message"])
-    except (AttributeError, ValueError, LookupError, TypeError):
-        return str(error)
+def _is_recent(move: Json) -> bool:
+    """Nova leaves the record of a migration that crashed as it was, for ever."""
+    changed = datetime.datetime.fromisoformat(move.get("updated_at") or move["created_at"])
+    return datetime.datetime.now(datetime.UTC) - changed.replace(tzinfo=datetime.UTC) < _RECENT
 
 
 def _server(found: Json) -> Server:

@@ -14,6 +14,14 @@ from novapool.cloud.connections import CloudError, Connections, connections_from
 from novapool.fleet import FleetError
 from novapool.fleet.document import read_document
 from novapool.rules import Finding, journal
+from novapool.snapshot.record import Identity
+
+IDENTITY_KEYS = {"stack": "userId", "cluster": "userDomainId", "cloud": "tenantId"}
+"""The inputs under which a stack's state keeps its identity."""
+
+
+def identity_name(fleet: str) -> str:
+    return f"{fleet}-identity"
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,18 @@ class ProjectStack:
     def connections(self) -> Connections:
         config = json.loads(self.output("config", "--json", "--show-secrets"))
         return connections_from(lambda key: config.get(key, {}).get("value"))
+
+    def identities(self) -> dict[str, Identity]:
+        """By fleet, for those that it has deployed."""
+        state = json.loads(self.output("stack", "export"))["deployment"]
+        return {
+            _name(found["urn"]).removesuffix(identity_name("")): Identity(
+                *(found["inputs"].get(key, "") for key in IDENTITY_KEYS.values())
+            )
+            for found in state.get("resources") or ()
+            if found["type"] == "pulumi:providers:openstack"
+            if found["urn"].endswith(identity_name(""))
+        }
 
     def output(self, *arguments: str) -> str:
         """What a command prints. Raises CloudError if it fails."""
@@ -99,6 +119,12 @@ class Preview:
     steps: list[ResourceStep] = field(default_factory=list)
     diagnostics: list[Message] = field(default_factory=list)
     violations: list[Message] = field(default_factory=list)
+
+    @property
+    def has_drift(self) -> bool:
+        """Whether `up` would change anything, in Pulumi's resources or on the hosts."""
+        said = (finding.rule for message in self.diagnostics for finding in message.findings)
+        return bool(self.steps) or "unfinished" in said
 
 
 def run_preview(stack: ProjectStack, packs: Sequence[Path]) -> Preview:

@@ -6,11 +6,12 @@ and storage come from the cluster and from Nova, and CPUs and versions from libv
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from novapool.base.data import grouped
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import CloudError
 from novapool.cloud.libvirt_pods import Answers, LibvirtShell, Limits, Progress, T
@@ -20,15 +21,14 @@ from novapool.fleet.schema import DEFAULT_POOL
 from novapool.impact.deployed import DeployedHost
 from novapool.plan import Plan
 from novapool.render import labels
+from novapool.render.roster import Entry, entries_in
 from novapool.rules.status import Status
 from novapool.schedule.evacuation import DrainOptions, unfit
 from novapool.snapshot import LiveHost, Profile, Server, Snapshot, deployed_on, profile_of
 from novapool.snapshot.agents import NetworkAgents
 from novapool.snapshot.domains import SCRIPT, Domain, parse
-from novapool.snapshot.pods import DaemonPod, Json, is_observed
+from novapool.snapshot.pods import DaemonPod, Json, daemon_pods
 from novapool.snapshot.readings import HOST_SCRIPT, Reading, from_libvirt
-
-_CONTROLLER_SECONDS = 60
 
 # Neutron itself takes longer than this to find an agent dead.
 _AGENTS_SECONDS = 30
@@ -42,12 +42,15 @@ class Site:
     limits: Limits | None
     """None where nothing may be run in the pods. The fleet's files then stand in for libvirt."""
     progress: Progress = lambda done, total: None
+    rosters: Mapping[str, Entry] | None = None
+    """Instead of the cluster's lists of hosts, of which a removed pool's may still be there."""
+    _known: tuple[list[Json], Mapping[str, Entry]] | None = None
     _readings: dict[object, Reading] = field(default_factory=dict)
     _agents: tuple[float, NetworkAgents] | None = None
 
     def hosts(self, node: str | None = None) -> dict[str, LiveHost]:
         """All hosts that have a Node, or the one on this Node."""
-        sets = self._daemon_sets()
+        sets, listed = self._layout(fresh=node is None)
         found = [self.cluster.node(node)] if node else self.cluster.nodes().values()
         nodes = {item.name: item for item in found if item}
         deployed = deployed_on(self.plan, nodes.values(), sets)
@@ -58,6 +61,12 @@ class Site:
             if on := [name for name in deployed.hosts if wanted <= nodes[name].labels.items()]:
                 for name, pod in self.cluster.daemon_pods(daemon_set, on, **query).items():
                     pods[name][daemon_set["metadata"]["labels"][labels.COMPONENT_LABEL]] = pod
+        moving_to = {}
+        for name, entry, wanted in self._moves(deployed.hosts, sets, listed):
+            moving_to[name], now = entry, pods[name].get(labels.NOVA_COMPUTE, wanted)
+            pods[name][labels.NOVA_COMPUTE] = replace(
+                now, daemon_set=wanted.daemon_set, newest=wanted.newest, outdated=True, paced=True
+            )
 
         # Something else may run the pods of the fleet's other hosts, which still exchange guests.
         members = {
@@ -72,16 +81,17 @@ class Site:
             raise CloudError("the fleet file describes no pool; give the one that is deployed")
         fallback, hosts = pools.get(DEFAULT_POOL, min(self.plan.pools)), {}
         for name, host in members.items():
-            listed, runs = self.plan.hosts.get(host.name), deployed.daemon_sets.get(host.pool)
+            planned, runs = self.plan.hosts.get(host.name), deployed.daemon_sets.get(host.pool)
             hosts[host.name] = LiveHost(
                 host.name,
                 nodes[name],
                 host.service,
                 services.get(host.service),
-                pools.get(host.pool or "", listed.pool if listed else fallback),
+                pools.get(host.pool or "", planned.pool if planned else fallback),
                 runs.storage if runs else None,
                 dict(sorted(pods[name].items())),
-                bool(listed and listed.facts.maintenance),
+                bool(planned and planned.facts.maintenance),
+                moving_to.get(name),
             )
         return dict(sorted(hosts.items()))
 
@@ -192,20 +202,36 @@ class Site:
     def _providers(self) -> dict[str, str]:
         return self.nova.provider_hosts()
 
-    def _daemon_sets(self) -> list[Json]:
-        fleet, deadline = self.plan.fleet, time.monotonic() + _CONTROLLER_SECONDS
-        found = self.cluster.daemon_sets(fleet.name, fleet.namespace)
-        while not all(map(is_observed, found)):
-            if time.monotonic() > deadline:
-                raise CloudError("the DaemonSet controller has not acted on the last change")
-            time.sleep(1)
-            found = self.cluster.daemon_sets(fleet.name, fleet.namespace)
-        if fleet.manages_pods and not found:
-            raise CloudError(
-                f"the fleet {fleet.name!r} is not deployed in the namespace {fleet.namespace} of "
-                "this cluster; check the kubeconfig, or run `pulumi up`"
-            )
-        return found
+    def _layout(self, fresh: bool) -> tuple[list[Json], Mapping[str, Entry]]:
+        """The DaemonSets and the lists of hosts. The many looks at single hosts share an answer."""
+        fleet = self.plan.fleet
+        if fresh or self._known is None:
+            sets = self.cluster.observed_daemon_sets(fleet.name, fleet.namespace)
+            if fleet.manages_pods and not sets:
+                raise CloudError(
+                    f"the fleet {fleet.name!r} is not deployed in the namespace {fleet.namespace} "
+                    "of this cluster; check the kubeconfig, or run `pulumi up`"
+                )
+            lists = f"{labels.FLEET_LABEL}={fleet.name},{labels.COMPONENT_LABEL}={labels.ROSTER}"
+            listed = self.rosters or entries_in(self.cluster.config_maps(fleet.namespace, lists))
+            self._known = sets, listed
+        return self._known
+
+    def _moves(
+        self, hosts: Mapping[str, DeployedHost], sets: list[Json], listed: Mapping[str, Entry]
+    ) -> Iterator[tuple[str, Entry, DaemonPod]]:
+        """Each Node that another pool lists than the one that it runs, with that pool's pod."""
+        moving = (
+            (listed[node].pool, node)
+            for node, host in hosts.items()
+            if node in listed and host.pool not in (None, listed[node].pool)
+        )
+        pools = {found["metadata"]["labels"].get(labels.POOL_OBJECT_LABEL): found for found in sets}
+        for pool, nodes in grouped(moving).items():
+            if pool and pool in pools:
+                about = pools[pool]["metadata"]["namespace"], pools[pool]["metadata"]["labels"]
+                wanted = daemon_pods(pools[pool], self.cluster.revisions(*about), (), nodes)
+                yield from ((node, listed[node], wanted[node]) for node in nodes)
 
 
 def named(hosts: Mapping[str, LiveHost], names: Collection[str]) -> list[str]:

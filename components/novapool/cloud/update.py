@@ -1,90 +1,152 @@
 """Reads what `pulumi up` has to know, before it registers a resource and after the last."""
 
-from collections.abc import Callable, Collection, Iterable
+import datetime
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from novapool.cloud.cluster import Cluster, foreign_pods
 from novapool.cloud.nova import Nova
+from novapool.cloud.record import read_owners, read_record
 from novapool.fleet import Fleet
 from novapool.fleet.images import libvirt_image
 from novapool.impact.deployed import Deployed
 from novapool.plan import Plan
 from novapool.render import labels
 from novapool.render.authority import API_VERSION
-from novapool.schedule.update import MAINTENANCE, Update, is_aggregates_only
-from novapool.snapshot import Snapshot, deployed_on
+from novapool.render.roster import entries_in
+from novapool.rules.gate import Gate
+from novapool.schedule.update import Update, is_aggregates_only
+from novapool.snapshot import JOINING, RESTARTING, Snapshot, deployed_on
 from novapool.snapshot.pods import image_of, is_ready
+from novapool.snapshot.record import Identity
+
+# Up to here, a request per Node is cheaper than a list of all the fleet's pods.
+_FEW_NODES = 20
 
 
 def read_update(
-    plan: Plan, wanted: Deployed, connect: Callable[[], Cluster] | None, nova: Nova | None
-) -> Update:
+    plan: Plan,
+    wanted: Deployed,
+    connect: Callable[[], Cluster] | None,
+    nova: Nova | None,
+    packed: str,
+    today: datetime.date,
+) -> Gate:
     """The lists come first. What costs a request for each host is read only where it matters."""
-    snapshot = Snapshot()
+    gate, cluster = Gate(Update(plan, Snapshot(), wanted), packed, today), None
+
+    def learn(**parts: object) -> Update:
+        snapshot = replace(gate.update.snapshot, **parts)  # type: ignore[arg-type]
+        gate.update = Update(plan, snapshot, wanted)
+        return gate.update
+
     if connect and (
         plan.fleet.manages_pods or not (nova and is_aggregates_only(plan, nova.aggregates()))
     ):
         cluster = connect()
-        nodes = cluster.nodes()
-        deployed = deployed_on(plan, nodes.values(), cluster.daemon_sets(plan.fleet.name))
-        outline = Update(plan, Snapshot(has_cluster=True, nodes=nodes, deployed=deployed), wanted)
-        snapshot = _with_issuer(_with_pods(outline, cluster), plan.fleet, cluster)
+        learn(**_lists(plan, cluster))
+        learn(**_pods(gate.update, cluster), **_issuer(plan.fleet, cluster))
+    concerned = gate.concerned
     # Nova comes last, so that little can change between its answers and the guard.
     if nova:
-        aggregates, services = nova.aggregates(), nova.compute_services()
-        snapshot = replace(snapshot, has_cloud=True, aggregates=aggregates, services=services)
-        outline = Update(plan, snapshot, wanted)
+        services = nova.compute_services()
+        update = learn(
+            has_cloud=True,
+            site=gate.update.snapshot.site._replace(cloud=nova.identity()),
+            aggregates=nova.aggregates(),
+            services=services,
+            cloud_owners=read_owners(nova, plan.fleet.name),
+        )
         # Of a cell that is down, Nova gives the services without an id, and none of the servers.
         answering = {host for host, service in services.items() if service.id}
         computes = {host.service for host in plan.hosts.values() if host.runs_compute}
-        providers = nova.providers((computes & answering) - outline.registered)
-        busy = nova.occupied(outline.occupied & answering) | (services.keys() - answering)
-        snapshot = replace(snapshot, providers=providers, empty=outline.occupied - busy)
-    return Update(plan, snapshot, wanted)
+        asked = update.occupied | {plan.hosts[name].service for name in concerned}
+        busy = nova.occupied(asked & answering) | (services.keys() - answering)
+        learn(
+            providers=nova.providers((computes & answering) - update.registered),
+            empty=asked - busy,
+        )
+    if cluster and concerned:
+        started = learn(compute_started=_started(gate.update, cluster, concerned)).snapshot
+
+        def is_untouched(host: str, since: str) -> bool:
+            name = plan.hosts[host].service
+            if "" < started.compute_started.get(host, "") < since:
+                return True
+            return bool(nova and name in answering and not nova.acted_since(name, since))
+
+        questions = list({(host, since) for (_, host), since in gate.reverts().items()})
+        with ThreadPoolExecutor(8) as pool:
+            answers = zip(questions, pool.map(lambda q: is_untouched(*q), questions), strict=True)
+            learn(untouched={question for question, answer in answers if answer})
+    return gate
 
 
-def _with_pods(update: Update, cluster: Cluster) -> Snapshot:
-    plan, fleet = update.plan, update.plan.fleet
-    ours, images, unready = {labels.FLEET_LABEL: fleet.name}, [], []
+def _lists(plan: Plan, cluster: Cluster) -> Mapping[str, object]:
+    fleet = plan.fleet
+    nodes, sets = cluster.nodes(), cluster.daemon_sets(fleet.name)
+    # The fleet file may name another namespace than the one that is deployed.
+    namespace = sets[0]["metadata"]["namespace"] if sets else fleet.namespace
+    rosters = f"{labels.FLEET_LABEL}={fleet.name},{labels.COMPONENT_LABEL}={labels.ROSTER}"
+    ours = (nodes[host.node] for host in plan.hosts.values() if host.node in nodes)
+    others = {node.labels.get(labels.FLEET_LABEL, fleet.name) for node in ours} - {fleet.name}
+    found = cluster.get(f"/api/v1/namespaces/{fleet.namespace}")
+    return {
+        "has_cluster": True,
+        "site": Identity(cluster=cluster.identity()),
+        "nodes": nodes,
+        "daemon_sets": sets,
+        "deployed": deployed_on(plan, nodes.values(), sets),
+        "revisions": list(cluster.revisions(namespace, {labels.FLEET_LABEL: fleet.name})),
+        "rosters": entries_in(cluster.config_maps(namespace, rosters)),
+        "record": read_record(cluster, fleet.name, namespace),
+        "live_fleets": [other for other in others if cluster.daemon_sets(other)],
+        "namespace_labels": found["metadata"].get("labels", {}) if found else None,
+    }
+
+
+def _pods(update: Update, cluster: Cluster) -> Mapping[str, object]:
+    fleet, images = update.plan.fleet, []
     if update.newcomers and "@" not in libvirt_image(fleet):
-        pods = cluster.pods(fleet.namespace, ours | {labels.COMPONENT_LABEL: labels.LIBVIRT})
-        images = list(map(image_of, pods))
-    for host in (plan.hosts[name] for name, why in update.excused.items() if why == MAINTENANCE):
-        of_pool = ours | {labels.POOL_OBJECT_LABEL: plan.pools[host.pool].id}
-        pods = cluster.pods(fleet.namespace, of_pool, fieldSelector=f"spec.nodeName={host.node}")
-        if not all(map(is_ready, pods)):
-            unready.append(host.name)
-    creates = fleet.spec.kubernetes.create_namespace
-    namespace = cluster.get(f"/api/v1/namespaces/{fleet.namespace}") if creates else None
-    return replace(
-        update.snapshot,
-        libvirt_images=images,
-        unready_computes=unready,
-        foreign_pods=[(pod.node, pod.owner) for pod in foreign_pods(cluster, update.newcomers)],
-        namespace_labels=namespace["metadata"].get("labels", {}) if namespace else None,
-    )
+        ours = {labels.FLEET_LABEL: fleet.name, labels.COMPONENT_LABEL: labels.LIBVIRT}
+        images = list(map(image_of, cluster.pods(fleet.namespace, ours)))
+    others = [(pod.node, pod.owner) for pod in foreign_pods(cluster, update.newcomers)]
+    return {"libvirt_images": images, "foreign_pods": others}
 
 
-def _with_issuer(snapshot: Snapshot, fleet: Fleet, cluster: Cluster) -> Snapshot:
+def _issuer(fleet: Fleet, cluster: Cluster) -> Mapping[str, object]:
     settings, found = fleet.spec.libvirt.certificates.cert_manager, None
     if not settings or cluster.get(f"/apis/{API_VERSION}") is None:
-        return snapshot
+        return {}
     if (issuer := settings.issuer) and API_VERSION.startswith(f"{issuer.group}/"):
         scope = f"/namespaces/{fleet.namespace}" if issuer.kind == "Issuer" else ""
         found = cluster.get(f"/apis/{API_VERSION}{scope}/{issuer.kind.lower()}s/{issuer.name}")
-    ready = None if found is None else is_ready(found)
-    return replace(snapshot, has_cert_manager=True, issuer_is_ready=ready)
+    return {"has_cert_manager": True, "issuer_is_ready": None if found is None else is_ready(found)}
 
 
-def read_back(
-    nova: Nova, hosts: Collection[str], aggregates: Collection[str], traits: Iterable[str]
-) -> Snapshot:
-    """What Nova and Placement hold of these hosts, aggregates and traits."""
+def _started(update: Update, cluster: Cluster, hosts: Collection[str]) -> dict[str, str]:
+    fleet, found = update.plan.fleet, {}
+    by_node = {update.plan.hosts[name].node: update.plan.hosts[name] for name in hosts}
+    ours = {labels.FLEET_LABEL: fleet.name, labels.COMPONENT_LABEL: labels.NOVA_COMPUTE}
+    each = [{"fieldSelector": f"spec.nodeName={node}"} for node in by_node]
+    for query in each if len(each) <= _FEW_NODES else [{}]:
+        for pod in cluster.pods(fleet.namespace, ours, **query):
+            if host := by_node.get(pod["spec"].get("nodeName")):
+                service = update.snapshot.services.get(host.service)
+                # A host is enabled again only once its new pod has been ready.
+                if is_ready(pod) or not (service and service.mark in (RESTARTING, JOINING)):
+                    found[host.name] = pod["metadata"]["creationTimestamp"]
+    return found
+
+
+def read_back(nova: Nova, hosts: Collection[str], aggregates: Collection[str]) -> Snapshot:
+    """What Nova and Placement hold of these hosts and aggregates."""
     live = [found for found in nova.aggregates() if found.name in aggregates]
     return Snapshot(
         has_cloud=True,
         aggregates=live,
+        flavors=nova.flavors(),
         providers=nova.providers(hosts),
         providers_by_aggregate={a.name: nova.providers_in(a) for a in live if a.members},
-        providers_by_trait={trait: nova.providers_with(trait) for trait in traits},
     )

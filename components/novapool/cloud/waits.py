@@ -1,177 +1,156 @@
-"""Waits for a DaemonSet's pods, host by host, and for hosts to register with Nova.
+"""Waits for the DaemonSets' pods, and for hosts to register with Nova.
 
 The provider's own wait needs every pod, so one dead node fails it, and it takes no pods at all
 for success.
 """
 
-import asyncio
 import math
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import CloudError
 from novapool.cloud.nova import Nova
+from novapool.fleet import Fleet
 from novapool.rules import outcomes, status, update
 from novapool.rules.model import Finding
-from novapool.snapshot.pods import NOT_READY, by_cause, cause_of, is_observed, last_warning
-
-_AWAITS_TURN = "still runs the old pod"
+from novapool.snapshot.pods import NOT_READY, DaemonPod, Json, by_cause, cause_of, last_warning
 
 # How long the counts may stand still before the pods are asked why, and between later looks.
 _FIRST_LOOK, _LATER_LOOKS = 10, 30
 
-
-@dataclass(frozen=True)
-class RolloutProgress:
-    pending: Mapping[str, str]
-    """What each Node that is not done is waiting for."""
-    outdated: tuple[str, ...] = ()
-    """Nodes whose pod is ready but old, and stays so because the DaemonSet is `OnDelete`."""
-    unnamed: int = 0
-    """How many are not done, where only the DaemonSet's counts were read."""
-    failing: Mapping[str, str] = field(default_factory=dict)
-    """Those of `pending` in whose pod a container has failed."""
-    silent: Mapping[str, str] = field(default_factory=dict)
-    """The pods of those of `pending` whose status gives no cause."""
-
-    @property
-    def left(self) -> int:
-        return len(self.pending) + self.unnamed
+_Pods = Mapping[str, Mapping[str, DaemonPod]]
+"""By DaemonSet and Node."""
 
 
 @dataclass(frozen=True)
-class RolloutWait:
+class PodWait:
     cluster: Cluster
-    namespace: str
-    name: str
-    hosts: Mapping[str, str]
-    """The hosts that must get a ready pod, by their Nodes' names."""
-    alone: bool = False
-    """No other Node has or had one of its pods, so the DaemonSet's counts can tell the end."""
+    fleet: Fleet
+    hosts: Mapping[str, Mapping[str, str]]
+    """For each DaemonSet, the hosts that must get a ready pod, by their Nodes' names."""
 
-    async def finish(
+    def finish(
         self, patience: float, report: Callable[[str], None], warn: Callable[[Finding], None]
     ) -> list[Finding]:
-        """Wait until all are done, or until none has finished for `patience` seconds.
+        """Wait until all are ready, or until none has become so for `patience` seconds.
 
         A pod that fails may yet start, once what it needs is there. So its cause goes to `warn`
         as soon as it is known, and the wait goes on.
         """
-        fewest, since, pause = len(self.hosts) + 1, time.monotonic(), pauses(0.2, 10)
-        looked = -math.inf
-        told: set[str] = set()
+        total = sum(map(len, self.hosts.values()))
+        fewest, since, pause = total + 1, time.monotonic(), pauses(0.2, 10)
+        began, first, looked, told = since, 0, -math.inf, set[str]()
         while True:
             asked = time.monotonic()
             late = asked >= since + patience
             look = late or asked >= max(since + _FIRST_LOOK, looked + _LATER_LOOKS)
-            progress = await asyncio.to_thread(self.progress, by_node=look)
+            left, pods = self._progress(by_node=look)
             looked = asked if look else looked
-            if not late:
-                for finding in self._news(progress.failing, told, patience):
-                    warn(finding)
-            if 0 < progress.left < fewest:
-                fewest, since, pause = progress.left, time.monotonic(), pauses(0.2, 10)
-                report(f"{len(self.hosts) - fewest} of {len(self.hosts)} pods are ready")
-            elif late or not progress.left:
-                return await asyncio.to_thread(self._findings, progress, patience)
+            for finding in () if late else self._news(pods, told, patience):
+                warn(finding)
+            if 0 < left < fewest:
+                first = first or left
+                fewest, since, pause = left, time.monotonic(), pauses(0.2, 10)
+                rest = time_left((since - began) * left / (first - left)) if left < first else ""
+                report(f"{total - left} of {total} pods are ready{rest}")
+            elif late or not left:
+                return [f for name in pods for f in self._findings(name, pods[name], patience)]
             now = time.monotonic()
-            # Every pool waits at once, so a slow answer must make them all ask less.
-            await asyncio.sleep(min(max(next(pause), 4 * (now - asked)), since + patience - now))
+            time.sleep(max(0, min(max(next(pause), 4 * (now - asked)), since + patience - now)))
 
-    def progress(self, by_node: bool = True) -> RolloutProgress:
-        """Without `by_node` it lists no pods while the counts show that some are not done: for
-        such a list the API server reads all pods of the namespace."""
-        path = f"/apis/apps/v1/namespaces/{self.namespace}/daemonsets/{self.name}"
-        daemon_set = self.cluster.get(path)
-        if daemon_set is None or not is_observed(daemon_set):
-            why = "does not exist" if daemon_set is None else "controller has not acted"
-            return RolloutProgress(dict.fromkeys(self.hosts, f"the DaemonSet {why}"))
-
-        counts = ("desiredNumberScheduled", "updatedNumberScheduled", "numberReady")
-        desired, updated, ready = (daemon_set["status"].get(key, 0) for key in counts)
-        if self.alone and desired == len(self.hosts):
-            if updated == ready == desired:
-                return RolloutProgress({})
-            rolls = daemon_set["spec"]["updateStrategy"]["type"] != "OnDelete"
-            left = desired - (min(updated, ready) if rolls else ready)
-            if left and not by_node:
-                return RolloutProgress({}, unnamed=left)
-
-        pending, outdated, failing, silent = {}, [], {}, {}
-        for node, pod in self.cluster.daemon_pods(daemon_set, self.hosts).items():
-            if pod.problem:
-                pending[node] = pod.problem
-                # Kubernetes is about to replace an old pod, whose failure this `up` may cure.
-                if pod.failing and (pod.on_delete or not pod.outdated):
-                    failing[node] = pod.problem
-                elif pod.name and pod.problem == NOT_READY:
-                    silent[node] = pod.name
-            elif pod.outdated and pod.on_delete:
-                outdated.append(node)
-            elif pod.outdated:
-                pending[node] = _AWAITS_TURN
-        return RolloutProgress(pending, tuple(outdated), failing=failing, silent=silent)
-
-    def _news(
-        self, failing: Mapping[str, str], told: set[str], patience: float
-    ) -> Iterator[Finding]:
-        """One finding for each cause that `told` lacks, which gains it."""
-        new = {node: why for node, why in failing.items() if cause_of(node, why) not in told}
-        told.update(cause_of(node, why) for node, why in new.items())
-        remedy = f"Kubernetes tries again, and `up` fails after {patience:g} s without progress."
-        for cause, nodes in by_cause(new):
-            hosts = (self.hosts[node] for node in nodes)
-            yield outcomes.POD_FAILING(f"{self.name}: {cause}", *hosts, remedy=remedy)
-
-    def _warning(self, pod: str | None) -> str | None:
-        """A volume that cannot be mounted, or a probe that fails, shows only in a pod's events."""
-        path = f"/api/v1/namespaces/{self.namespace}/events"
-        fields = f"involvedObject.name={pod},type=Warning"
-        try:
-            return last_warning(self.cluster.items(path, fieldSelector=fields)) if pod else None
-        except CloudError:  # An account that may not list events still learns which hosts stalled.
-            return None
-
-    def _findings(self, progress: RolloutProgress, patience: float) -> list[Finding]:
-        died, stalled = [], {}
-        for node, reason in progress.pending.items():
-            live = None if reason == _AWAITS_TURN else self.cluster.node(node)
-            if reason == _AWAITS_TURN or (live and live.ready):
-                stalled[node] = self._warning(progress.silent.get(node)) or reason
+    def _progress(self, by_node: bool) -> tuple[int, _Pods]:
+        """How many are not ready. It lists pods only where the DaemonSet's counts do not tell,
+        since for such a list the API server reads all pods of the namespace."""
+        left, pods = 0, {}
+        for daemon_set in self.cluster.observed_daemon_sets(self.fleet.name, self.fleet.namespace):
+            name = daemon_set["metadata"]["name"]
+            if not (nodes := self.hosts.get(name)):
+                continue
+            unready = _unready(daemon_set, len(nodes))
+            if unready is not None and not (unready and by_node):
+                left += unready
             else:
-                died.append(self.hosts[node])
-        findings = []
+                pods[name] = self.cluster.daemon_pods(daemon_set, nodes)
+                left += sum(bool(pod.problem) for pod in pods[name].values())
+        return left, pods
+
+    def _news(self, pods: _Pods, told: set[str], patience: float) -> Iterator[Finding]:
+        """One finding for each cause that `told` lacks, which gains it."""
+        remedy = f"Kubernetes tries again, and `up` fails after {patience:g} s without progress."
+        for name, listed in pods.items():
+            failing = {node: pod.problem or "" for node, pod in listed.items() if pod.failing}
+            new = {n: why for n, why in failing.items() if name + cause_of(n, why) not in told}
+            told.update(name + cause_of(node, why) for node, why in new.items())
+            for cause, nodes in by_cause(new):
+                hosts = (self.hosts[name][node] for node in nodes)
+                yield outcomes.POD_FAILING(f"{name}: {cause}", *hosts, remedy=remedy)
+
+    def _findings(
+        self, name: str, pods: Mapping[str, DaemonPod], patience: float
+    ) -> Iterator[Finding]:
+        hosts, died, stalled = self.hosts[name], [], {}
+        for node, pod in pods.items():
+            if pod.problem and (live := self.cluster.node(node)) and live.ready:
+                stalled[node] = explained(self.cluster, self.fleet.namespace, pod)
+            elif pod.problem:
+                died.append(hosts[node])
         if died:
-            message = f"{self.name}: Nodes became NotReady during the rollout"
-            remedy = "The next `up` rolls the other hosts without them."
-            findings.append(update.node_not_ready.rule(message, *died, remedy=remedy))
+            message = f"{name}: Nodes became NotReady while their pods started"
+            yield update.node_not_ready.rule(message, *died)
         for cause, nodes in by_cause(stalled):
-            hosts = [self.hosts[node] for node in nodes]
-            message = f"{self.name} made no progress for {patience:g} s: {cause}"
-            remedy = f"See `kubectl -n {self.namespace} describe pod`. {outcomes.ROLLOUT.remedy}"
-            if cause == _AWAITS_TURN:
-                remedy = "They follow once the other pods are ready."
-            findings.append(outcomes.ROLLOUT(message, *hosts, remedy=remedy))
-        if progress.outdated:
-            message = f"{self.name} updates `OnDelete`, and these hosts still run an old pod"
-            outdated = (self.hosts[node] for node in progress.outdated)
-            findings.append(status.pods_outdated.rule(message, *outdated))
-        return findings
+            yield stall(self.fleet.namespace, name, patience, cause, *map(hosts.__getitem__, nodes))
+        if outdated := [hosts[node] for node, pod in pods.items() if pod.outdated]:
+            yield status.pods_outdated.rule(
+                f"these hosts still run an old pod of {name}", *outdated
+            )
 
 
-async def await_registration(
+def _unready(daemon_set: Json, awaited: int) -> int | None:
+    """None if it has other pods than the awaited ones, or outdated ones that must be named."""
+    counts = ("desiredNumberScheduled", "updatedNumberScheduled", "numberReady")
+    desired, updated, ready = (daemon_set["status"].get(key, 0) for key in counts)
+    if desired != awaited or daemon_set["status"].get("numberMisscheduled") or updated < ready:
+        return None
+    return int(desired - ready)
+
+
+def stall(namespace: str, daemon_set: str, seconds: float, cause: str, *hosts: str) -> Finding:
+    remedy = f"See `kubectl -n {namespace} describe pod`. {outcomes.ROLLOUT.remedy}"
+    message = f"{daemon_set} made no progress for {seconds:g} s: {cause}"
+    return outcomes.ROLLOUT(message, *hosts, remedy=remedy)
+
+
+def explained(cluster: Cluster, namespace: str, pod: DaemonPod) -> str:
+    """A volume that cannot be mounted, or a probe that fails, shows only in a pod's events."""
+    if not (pod.name and pod.problem == NOT_READY):
+        return pod.problem or ""
+    fields = f"involvedObject.name={pod.name},type=Warning"
+    try:
+        events = cluster.items(f"/api/v1/namespaces/{namespace}/events", fieldSelector=fields)
+        return last_warning(events) or NOT_READY
+    except CloudError:  # An account that may not list events still learns which hosts stalled.
+        return NOT_READY
+
+
+def time_left(seconds: float) -> str:
+    if seconds < 90:
+        return f"; about {max(1, round(seconds))} s left"
+    return f"; about {round(seconds / 60)} min left"
+
+
+def await_registration(
     nova: Nova, pending: Collection[str], expected: Collection[str], seconds: float
 ) -> set[str]:
     """Those of `pending` that have registered, once all of `expected` have or time is up."""
     deadline, pause = time.monotonic() + seconds, pauses(0.5, 10)
     while True:
-        found = await asyncio.to_thread(nova.registered, pending) if pending else set()
+        found = nova.registered(pending) if pending else set()
         left = deadline - time.monotonic()
         if found.issuperset(expected) or left <= 0:
             return found
-        await asyncio.sleep(min(next(pause), left))
+        time.sleep(min(next(pause), left))
 
 
 def pauses(seconds: float, longest: float) -> Iterator[float]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from novapool.cpu import Catalogues, HostCpu
@@ -42,6 +43,9 @@ class Fleet:
     """The endpoints that are Pulumi Outputs. `spec` has a stand-in for each."""
     rule_files: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     """What each file under `rules` defines, by its path."""
+    folder: Path = Path()
+    hosts_folder: Path = Path()
+    """What the paths in the fleet, and those in its hosts, are relative to."""
 
     @property
     def name(self) -> str:

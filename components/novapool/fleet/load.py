@@ -108,7 +108,8 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
             problems += error.problems
     if problems:
         raise FleetError(problems)
-    return Fleet(spec, cpus, catalogues, sources, rule_files=rule_files).with_stand_ins()
+    folders = folder.absolute(), hosts_folder.absolute()
+    return Fleet(spec, cpus, catalogues, sources, {}, rule_files, *folders).with_stand_ins()
 
 
 def fleet_keys(document: Document) -> dict[str, Any]:

@@ -145,6 +145,9 @@ class Timeouts(Model):
     rollout: int = optional(
         900, "Seconds that a rollout may make no progress before `up` fails.", ge=1
     )
+    up: int = optional(
+        18_000, "Seconds after which `up` begins no further restart, and fails.", ge=1
+    )
     registration: int = optional(
         300, "Seconds that `up` waits for new hosts to register with Nova.", ge=0
     )

@@ -149,8 +149,10 @@ class Flavor(Model):
     disk_gb: int = optional(0, "The root disk in GiB.", ge=0)
     group: DnsLabel | None = optional(None, "Run only in this CPU group.")
     pool: PoolName | None = optional(None, "Run only in this pool.")
-    require_traits: bool = optional(
-        False, "Also require the group's and pool's traits, which needs no filter."
+    require_traits: bool | None = optional(
+        None,
+        "Also require the group's and pool's traits, which needs no filter. It is on where "
+        "`manage_pods` is `all`.",
     )
     public: bool = optional(True, "Visible to every project.")
     extra_specs: Labels = optional(dict, "Further extra specs.")

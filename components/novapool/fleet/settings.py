@@ -62,10 +62,11 @@ class EarlierSettings(Model):
 
 class RolloutSettings(Model):
     strategy: Literal["RollingUpdate", "OnDelete"] = optional(
-        "RollingUpdate", "How nova-compute pods take a change."
+        "RollingUpdate",
+        "`up` replaces outdated nova-compute pods, or with `OnDelete` leaves them to `rollout`.",
     )
-    max_unavailable: Converted[CountOrShare, str | int] = optional(
-        "1", "How many of the pool's working hosts restart at once."
+    max_unavailable: Converted[CountOrShare | None, str | int | None] = optional(
+        None, "How many of the pool's hosts restart at once. By default, 10% of each zone do."
     )
     # Nova's graceful_shutdown_timeout is 180 s from 2026.1, and 60 s before.
     grace_seconds: int = optional(

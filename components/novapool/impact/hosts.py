@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from novapool.plan import HostPlan, Plan
 from novapool.render import Workload, render_libvirt, render_pool
-from novapool.render.objects import Manifest
+from novapool.render.objects import Manifest, is_paced
 
 PodAction = Literal["starts", "stops", "restarts", "outdated"]
 
@@ -122,7 +122,7 @@ def _action(old: Manifest, new: Manifest) -> PodAction | None:
         return "restarts"
     if old["spec"]["template"] == new["spec"]["template"]:
         return None
-    return "outdated" if new["spec"]["updateStrategy"]["type"] == "OnDelete" else "restarts"
+    return "restarts" if is_paced(new) else "outdated"
 
 
 def _conf_lines(old: Workload, new: Workload) -> tuple[str, ...]:

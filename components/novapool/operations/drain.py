@@ -10,15 +10,17 @@ from typing import Literal, NamedTuple
 from novapool.base.words import name_some
 from novapool.cloud.connections import CloudError
 from novapool.cloud.nova import MigrationRecord
+from novapool.cloud.session import Unanswered
 from novapool.cloud.site import Site, named
 from novapool.operations import services
 from novapool.operations.run import ContradictionError, GuestMove, Run, Stop
+from novapool.render.labels import NOVA_COMPUTE
 from novapool.rules import drain as drain_rules
 from novapool.rules import outcomes
 from novapool.rules.catalogue import judge
 from novapool.rules.model import Finding, errors_in
 from novapool.schedule.evacuation import DrainOptions, Evacuation, Route, plan_evacuation
-from novapool.snapshot import DRAINED, NO_AGENT, ROLLING, LiveHost, Server
+from novapool.snapshot import DRAINED, MARKS, LiveHost, Server
 
 _SCHEDULING_SECONDS = 120
 
@@ -44,9 +46,7 @@ class Drainer:
         """Returns once no guest runs there or is on its way. Raises Stop."""
         run, site = self.run, self.run.site
         services.take_out(run, host, mark)
-        # The scheduler may have chosen this host already, some time before a record says so.
-        if pending := site.nova.undecided():
-            run.wait(lambda: name_some(pending & site.nova.undecided()), _SCHEDULING_SECONDS)
+        self.await_scheduler()
         while True:
             hosts = site.hosts()
             host = hosts.get(host.name) or site.again(host)
@@ -67,12 +67,21 @@ class Drainer:
                 return
             services.take_out(run, host, mark)
 
+    def await_scheduler(self) -> None:
+        """It may have chosen a host that is now disabled, some time before a record says so."""
+        nova = self.run.site.nova
+        if pending := nova.undecided():
+            self.run.wait(lambda: name_some(pending & nova.undecided()), _SCHEDULING_SECONDS)
+
     def activity(self, host: LiveHost) -> str | None:
         """What a restart of the host's pods would break just now."""
         nova = self.run.site.nova
-        if moving := nova.migrating(host.service_name).get(host.service_name):
+        # A nova-compute that does not run ends no task, and only its restart clears them.
+        compute = host.pods.get(NOVA_COMPUTE)
+        works = not (compute and compute.problem and (compute.failing or host.is_dead))
+        if moving := nova.migrating(host.service_name, stalled=works).get(host.service_name):
             return f"a migration is in flight ({name_some(sorted(moving), 3)})"
-        for server in self.run.site.servers([host])[host.name]:
+        for server in self.run.site.servers([host])[host.name] if works else ():
             if server.task:
                 return f"the server {server} is busy ({server.task})"
         return None
@@ -114,7 +123,7 @@ def undo(run: Run, host: LiveHost) -> None:
         remedy = f"`openstack compute service set --enable {host.service_name} nova-compute`"
         run.report(outcomes.DISABLED_BY_OTHERS(message, host.name, remedy=remedy))
     elif not run.dry:
-        services.put_back(run, host, DRAINED, ROLLING, NO_AGENT)
+        services.put_back(run, host, *MARKS)
 
 
 class Drained(NamedTuple):
@@ -142,6 +151,7 @@ def drain_host(run: Run, host: str, options: DrainOptions, *, undoing: bool) -> 
 
 
 _ENDED = ("completed", "error", "failed", "cancelled")
+_NOT_BEGUN = "Nova has not begun it"
 _ATTEMPTS = 8
 """Each refusal leaves a failed action in the history that the server's owner sees."""
 
@@ -174,7 +184,9 @@ def _migrate(run: Run, host: LiveHost, server: Server, to: LiveHost, seconds: fl
     nova = run.site.nova
     earlier = nova.last_migration(server.id)
     run.before_change()
-    nova.live_migrate(server.id, to.service_name)
+    # If the answer is lost, the request is not sent again: its record shows whether it arrived.
+    with suppress(Unanswered):
+        nova.live_migrate(server.id, to.service_name)
 
     def look() -> tuple[MigrationRecord | None, Server | None]:
         record = nova.last_migration(server.id)
@@ -186,9 +198,11 @@ def _migrate(run: Run, host: LiveHost, server: Server, to: LiveHost, seconds: fl
         if now is None or (not now.task and now.status == "ERROR"):
             return None
         if record is None:
-            return "Nova has not begun it"
+            return _NOT_BEGUN
         return f"it is {record.status}" if now.task or record.status not in _ENDED else None
 
+    if run.wait(lambda: _NOT_BEGUN if under_way() == _NOT_BEGUN else None, min(seconds, 60)):
+        raise CloudError(f"Nova has no record of the request to migrate {server}")
     if state := run.wait(under_way, seconds):
         message = f"the migration of {server} has not ended in {seconds:g} s: {state}"
         raise Stop(outcomes.MIGRATION_SLOW(message, host.name))

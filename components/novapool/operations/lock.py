@@ -1,4 +1,4 @@
-"""One drain or rollout at a time in a fleet, held through a Kubernetes Lease.
+"""One `up`, drain or rollout at a time in a fleet, held through a Kubernetes Lease.
 
 No clocks are compared. A holder keeps changing the Lease, and one that stays unchanged for its
 duration is free.
@@ -29,15 +29,24 @@ class Locked(Exception):
 
 
 class Lock:
-    def __init__(self, cluster: Cluster, fleet: Fleet) -> None:
-        self._cluster, self._fleet = cluster, fleet
-        self._namespace = fleet.namespace if fleet.manages_pods else "default"
+    @classmethod
+    def of(cls, cluster: Cluster, fleet: Fleet) -> "Lock":
+        return cls(cluster, fleet.name, fleet.namespace if fleet.manages_pods else "default")
+
+    def __init__(self, cluster: Cluster, fleet: str, namespace: str) -> None:
+        self._cluster, self._fleet, self._namespace = cluster, fleet, namespace
         self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{self._namespace}/leases"
-        self._name = f"{fleet.name}-operations"
+        self._name = f"{fleet}-operations"
         self._path = f"{self._leases}/{self._name}"
         self._identity = ""
         self._turn = threading.Lock()
         self._released = threading.Event()
+        self._released.set()
+        self.has_waited = False
+
+    @property
+    def is_held(self) -> bool:
+        return not self._released.is_set()
 
     def holder(self) -> str | None:
         """Who holds it, or held it when they were killed."""
@@ -50,7 +59,7 @@ class Lock:
         if lease and (holder := _holder(lease)):
             say(f"the lock is held for {holder}; waiting to see whether that is still running")
             deadline = time.monotonic() + lease["spec"].get("leaseDurationSeconds", _SECONDS)
-            seen = lease
+            seen, self.has_waited = lease, True
             while lease == seen and time.monotonic() < deadline:
                 time.sleep(0.5)
                 lease = self._cluster.get(self._path)
@@ -58,8 +67,14 @@ class Lock:
                 raise Locked(f"{holder} is running")
         try:
             self._write(lease)
-        except WriteConflict:
-            raise Locked(f"{self.holder() or 'another run'} has just started") from None
+        except CloudError:
+            # Someone came between, or the API was away and may have taken the write.
+            now = self._cluster.get(self._path)
+            if now == lease or _holder(now) == self._identity:
+                self._write(now)
+            else:
+                raise Locked(f"{_holder(now) or 'another run'} has just started") from None
+        self._released.clear()
         threading.Thread(target=self._keep, daemon=True).start()
 
     def confirm(self) -> None:
@@ -68,9 +83,16 @@ class Lock:
             lease = self._cluster.get(self._path)
             if self._released.is_set() or _holder(lease) != self._identity:
                 raise Locked(f"the lock has passed to {_holder(lease) or 'nobody'}")
-            self._write(lease)
+            # A write whose answer was lost is sent again, and then meets its own change.
+            with suppress(WriteConflict):
+                self._write(lease)
+                return
+            if self.holder() != self._identity:
+                raise Locked(f"the lock has passed to {self.holder() or 'nobody'}")
 
     def release(self) -> None:
+        if not self.is_held:
+            return
         self._released.set()
         with self._turn, suppress(CloudError):
             lease = self._cluster.get(self._path)
@@ -94,7 +116,7 @@ class Lock:
         if lease:
             written = self._cluster.send("PUT", self._path, lease | {"spec": spec})
         else:
-            metadata = {"name": self._name, "labels": {FLEET_LABEL: self._fleet.name}}
+            metadata = {"name": self._name, "labels": {FLEET_LABEL: self._fleet}}
             written = self._cluster.send("POST", self._leases, {"metadata": metadata, "spec": spec})
         if written is None:
             raise CloudError(f"the namespace {self._namespace} or its Lease is gone")

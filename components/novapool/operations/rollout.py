@@ -1,8 +1,10 @@
-"""Replaces the outdated pods of `OnDelete` DaemonSets, wave by wave.
+"""Replaces outdated pods and moves hosts between pools, wave by wave, for `up` and `rollout`.
 
 It keeps no list of its own: what is left to do shows in the pods and in Nova's services.
 """
 
+import math
+import time
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,20 +12,21 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from novapool.base.data import grouped
-from novapool.base.words import name_some
 from novapool.cloud.connections import CloudError
-from novapool.cloud.site import Site, named
+from novapool.cloud.site import named
+from novapool.cloud.waits import time_left
 from novapool.operations import services
 from novapool.operations.drain import Drainer, first_choices
+from novapool.operations.replace import replace_pods
 from novapool.operations.run import ContradictionError, Run, Stop
-from novapool.render.labels import LIBVIRT
 from novapool.rules import outcomes, status
-from novapool.rules.drain import NO_EXEC
-from novapool.rules.model import errors_in
+from novapool.rules.model import Level, errors_in
 from novapool.schedule.evacuation import DrainOptions
 from novapool.schedule.waves import Task, Waves, budgets
-from novapool.snapshot import ROLLING, LiveHost
-from novapool.snapshot.pods import cause_of
+from novapool.snapshot import GUESTS_LOST, RESTARTING, ROLLING, LiveHost
+from novapool.snapshot.pods import DaemonPod
+
+_DEAD_CELL = "its cell is down, so Nova shows neither its servers nor its migrations"
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,13 @@ class RolloutOptions:
     only: Collection[str] = ()
     excluded: Collection[str] = ()
     limit: int | None = None
+    daemon_sets: Collection[str] | None = None
+    """Those of `up`, which waits for a busy host where the command skips it."""
+    deadline: float = math.inf
+
+    @property
+    def is_up(self) -> bool:
+        return self.daemon_sets is not None
 
     def selects(self, host: str) -> bool:
         return host not in self.excluded and (not self.only or host in self.only)
@@ -55,45 +65,78 @@ class Rollout:
         self._run, self._site = self.drainer.run, self.drainer.run.site
         self._guests: dict[str, int] = {}
         self._passed_over: set[str] = set()
+        self._order = Waves(self.options.canary)
+        self._marks = [RESTARTING, *([] if self.options.is_up else [ROLLING])]
+        self._marks += [GUESTS_LOST] if self.options.drain else []
 
     def carry_out(self) -> None:
         try:
             self._roll()
         finally:
             for why, names in grouped((why, h) for h, why in sorted(self.skipped.items())).items():
-                self._run.report(outcomes.HOST_SKIPPED(f"skipped, because {why}", *names))
+                if not self.options.is_up:
+                    message = f"skipped, because {why}"
+                    self._run.report(outcomes.HOST_SKIPPED(message, *names, level="warning"))
+                elif self._passed_over.intersection(names):
+                    message = f"hosts keep their old pods: after {self.options.seconds:g} s, {why}"
+                    self._run.report(outcomes.HOST_BUSY(message, *names))
+                else:
+                    # In a cell that is down the hosts may be at work, and nothing shows it.
+                    level: Level = "error" if why == _DEAD_CELL else "warning"
+                    message, remedy = f"left as it is, because {why}", "Run `up` again later."
+                    self._run.report(
+                        outcomes.HOST_SKIPPED(message, *names, remedy=remedy, level=level)
+                    )
+
+    @property
+    def proven(self) -> set[str]:
+        """The DaemonSets whose newest pod has become ready on a host."""
+        return {revision.partition(" ")[0] for revision in self._order.proven}
 
     def _roll(self) -> None:
-        run, options, order = self._run, self.options, Waves(self.options.canary)
-        hosts = self._site.hosts()
-        self._check(self._tasks(hosts), hosts)
+        run, options, order = self._run, self.options, self._order
+        hosts, began = self._site.hosts(), time.monotonic()
+        if not options.is_up:
+            self._check(self._tasks(hosts), hosts)
         while (most := options.limit and options.limit - len(self.done)) != 0:
             budget = budgets(options.per_zone, (host.zone for host in hosts.values()))
-            wave = order.next(self._tasks(hosts), budget, partial(self._admit, hosts, set()), most)
+            tasks = self._tasks(hosts)
+            wave = order.next(tasks, budget, partial(self._admit, hosts, set()), most)
             if not wave:
                 return
+            if time.monotonic() > options.deadline:
+                message = "`timeouts.up` is over, and these hosts still have their old pods"
+                raise Stop(outcomes.OUT_OF_TIME(message, *(task.host for task in tasks)))
+            each = (time.monotonic() - began) / len(self.waves) if self.waves else 0
             self.waves.append([task.host for task in wave])
             if run.dry:
                 self.done += self.waves[-1]
             else:
-                run.say(f"wave {len(self.waves)}: {', '.join(self.waves[-1])}")
+                rest = time_left(each * order.left(tasks, budget)) if each else ""
+                so_far = f"{len(self.done)} of {len(self.done) + len(tasks)} hosts are done{rest}"
+                run.say(f"wave {len(self.waves)}: {', '.join(self.waves[-1])} ({so_far})")
                 self._do_wave([hosts[task.host] for task in wave])
-                if run.failed.is_set():
-                    return
-                hosts = self._site.hosts()
             for task in wave:
                 if task.host in self.done:
                     order.record(task)
+            if run.failed.is_set():
+                return
+            hosts = hosts if run.dry else self._site.hosts()
 
     def _tasks(self, hosts: Mapping[str, LiveHost]) -> list[Task]:
-        chosen = []
+        plan, chosen = self._site.plan, []
+        ours = {name: list(self._pods(host).values()) for name, host in hosts.items()}
+        rolling = {pod.daemon_set for pods in ours.values() for pod in pods if pod.outdated}
         for name, host in hosts.items():
-            left_out = not self.options.selects(name)
-            pods = [pod for pod in host.pods.values() if pod.on_delete]
-            marked = host.mark == ROLLING
-            why_not = _why_skipped(host)
-            needs_work = marked or any(p.outdated or (p.problem and not why_not) for p in pods)
-            if left_out or not needs_work or name in self.done or name in self._passed_over:
+            pods, marked, why_not = ours[name], host.mark in self._marks, _why_skipped(host)
+            # A pod that is new and not ready warns against more of its kind.
+            failed = any(
+                pod.problem and (pod.daemon_set in rolling or not self.options.is_up)
+                for pod in pods
+            )
+            needs_work = marked or any(pod.outdated for pod in pods) or (failed and not why_not)
+            is_over = name in self.done or name in self._passed_over
+            if is_over or not (needs_work and self.options.selects(name)):
                 continue
             self.wanted.add(name)
             if why_not:
@@ -104,6 +147,7 @@ class Rollout:
         for name, servers in self._site.servers(uncounted).items():
             self._guests[name] = sum(server.running for server in servers)
         arrived = [] if self._run.dry else [move.destination for move in self._run.moves]
+        sizes = {name: len(pool.hosts) for name, pool in plan.pools.items()}
         return [
             Task(
                 host.name,
@@ -112,6 +156,8 @@ class Rollout:
                 self._guests[host.name] + arrived.count(host.name),
                 unfinished=marked or any(pod.problem and not pod.outdated for pod in pods),
                 broken=any(pod.problem for pod in pods),
+                pool=plan.hosts[host.name].pool if host.name in plan.hosts else host.pool,
+                cap=self._cap(host, sizes),
             )
             for host, pods, marked in chosen
         ]
@@ -130,6 +176,10 @@ class Rollout:
             if stuck := sorted({name for found in errors_in(run.findings) for name in found.hosts}):
                 message = "nothing was changed, because these hosts cannot be drained"
                 raise Stop(outcomes.ROLLOUT_REFUSED(message, *stuck))
+        elif lost := [name for name, host in hosts.items() if host.mark == GUESTS_LOST]:
+            message = "nothing was changed, because guests stopped with these hosts' libvirt pods"
+            remedy = "Go on with `--drain`, or clear the mark with `novapool drain --undo HOST`."
+            raise Stop(outcomes.ROLLOUT_REFUSED(message, *lost, remedy=remedy))
         elif half := [h.name for h in outdated if h.mark == ROLLING]:
             message = "a rollout with `--drain` has not finished these hosts"
             remedy = "Resume it with `--drain`, or give them up with `novapool drain --undo HOST`."
@@ -152,8 +202,8 @@ class Rollout:
         self, hosts: Mapping[str, LiveHost], full: set[str], task: Task, wave: Sequence[Task]
     ) -> bool:
         """`full` gathers the zones that can spare no further host in this wave."""
-        if task.zone in full:
-            return False
+        if task.zone in full or self.options.is_up:
+            return self.options.is_up
         # On a host that is half drained, a migration is waited for: it is likely to be our own.
         begun = hosts[task.host].mark == ROLLING
         if not begun and (activity := self.drainer.activity(hosts[task.host])):
@@ -175,7 +225,8 @@ class Rollout:
     def _do_wave(self, wave: Sequence[LiveHost]) -> None:
         # First all of them, so that none is chosen for another's guests.
         for host in wave if self.options.drain else ():
-            if _has_outdated(host):
+            if self._has_outdated(host):
+                self._run.before_change()
                 services.take_out(self._run, host, ROLLING)
         with ThreadPoolExecutor(len(wave)) as pool:
             try:
@@ -185,26 +236,65 @@ class Rollout:
                 raise
 
     def _do_host(self, host: LiveHost) -> None:
-        with self._run.recording(host.name):
-            if _has_outdated(host):
+        run = self._run
+        with run.recording(host.name):
+            if self._has_outdated(host):
                 if self.options.drain:
                     self.drainer.empty(host, ROLLING)
-                elif activity := self.drainer.activity(host):
-                    self.skipped[host.name] = activity
-                    self._passed_over.add(host.name)
+                elif not self._quieten(host):
                     return
-            replace_pods(self._run, host, self.options.seconds)
-            services.put_back(self._run, host, ROLLING)
+            unready = outcomes.ROLLOUT if self.options.is_up else status.pod_unready.rule
+            seconds, activity = self.options.seconds, self.drainer.activity
+            replace_pods(run, host, seconds, self._pods, activity, unready)
+            services.put_back(run, host, *self._marks)
             self.done.append(host.name)
             self.skipped.pop(host.name, None)
-            self._run.say(f"{host.name}: done")
+            run.say(f"{host.name}: done")
+
+    def _quieten(self, host: LiveHost) -> bool:
+        """Takes the host out of scheduling. False, and it is back, if it stays busy."""
+        run, is_quiet = self._run, False
+        services.take_out(run, host, RESTARTING)
+        try:
+            self.drainer.await_scheduler()
+            if (activity := self.drainer.activity(host)) and self.options.is_up:
+                run.say(f"{host.name}: waiting, because {activity}")
+                activity = run.wait(partial(self.drainer.activity, host), self.options.seconds)
+            if activity:
+                self.skipped[host.name] = activity
+                self._passed_over.add(host.name)
+            else:
+                run.before_change()
+                is_quiet = True
+        finally:
+            if not (is_quiet or any(pod.problem for pod in host.pods.values())):
+                services.put_back(run, host, RESTARTING)
+        return is_quiet
+
+    def _pods(self, host: LiveHost) -> dict[str, DaemonPod]:
+        """Those that this run looks after."""
+        chosen = self.options.daemon_sets
+        return {
+            component: pod
+            for component, pod in host.pods.items()
+            if (pod.on_delete if chosen is None else pod.paced and pod.daemon_set in chosen)
+        }
+
+    def _has_outdated(self, host: LiveHost) -> bool:
+        return any(pod.outdated for pod in self._pods(host).values())
+
+    def _cap(self, host: LiveHost, sizes: Mapping[str, int]) -> int | None:
+        """The fleet file's limit binds `up`, and `--per-zone` the command."""
+        planned = self._site.plan.hosts.get(host.name) if self.options.is_up else None
+        limit = planned and self._site.plan.pools[planned.pool].settings.rollout.max_unavailable
+        return budgets(limit, [""] * sizes[planned.pool])[""] if planned and limit else None
 
 
 def _why_skipped(host: LiveHost) -> str | None:
     if host.maintenance:
         return "it is marked `maintenance`"
     if host.is_in_dead_cell:
-        return "its cell is down, so Nova shows neither its servers nor its migrations"
+        return _DEAD_CELL
     return None if host.node.ready else "its Node is NotReady"
 
 
@@ -233,10 +323,6 @@ def _gets_new_image(host: LiveHost) -> bool:
     return not pod.image.is_build(pod.next_image)
 
 
-def _has_outdated(host: LiveHost) -> bool:
-    return any(pod.outdated and pod.on_delete for pod in host.pods.values())
-
-
 def roll_out(run: Run, given: RolloutOptions, draining: DrainOptions) -> Rollout:
     """Hosts go by their names in the fleet, in Kubernetes or in Nova."""
     hosts = run.site.hosts()
@@ -257,82 +343,8 @@ def roll_out(run: Run, given: RolloutOptions, draining: DrainOptions) -> Rollout
 
 
 def _name_disabled(run: Run) -> None:
+    ours = (RESTARTING, ROLLING)
     with suppress(CloudError):
-        if hosts := [name for name, host in run.site.hosts().items() if host.mark == ROLLING]:
+        if hosts := [name for name, host in run.site.hosts().items() if host.mark in ours]:
             remedy = "Resume the rollout, or enable them with `novapool drain --undo HOST`."
             run.report(status.rollout_unfinished.rule("hosts stay disabled", *hosts, remedy=remedy))
-
-
-def replace_pods(run: Run, host: LiveHost, seconds: float) -> None:
-    """Raises Stop. Pods that an earlier run has deleted are only waited for."""
-    site, namespace = run.site, run.site.plan.fleet.namespace
-    host = site.again(host)
-    ours = {component: pod for component, pod in host.pods.items() if pod.on_delete}
-    guests = _guests_before(site, host)
-    for component, pod in ours.items():
-        if pod.outdated:
-            run.before_change()
-            run.say(f"{host.name}: replacing {pod.name}")
-            path = f"/api/v1/namespaces/{namespace}/pods/{pod.name}"
-            site.cluster.send("DELETE", path, {"preconditions": {"uid": pod.uid}})
-        old = pod.uid if pod.outdated else None
-        if problem := run.wait(partial(_pod_problem, run, host, component, old, set()), seconds):
-            remedy = (
-                f"See `kubectl -n {namespace} describe pod`. Correct or revert the change with "
-                "`pulumi up`, then run the rollout again. `--exclude` leaves a host out."
-            )
-            message = f"{component} is not ready after {seconds:g} s: {problem}"
-            raise Stop(status.pod_unready.rule(message, host.name, remedy=remedy))
-        # Before a new nova-compute can resume dead guests, or record them as stopped.
-        if component == LIBVIRT:
-            _assert_running(site, host, guests)
-    expected = host.service and host.service.up
-    if expected and (problem := run.wait(partial(_service_problem, site, host), seconds)):
-        message = f"{seconds:g} s after the pods were ready, {problem}"
-        raise Stop(status.service_down.rule(message, host.name))
-
-
-def _pod_problem(
-    run: Run, host: LiveHost, component: str, old: str | None, told: set[str]
-) -> str | None:
-    """Says each cause of a failure once, as soon as it shows."""
-    pod = run.site.again(host).pods.get(component)
-    if pod is None:
-        return "no DaemonSet selects the Node"
-    if pod.failing and pod.problem and (cause := cause_of(host.node.name, pod.problem)) not in told:
-        told.add(cause)
-        run.say(f"{host.name}: {component}: {pod.problem}")
-    return pod.problem or ("the old pod is still there" if pod.uid == old else None)
-
-
-def _service_problem(site: Site, host: LiveHost) -> str | None:
-    service = site.nova.compute_services(host.service_name).get(host.service_name)
-    if not (service and service.up):
-        return "Nova's service is down"
-    return f"Nova keeps the host disabled: {service.reason}" if service.lost_libvirt else None
-
-
-def _guests_before(site: Site, host: LiveHost) -> Collection[str]:
-    if not (site.limits and host.libvirt and host.libvirt.outdated):
-        return ()
-    if host.libvirt.problem:
-        return [server.id for server in site.servers([host])[host.name] if server.running]
-    return _guests(site, host)
-
-
-def _assert_running(site: Site, host: LiveHost, before: Collection[str]) -> None:
-    gone = sorted(set(before).difference(_guests(site, host))) if before else []
-    servers = filter(None, map(site.nova.server, gone))
-    # Nova itself powers off a server whose guest it finds dead.
-    idle = (server for server in servers if server.task in (None, "powering-off"))
-    if lost := [str(server) for server in idle if server.host == host.service_name]:
-        message = f"guests that ran under the old libvirt pod have stopped: {name_some(lost)}"
-        raise Stop(outcomes.GUESTS_LOST(message, host.name))
-
-
-def _guests(site: Site, host: LiveHost) -> Collection[str]:
-    read, unread = site.domains([host])
-    if unread:
-        message = f"its guests cannot be listed: {unread[host.name]}"
-        raise Stop(status.host_unread.rule(message, host.name, remedy=NO_EXEC))
-    return read[host.name]

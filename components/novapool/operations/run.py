@@ -1,4 +1,4 @@
-"""What a drain and a rollout share while they run: the lock, the record, and the way to stop."""
+"""What `up`, a drain and a rollout share: the lock, the record, and the way to stop."""
 
 import threading
 import time
@@ -38,9 +38,11 @@ class Run:
     moves: list[GuestMove] = field(default_factory=list)
     failed: threading.Event = field(default_factory=threading.Event)
     interrupted: threading.Event = field(default_factory=threading.Event)
+    lock: Lock | None = None
+    """One that the caller holds."""
 
     def __post_init__(self) -> None:
-        self._lock = Lock(self.site.cluster, self.site.plan.fleet)
+        self._lock = self.lock or Lock.of(self.site.cluster, self.site.plan.fleet)
 
     def under_lock(self, doing: str, work: Callable[[], object]) -> None:
         """Whatever stops the work becomes a finding."""
@@ -86,7 +88,7 @@ class Run:
 
     def wait(self, obstacle: Callable[[], str | None], seconds: float) -> str | None:
         """Until there is no obstacle; else the last one. An API that is away is an obstacle."""
-        deadline, pause = time.monotonic() + seconds, pauses(0.3, 5)
+        deadline, pause = time.monotonic() + seconds, pauses(0.2, 5)
         while True:
             try:
                 found = obstacle()

@@ -5,26 +5,29 @@ status, so there is no moment at which a killed run would forget a host. A servi
 has disabled is never written to.
 """
 
-from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
 from novapool.cloud.connections import CloudError
 from novapool.cloud.neutron import read_agents
 from novapool.cloud.nova import Nova
+from novapool.cloud.update import read_back
 from novapool.operations.run import Run
 from novapool.plan import Plan
 from novapool.rules import network
 from novapool.rules.model import Finding
-from novapool.snapshot import MARKS, NO_AGENT, LiveHost, Service, Snapshot
+from novapool.rules.update import after, required_traits
+from novapool.snapshot import JOINING, NO_AGENT, LiveHost, Service, Snapshot
+
+_PARALLEL = 8
 
 
 def take_out(run: Run, host: LiveHost, mark: str) -> None:
-    host = run.site.again(host)
-    service = host.service
-    outranks = host.mark in MARKS[: MARKS.index(mark)]
-    # A service that has disabled itself would enable itself in the middle of our work.
-    if service and (service.enabled or service.lost_libvirt or outranks):
-        run.before_change()
+    service = run.site.again(host).service
+    if service and service.id and service.yields_to(mark):
+        run.before_change(undoes=True)
         run.site.nova.disable(service, mark)
         run.say(f"{host.name}: disabled its service")
 
@@ -46,25 +49,88 @@ def put_back(run: Run, host: LiveHost, *marks: str) -> None:
         run.say(f"{host.name}: enabled its service")
 
 
-def _switch(nova: Nova, host: str, service: Service) -> None:
-    """Enables a service that `up` has disabled, and disables any other."""
-    enable = not service.enabled and service.reason == NO_AGENT
-    try:
+class Doorman:
+    """Disables each of some services as soon as it exists. Nova enables a new one by default."""
+
+    def __init__(self, nova: Nova, hosts: Collection[str]) -> None:
+        self._nova, self._awaited = nova, set(hosts)
+        self._pool, self._begun = ThreadPoolExecutor(_PARALLEL), list[Future[None]]()
+        self._closed = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+
+    def open(self) -> None:
+        """Returns once the services that exist are disabled. Raises CloudError."""
+        self._look()
+        for disabling in self._begun:
+            disabling.result()
+        self._watcher.start()
+
+    def close(self) -> None:
+        """Raises CloudError if one could not be disabled."""
+        self._closed.set()
+        self._watcher.join()
+        self._look()
+        self._pool.shutdown()
+        for disabling in self._begun:
+            disabling.result()
+
+    def _watch(self) -> None:
+        while self._awaited and not self._closed.wait(0.5):
+            # The second error comes when the program ends before `close`.
+            with suppress(CloudError, RuntimeError):
+                self._look()
+
+    def _look(self) -> None:
+        for host, service in self._nova.compute_services().items() if self._awaited else ():
+            if host in self._awaited and service.id:
+                self._awaited.remove(host)
+                if service.yields_to(JOINING):
+                    self._begun.append(self._pool.submit(self._nova.disable, service, JOINING))
+
+
+def gate_hosts(
+    plan: Plan, nova: Nova, hosts: Collection[str], dry: bool, joined: Collection[str] = ()
+) -> list[Finding]:
+    """Keeps builds off the hosts on which Neutron would fail them, from one `up` to a later one.
+
+    `joined` are Nova's names for the hosts that no longer wait for their aggregates or their pool.
+    """
+    snapshot = Snapshot(agents=read_agents(nova.neutron), services=nova.compute_services())
+    switches, findings = network.gate(plan, snapshot, hosts, dry, joined)
+
+    def switch(service: Service, enable: bool) -> None:
         if enable:
             nova.enable(service)
         else:
             nova.disable(service, NO_AGENT)
-    except CloudError:
-        # Nova saves the change, then waits for a nova-compute that this `up` may be replacing.
-        now = nova.compute_services(host).get(host)
-        if not (now and (now.enabled if enable else now.reason == NO_AGENT)):
-            raise
 
-
-def gate_hosts(plan: Plan, nova: Nova, hosts: Collection[str], dry: bool) -> list[Finding]:
-    """Keeps builds off the hosts on which Neutron would fail them, from one `up` to a later one."""
-    snapshot = Snapshot(agents=read_agents(nova.neutron), services=nova.compute_services())
-    changing, findings = network.gate(plan, snapshot, hosts, dry)
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda host: _switch(nova, host, changing[host]), () if dry else changing))
+    with ThreadPoolExecutor(_PARALLEL) as pool:
+        list(pool.map(lambda pair: switch(*pair), () if dry else switches))
     return findings
+
+
+def admit(
+    plan: Plan,
+    nova: Nova,
+    wanted: Mapping[str, Collection[str]],
+    hosts: Collection[str],
+    joined: Collection[str],
+) -> list[Finding]:
+    """Reads the aggregates' `wanted` members back, and enables the hosts that have `joined`.
+
+    The provider's state can hold members that Nova refused, so only Nova's word counts.
+    """
+    members = {member for listed in wanted.values() for member in listed}
+    held = read_back(nova, members.intersection(h.service for h in plan.hosts.values()), wanted)
+    findings = list(after(plan, held, wanted))
+    misplaced = {name for finding in findings for name in finding.hosts if name in plan.hosts}
+    placed = set(joined).difference(plan.hosts[name].service for name in misplaced)
+    # Nova's provider config adds traits and never removes one.
+    for trait, owners in required_traits(plan).items():
+        holders, owning = nova.providers_with(trait), set(owners)
+        nova.create_trait(trait)
+        for host in (h for h in plan.hosts.values() if h.managed and h.service in placed):
+            provider = held.providers.get(host.service)
+            if provider and (provider in holders) != (host.name in owning):
+                nova.set_trait(provider, trait, held=host.name in owning)
+    return findings + gate_hosts(plan, nova, hosts, dry=False, joined=placed)

@@ -220,13 +220,15 @@ def _plan_flavors(fleet: Fleet, pools: Mapping[str, PoolPlan]) -> dict[str, Flav
     flavors = {}
     for name, flavor in sorted(fleet.spec.flavors.items()):
         specs = {**flavor.extra_specs, _SCOPE + names.FLEET_KEY: fleet.name}
+        by_default = fleet.spec.manage_pods == ("all",)
+        by_trait = by_default if flavor.require_traits is None else flavor.require_traits
         if flavor.group:
             specs[_SCOPE + names.GROUP_KEY] = flavor.group
-            if flavor.require_traits:
+            if by_trait:
                 specs |= _requires(names.group_trait(flavor.group))
         if pool := pools.get(flavor.pool or ""):
             specs[_SCOPE + names.POOL_KEY] = pool.id
-            if flavor.require_traits or pool.isolated:
+            if by_trait or pool.isolated:
                 specs |= _requires(pool.trait)
         flavors[name] = FlavorPlan(
             name, flavor.vcpus, flavor.ram_mb, flavor.disk_gb, flavor.public, specs

@@ -24,5 +24,9 @@ def group_trait(group: str) -> str:
     return _trait("GROUP", group)
 
 
+def owner_trait(fleet: str, stack: str) -> str:
+    return _trait("OWNER", f"{fleet}-{stack}")
+
+
 def _trait(kind: str, name: str) -> str:
     return f"CUSTOM_NOVAPOOL_{kind}_{name.upper().replace('-', '_')}"

@@ -32,6 +32,7 @@ from novapool.readback.objects import (
 )
 from novapool.render import render_node
 from novapool.render.labels import FLEET_LABEL, POOL_OBJECT_LABEL, pool_label
+from novapool.render.roster import entries_in, is_roster, node_metadata
 
 _NO_HOSTS = {"version": 1, "openstack_release": RELEASES[-1].name, "hosts": {}}
 
@@ -99,7 +100,7 @@ class _Requirement(NamedTuple):
 
 
 class Nodes:
-    def __init__(self, facts: Facts, resources: Iterable[Resource]) -> None:
+    def __init__(self, facts: Facts, resources: Sequence[Resource]) -> None:
         plan = facts.plan
         self.labels: dict[str, dict[str, str]] = {}
         """By host, or by Node for one that the facts lack."""
@@ -114,13 +115,23 @@ class Nodes:
             else:
                 patched.setdefault(resource.name, {}).update(mapping(labels))
                 self._own_keys.update(mapping(labels))
+        for resource in (resource for resource in resources if resource.kind == "ConfigMap"):
+            marks, data = mapping(resource.get("metadata", "labels")), resource.get("data")
+            roster = {"metadata": {"labels": marks}, "data": data}
+            if is_roster(roster) and holds_unknown(data):
+                self.unreadable.append(resource)
+                continue
+            for node, entry in entries_in([roster]).items():
+                asked = node_metadata(marks[FLEET_LABEL], entry)["labels"]
+                patched.setdefault(node, {}).update(asked)
+                self._own_keys.update(asked)
         if facts.from_fleet_file:
             self._own_keys |= {FLEET_LABEL, pool_label(plan.fleet.name)}
 
         for name, host in plan.hosts.items():
             labels = patched.pop(host.node, None)
             if labels is None and facts.from_fleet_file:
-                # The program labels only Nodes that exist, and this one later.
+                # The stack holds no list of this host's pool.
                 labels = render_node(plan, host)["metadata"]["labels"]
             arch = "arm64" if host.cpu and host.cpu.arch == "aarch64" else "amd64"
             self.labels[name] = _built_in(host.node, arch) | host.facts.labels | (labels or {})

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 
 from novapool.fleet import Fleet
-from novapool.node import layout
-from novapool.plan import HostPlan, Plan
-from novapool.plan.names import group_trait
-from novapool.render import labels
+from novapool.plan import Plan
 from novapool.render.authority import GROUP, render_guest_ca, render_own_ca
 from novapool.render.labels import FLEET_LABEL, libvirt_name, nova_compute_name
 from novapool.render.libvirt import render_libvirt
 from novapool.render.objects import Manifest, manifest
 from novapool.render.pool import render_pool
+from novapool.render.roster import render_node, render_roster
 
 _RBAC = "rbac.authorization.k8s.io"
 _PRIVILEGED = {
@@ -30,6 +28,7 @@ def render_fleet(plan: Plan) -> Iterator[Manifest]:
         if workload.secret:
             yield workload.secret.manifest
         yield workload.daemon_set
+    yield from (render_roster(plan, pool) for pool in plan.pools)
     for host in plan.hosts.values():
         if host.managed:
             yield render_node(plan, host)
@@ -65,26 +64,3 @@ def _grant(
         manifest(f"{_RBAC}/v1", kind, *about, rules=rules),
         manifest(f"{_RBAC}/v1", f"{kind}Binding", *about, roleRef=role, subjects=[account]),
     ]
-
-
-def render_node(plan: Plan, host: HostPlan) -> Manifest:
-    fleet = plan.fleet.name
-    placement = {labels.FLEET_LABEL: fleet}
-    if host.runs_compute:
-        placement[labels.pool_label(fleet)] = plan.pools[host.pool].id
-    annotations = {labels.HOST_ANNOTATION: host.name, layout.SERVICE_ANNOTATION: host.service}
-    if host.facts.compute_id:
-        annotations[layout.COMPUTE_ID_ANNOTATION] = host.facts.compute_id
-    if host.group:
-        annotations[layout.GROUP_TRAIT_ANNOTATION] = group_trait(host.group)
-    if host.runs_compute and (earlier := _acknowledged_backends(plan, host)):
-        annotations[layout.ACKNOWLEDGED_ANNOTATION] = " ".join(earlier)
-    metadata = {"name": host.node, "labels": placement, "annotations": annotations}
-    return {"apiVersion": "v1", "kind": "Node", "metadata": metadata}
-
-
-def _acknowledged_backends(plan: Plan, host: HostPlan) -> list[str]:
-    """Where guests' disks may be, although the host's pool keeps them elsewhere."""
-    entries = (e for e in plan.fleet.spec.acknowledge if e.change == "backend")
-    own = plan.pools[host.pool].settings.images.identity
-    return sorted({e.old for e in entries if e.old and e.new == own and host.name in e.hosts})

@@ -5,10 +5,16 @@ POOL_OBJECT_LABEL = "novapool/pool"
 COMPONENT_LABEL = "novapool/component"
 NOVA_COMPUTE = "nova-compute"
 LIBVIRT = "libvirt"
+ROSTER = "hosts"
 
 HOST_ANNOTATION = "novapool/host"
 # On a pool's DaemonSet: where its guests' disks are, for the guard against a change of backend.
 STORAGE_ANNOTATION = "novapool/storage"
+# On a pool's DaemonSet: `up`, or `rollout` where `up` leaves its outdated pods alone. Kubernetes
+# replaces no pod of ours.
+REPLACED_BY_ANNOTATION = "novapool/replaced-by"
+# On a DaemonSet: a digest of what `up` applied, which shows whether `--target` left it out.
+APPLIED_ANNOTATION = "novapool/applied"
 
 # On pod templates: digests of the ConfigMap, of the Secret without its values, and of those values.
 CONFIG_ANNOTATION = "novapool/config"

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from novapool.base.data import without_empty
 from novapool.node import layout
+from novapool.render.labels import REPLACED_BY_ANNOTATION
 
 Manifest = dict[str, Any]
 
@@ -28,6 +29,12 @@ def manifest(
 
 def digest(files: Mapping[str, str]) -> str:
     return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def is_paced(daemon_set: Manifest) -> bool:
+    """Whether `up` replaces its outdated pods."""
+    notes = daemon_set["metadata"].get("annotations", {})
+    return bool(notes.get(REPLACED_BY_ANNOTATION) == "up")
 
 
 @dataclass(frozen=True)

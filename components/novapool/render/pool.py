@@ -7,7 +7,7 @@ from dataclasses import replace
 from novapool.fleet import Fleet
 from novapool.fleet.images import nova_compute_image
 from novapool.fleet.pod import PodSettings
-from novapool.fleet.settings import RolloutSettings, Settings
+from novapool.fleet.settings import Settings
 from novapool.node import layout
 from novapool.plan import Plan
 from novapool.render import labels
@@ -15,6 +15,7 @@ from novapool.render.ini import merge, to_ini, value_lines
 from novapool.render.objects import GENERATED, Manifest, Mount, api_access, manifest
 from novapool.render.parts import Part, network, run_phase, service, step, storage
 from novapool.render.workload import (
+    SECRET_VOLUME,
     ContainerSpec,
     SecretTemplate,
     Workload,
@@ -58,7 +59,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
     mounts = [GENERATED, *(mount for part in parts for mount in part.mounts)]
     if secret:
         source = {"secretName": name, "defaultMode": 0o400}
-        mounts.append(Mount("secret", layout.SECRET, "secret", source, read_only=True))
+        mounts.append(Mount(SECRET_VOLUME, layout.SECRET, "secret", source, read_only=True))
     rendered = workload(
         fleet,
         name=name,
@@ -75,11 +76,14 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
             "serviceAccountName": labels.nova_compute_name(fleet.name),
             "terminationGracePeriodSeconds": pool.settings.rollout.grace_seconds,
         },
-        daemon_set_fields={"updateStrategy": _update_strategy(pool.settings.rollout)},
+        daemon_set_fields={"updateStrategy": {"type": "OnDelete"}},
         secret=secret,
     )
-    disks = {labels.STORAGE_ANNOTATION: pool.settings.images.identity}
-    rendered.daemon_set["metadata"]["annotations"] = disks
+    by_hand = pool.settings.rollout.strategy == "OnDelete"
+    rendered.daemon_set["metadata"]["annotations"] = {
+        labels.STORAGE_ANNOTATION: pool.settings.images.identity,
+        labels.REPLACED_BY_ANNOTATION: "rollout" if by_hand else "up",
+    }
     return replace(rendered, nova_conf=value_lines(options))
 
 
@@ -143,13 +147,3 @@ def _one_per_node() -> Manifest:
         "topologyKey": "kubernetes.io/hostname",
     }
     return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-
-
-def _update_strategy(rollout: RolloutSettings) -> Manifest:
-    if rollout.strategy == "OnDelete":
-        return {"type": "OnDelete"}
-    limit = rollout.max_unavailable
-    return {
-        "type": "RollingUpdate",
-        "rollingUpdate": {"maxUnavailable": limit if limit.endswith("%") else int(limit)},
-    }

@@ -1,6 +1,7 @@
 """What the nova-compute and libvirt workloads share: a ConfigMap, a Secret and a pod."""
 
 import base64
+import copy
 import importlib.resources
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,6 +20,8 @@ from novapool.render.objects import Manifest, Mount, digest, manifest
 
 # On disk, not in memory, so that the copy outlasts a reboot as the pod does.
 _WORK = Mount("work", layout.WORK, "emptyDir", {})
+
+SECRET_VOLUME = "secret"
 
 _NODE = importlib.resources.files("novapool.node")
 _SIBLING = re.compile(r"^from \.(?: import )?([\w, ]+?)(?: import |$)", re.MULTILINE)
@@ -179,6 +182,21 @@ def workload(
         manifest("apps/v1", "DaemonSet", name, fleet.namespace, labels, spec=spec),
         secret,
     )
+
+
+def mounted_secret(pod: Manifest) -> str | None:
+    """The name of the pool's Secret, in a pod or its template."""
+    volumes = (volume for volume in pod["spec"]["volumes"] if volume["name"] == SECRET_VOLUME)
+    return next((volume["secret"]["secretName"] for volume in volumes), None)
+
+
+def with_secret(workload: Workload, name: str) -> Workload:
+    """The workload, whose pods mount the Secret of that name."""
+    daemon_set = copy.deepcopy(workload.daemon_set)
+    for volume in daemon_set["spec"]["template"]["spec"]["volumes"]:
+        if volume["name"] == SECRET_VOLUME:
+            volume["secret"]["secretName"] = name
+    return replace(workload, daemon_set=daemon_set)
 
 
 def _configuration_first(file: tuple[str, str]) -> tuple[bool, str]:

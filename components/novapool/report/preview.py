@@ -56,8 +56,8 @@ def _summary(preview: Preview, settled: bool) -> str:
             for lead, rules in (("Errors", errors), ("Policies broken", broken))
             if rules
         )
-    if settled and changes:
-        return f"What is deployed has drifted; `pulumi up` repairs it: {changes}."
+    if settled and preview.has_drift:
+        return f"What is deployed has drifted; `pulumi up` repairs it: {changes or 'on the hosts'}."
     return f"The preview passed: {changes or 'no resource changes'}."
 
 

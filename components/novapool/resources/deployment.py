@@ -1,7 +1,9 @@
 """Everything that is checked and read before the first resource is registered."""
 
 import datetime
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -12,16 +14,23 @@ from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import CloudError, KubernetesConnection, OpenStackConnection
 from novapool.cloud.nova import Nova
 from novapool.cloud.update import read_update
+from novapool.cpu import CpuInputError
 from novapool.fleet import Fleet, FleetError, FleetSpec
+from novapool.fleet.packed import pack
 from novapool.impact.deployed import Deployed, deployed_by
+from novapool.operations.lock import Lock
 from novapool.plan import Plan, build_plan
 from novapool.render import Workload, render_pool
-from novapool.resources.outputs import load_with_endpoints
-from novapool.resources.reporting import log_or_stop, stop
-from novapool.rules import check
-from novapool.rules.model import errors_in
+from novapool.resources.identity import remembered
+from novapool.resources.outputs import awaited, load_with_endpoints
+from novapool.resources.reporting import log_findings, log_or_stop, stop
+from novapool.resources.runner import Runner, take
+from novapool.rules import check, site
+from novapool.rules.gate import Gate
+from novapool.rules.model import Finding, errors_in
 from novapool.rules.update import before, missing_inputs
-from novapool.schedule.update import Update
+from novapool.schedule.update import Update, is_aggregates_only
+from novapool.snapshot.record import Identity
 
 Secrets = Mapping[str, pulumi.Input[str]]
 
@@ -32,8 +41,14 @@ class Deployment:
 
     plan: Plan
     pools: Mapping[str, Workload]
-    secrets: Secrets = field(repr=False)
+    secrets: Mapping[str, object] = field(repr=False)
+    """Each is text, or in a preview unknown."""
     update: Update
+    runner: Runner
+    claim: str
+    """The stack's setting that lets it take the fleet over from another."""
+    is_unmarked: bool
+    """The fleet is deployed, and nothing says by which stack."""
     _cluster: Cluster | None
     _nova: Nova | None
 
@@ -50,32 +65,56 @@ class Deployment:
         them. Pass None for the half that the program does not deploy."""
         try:
             plan = build_plan(load_with_endpoints(fleet))
+            packed = pack(plan.fleet)
         except FleetError as error:
             stop(error.problems)
-        secrets = {} if secrets is None else secrets
-        findings = check(plan, datetime.date.today())
+        except CpuInputError as error:
+            stop([error])
+        today = datetime.date.today()
+        findings = check(plan, today)
         renderable = kubernetes and not errors_in(findings)
         pools = {name: render_pool(plan, name) for name in plan.pools if renderable}
+        needed = {name for pool in pools.values() if pool.secret for name in pool.secret.needs}
+        values = awaited({name: secrets.get(name) for name in needed if secrets is not None})
         if kubernetes and plan.fleet.manages_pods:
-            findings += missing_inputs(plan, pools, secrets)
+            findings += missing_inputs(plan, pools, values)
         if errors_in(findings):
             log_or_stop(findings)
 
         # A fleet of aggregates only needs no kubeconfig, so the cluster is opened on demand.
         connect = cache(lambda: Cluster(kubernetes)) if kubernetes else None
+        wanted = deployed_by(plan, pools.values()) if kubernetes else Deployed({}, {})
+        claim = pulumi.Config("novapool").get("claim") or ""
+
+        def read() -> tuple[Gate, list[Finding]]:
+            gate = read_update(plan, wanted, connect, nova, packed, today)
+            found = [*findings, *before(gate)]
+            if gate.update.snapshot.deployed.hosts and not plan.fleet.manages_pods:
+                found += missing_inputs(plan, pools, values)
+            if errors_in(found):
+                log_or_stop(found)
+            return gate, found
+
         try:
             nova = Nova(openstack) if openstack else None
-            wanted = deployed_by(plan, pools.values()) if kubernetes else Deployed({}, {})
-            update = read_update(plan, wanted, connect, nova)
+            if nova and openstack and openstack.login and os.environ.get("OS_CLOUD"):
+                _refuse_other_login(nova)
+            gate, found = read()
+            cluster = connect() if connect and gate.update.snapshot.has_cluster else None
+            owner, others = _identify(gate.update, claim, found)
+            lock = Lock(cluster, plan.fleet.name, plan.fleet.namespace) if cluster else None
+            is_deployed = gate.update.snapshot.namespace_labels is not None
+            if lock and is_deployed and not pulumi.runtime.is_dry_run():
+                take(lock)
+                if lock.has_waited:
+                    gate, _ = read()
         except CloudError as error:
             hint = "Without a cluster or a cloud, use `novapool check` and `novapool impact`."
             stop([f"{error}\n{hint}"])
-        if update.snapshot.deployed.hosts and not plan.fleet.manages_pods:
-            findings += missing_inputs(plan, pools, secrets)
-        findings += before(update)
-        log_or_stop(findings)
-        cluster = connect() if connect and update.snapshot.has_cluster else None
-        return cls(plan, pools, secrets, update, cluster, nova)
+        log_findings(found)
+        runner = Runner(gate.update, cluster, nova, lock, owner, packed, bool(gate.undone()))
+        is_unmarked = others == {site.UNMARKED}
+        return cls(plan, pools, values, gate.update, runner, claim, is_unmarked, cluster, nova)
 
     @property
     def has_pods(self) -> bool:
@@ -95,6 +134,34 @@ class Deployment:
         if self._nova is None:
             raise ValueError("this component needs a Deployment prepared with `openstack`")
         return self._nova
+
+
+def _refuse_other_login(nova: Nova) -> None:
+    """The provider logs in with OS_CLOUD if that is set, whatever login it is given."""
+    ours = nova.identity()
+    with suppress(CloudError):
+        if Nova(OpenStackConnection()).identity() == ours:
+            return
+    message = f"the stack logs in to the cloud {ours}, but the provider would log in with OS_CLOUD"
+    stop([site.WRONG_SITE(message, remedy="Run `unset OS_CLOUD`.")])
+
+
+def _identify(update: Update, claim: str, findings: list[Finding]) -> tuple[Identity, set[str]]:
+    """This stack at this site, and the fleet's owners. Stops the program if they do not agree."""
+    plan, snapshot = update.plan, update.snapshot
+    has_no_pods = bool(update.own_aggregates) and is_aggregates_only(plan, snapshot.aggregates)
+    known = remembered(plan.fleet.name, snapshot.site, has_no_pods=has_no_pods)
+    if not known.stack:
+        stop(["this stack has no identity yet: run `pulumi up` once without `--target`"])
+    owners = site.owners(plan, snapshot)
+    others = owners - {known.stack, site.UNMARKED}
+    found: Sequence[Finding] = list(site.strayed(known, snapshot.site, "this stack"))
+    found = found or list(site.claimed(plan, snapshot, others, claim))
+    if errors_in(found):
+        stop(errors_in(found))
+    findings += found
+    cloud = snapshot.site.cloud or snapshot.record.owner.cloud
+    return Identity(known.stack, snapshot.site.cluster, cloud), owners
 
 
 @dataclass(frozen=True, kw_only=True)

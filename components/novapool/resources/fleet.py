@@ -1,7 +1,7 @@
 """The component for a whole fleet, with its arguments and its providers."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,26 @@ import pulumi_openstack as openstack
 from pulumi.runtime.config import is_config_secret
 from pydantic.alias_generators import to_snake
 
-from novapool.cloud.connections import KubernetesConnection, OpenStackConnection, connections_from
+from novapool.cloud.connections import (
+    CloudError,
+    KubernetesConnection,
+    OpenStackConnection,
+    connections_from,
+)
+from novapool.cloud.kubeconfig import pinned
 from novapool.fleet import Fleet, FleetSpec
 from novapool.plan import Plan
 from novapool.plan.control_plane import control_plane_needs, to_json
 from novapool.resources import pods
 from novapool.resources.aggregates import HostAggregates, HostAggregatesArgs
 from novapool.resources.deployment import Deployment, Secrets
-from novapool.resources.reporting import conclude, stop
+from novapool.resources.outputs import awaited
+from novapool.resources.reporting import conclude, log_or_stop, stop, unreachable
+from novapool.rules import site
+from novapool.rules.model import Finding
 
 _CONFIDENTIAL = ("password", "application_credential_secret")
+_UPSERT = "upsert_existing_objects"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,14 +76,12 @@ class ComputeFleet(pulumi.ComponentResource):
         # so that renaming it deletes nothing.
         prefix = plan.fleet.name
         own = pulumi.ResourceOptions(parent=self)
-        providers = [
-            self.get_provider("openstack:compute/aggregateV2:AggregateV2")
-            or openstack_provider(f"{prefix}-openstack", args.openstack, own)
-        ]
+        providers = [self._openstack(deployment, args.openstack, own)]
         if deployment.has_pods:
+            connection = pinned(args.kubernetes, deployment.cluster.configuration)
             providers.append(
                 self.get_provider("kubernetes:core/v1:Namespace")
-                or kubernetes_provider(f"{prefix}-kubernetes", args.kubernetes, own)
+                or kubernetes_provider(f"{prefix}-kubernetes", connection, own)
             )
         child = pulumi.ResourceOptions(parent=self, providers=providers)
 
@@ -89,7 +97,8 @@ class ComputeFleet(pulumi.ComponentResource):
         lock = pulumi.ComponentResource("novapool:index:DestroyLock", prefix, None, protected)
         lock.register_outputs({})
         # Together, so that one stalled pool neither hides another nor cuts the aggregates short.
-        self.concluded = conclude(*(part.outcome for part in workloads), self.aggregates.outcome)
+        outcomes = pulumi.Output.all(*(part.outcome for part in workloads), self.aggregates.outcome)
+        self.concluded = conclude(outcomes.apply(lambda found: _released(deployment, found)))
 
         self.outputs = {
             "namespace": self.nodes.namespace if deployment.has_pods else None,
@@ -102,6 +111,29 @@ class ComputeFleet(pulumi.ComponentResource):
             "waiting": self.aggregates.waiting,
         }
         self.register_outputs(self.outputs)
+
+    def _openstack(
+        self, deployment: Deployment, given: OpenStackConnection, opts: pulumi.ResourceOptions
+    ) -> pulumi.ProviderResource:
+        if own := self.get_provider("openstack:compute/aggregateV2:AggregateV2"):
+            return own
+        try:
+            # Whatever cloud the shell names at a `refresh` or a `destroy`, only this Nova is asked.
+            settings: dict[str, Any] = {
+                "endpoint_overrides": {"compute": deployment.nova.endpoint()}
+            }
+            if given.login and given.login.tenant_name:
+                settings["tenant_id"] = deployment.nova.project()  # Or OS_PROJECT_ID would win.
+        except CloudError as error:
+            stop(unreachable(error))
+        # Only a stack that commit 82525bd deployed has a provider without this empty setting.
+        first = pulumi.ResourceOptions(ignore_changes=["applicationCredentialName"]).merge(opts)
+        name = f"{self.plan.fleet.name}-openstack"
+        made = openstack_provider(name, given, first, application_credential_name="", **settings)
+        if deployment.is_unmarked and awaited(_saved(made).application_credential_name) == "":
+            plan, snapshot = self.plan, deployment.update.snapshot
+            log_or_stop(list(site.claimed(plan, snapshot, {site.UNMARKED}, deployment.claim)))
+        return made
 
     def _pods(
         self, deployment: Deployment, protect: bool, opts: pulumi.ResourceOptions
@@ -117,6 +149,16 @@ class ComputeFleet(pulumi.ComponentResource):
             for name, pool in self.plan.pools.items()
         }
         return [self.libvirt, *self.pools.values()]
+
+
+def _saved(provider: openstack.Provider) -> openstack.Provider:
+    """As the engine has it. The resource itself shows its input for an output that it lacks."""
+    return openstack.Provider("saved", opts=pulumi.ResourceOptions(urn=awaited(provider.urn)))
+
+
+def _released(deployment: Deployment, outcomes: Sequence[list[Finding]]) -> list[Finding]:
+    deployment.runner.release()
+    return [finding for outcome in outcomes for finding in outcome]
 
 
 def args_from_config(config: pulumi.Config) -> ComputeFleetArgs:
@@ -180,6 +222,8 @@ def kubernetes_provider(
     # A plain None would save this machine's KUBECONFIG path in the state, for others' refreshes.
     ambient: pulumi.Output[Any] = pulumi.Output.from_input(None)
     kubeconfig = pulumi.Output.secret(connection.kubeconfig) if connection.kubeconfig else ambient
+    # From 4.29 the provider fails on an object that exists, as one does after a killed `up`.
+    upsert: dict[str, Any] = {_UPSERT: True} if hasattr(k8s.ProviderArgs, _UPSERT) else {}
     return k8s.Provider(
         name,
         kubeconfig=kubeconfig,
@@ -189,15 +233,19 @@ def kubernetes_provider(
         enable_config_map_mutable=True,
         enable_secret_mutable=True,
         enable_server_side_apply=True,
-        # A refresh reads every Node; the client's default of 50 a second would dominate it.
         kube_client_settings=k8s.KubeClientSettingsArgs(qps=1000, burst=2000),
+        **upsert,
         opts=opts,
     )
 
 
 def openstack_provider(
-    name: str, connection: OpenStackConnection, opts: pulumi.ResourceOptions | None = None
+    name: str,
+    connection: OpenStackConnection,
+    opts: pulumi.ResourceOptions | None = None,
+    **settings: Any,
 ) -> openstack.Provider:
+    """`settings` are further arguments of the provider."""
     login: dict[str, Any] = dataclasses.asdict(connection.login) if connection.login else {}
     for key in _CONFIDENTIAL:
         if login.get(key):
@@ -205,11 +253,14 @@ def openstack_provider(
     hidden = pulumi.ResourceOptions(additional_secret_outputs=["applicationCredentialSecret"])
     return openstack.Provider(
         name,
-        # An empty name keeps OS_CLOUD from overriding explicit credentials.
+        # With None, the shell's OS_CLOUD would be saved in the state.
         cloud="" if connection.login else connection.cloud,
         region=connection.region,
         endpoint_type=connection.endpoint_type,
         cacert_file=connection.cacert_file,
-        **login,
+        cert=connection.cert,
+        key=connection.key,
+        insecure=connection.insecure or None,
+        **(login | settings),
         opts=pulumi.ResourceOptions.merge(opts, hidden),
     )

@@ -21,7 +21,7 @@ _CONFIDENTIAL = ("kubeconfig", "password", "applicationCredentialSecret")
 SETTINGS = {
     "kubernetes": ("kubeconfig", "context"),
     "openstack": (
-        *("cloud", "region", "endpointType", "cacertFile"),
+        *("cloud", "region", "endpointType", "cacertFile", "cert", "key"),
         *(to_camel(field.name) for field in fields(OpenStackLogin)),
     ),
 }

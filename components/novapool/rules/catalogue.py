@@ -19,7 +19,7 @@ MODULES: dict[Subject, tuple[str, ...]] = {
     "change": ("change", "releases", "guard"),
     "standard": ("standards",),
     "stack": ("stack", "objects"),
-    "update": ("update", "network"),
+    "update": ("update", "site", "gate", "network"),
     "status": ("status",),
     "drain": ("drain",),
     "outcome": ("outcomes",),

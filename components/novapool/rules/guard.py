@@ -53,7 +53,7 @@ WORDING: Mapping[ChangeKind, _Wording] = {
     ),
     "remove-pool": _Wording(
         "pool {old} is removed, and its hosts go to {new}",
-        "they all restart nova-compute at once, and guests tied to the pool lose its aggregate",
+        "guests that are tied to the pool lose its aggregate",
         "To rename a pool, give it `deployed_as: {old}`. Otherwise move its hosts first",
     ),
     "replace": _Wording(

@@ -7,7 +7,7 @@ from novapool.base.words import name_some
 from novapool.plan import Plan
 from novapool.rules.model import Finding, Level, Rule
 from novapool.schedule.evacuation import NETWORK_UNREAD
-from novapool.snapshot import NO_AGENT, Service, Snapshot
+from novapool.snapshot import JOINING, NO_AGENT, Service, Snapshot
 from novapool.snapshot.agents import Fault
 
 NO_LIVE_AGENT = Rule(
@@ -62,35 +62,38 @@ def fault_findings(
 
 
 def gate(
-    plan: Plan, snapshot: Snapshot, hosts: Collection[str], dry: bool
-) -> tuple[dict[str, Service], list[Finding]]:
-    """The services to switch: off for the hosts that lack an agent, on for those that got one.
+    plan: Plan, snapshot: Snapshot, hosts: Collection[str], dry: bool, joined: Collection[str] = ()
+) -> tuple[list[tuple[Service, bool]], list[Finding]]:
+    """The services to switch: off for the hosts that lack an agent, and on for those that got one
+    or have `joined` their aggregates.
 
     It leaves a service that someone else has disabled, or whose pod is someone else's.
     """
     agents = snapshot.agents
-    if agents.unread:
-        return {}, unread(agents.unread)
     faults: dict[bool, dict[str, Fault]] = defaultdict(dict)
-    freed, changing = [], {}
+    freed, changing = [], []
     for host in (plan.hosts[name] for name in hosts):
         service = snapshot.services.get(host.service)
         if not (host.runs_compute and service and service.id):
             continue
-        held = not service.enabled and service.reason == NO_AGENT
+        held = service.mark == NO_AGENT
+        admitted = service.mark == JOINING and host.service in joined
         if fault := agents.fault_in(plan, host.pool, host.service):
             # A host that is down altogether gets its agent back when it returns.
             lasting = agents.keeps_out(fault) and (service.up or fault.cause != "dead")
-            if lasting and host.managed and (service.enabled or service.lost_libvirt):
-                held = True
-                changing[host.service] = service
+            if lasting and host.managed and (service.yields_to(NO_AGENT) or admitted):
+                held, admitted = True, False
+                changing.append((service, False))
             faults[held][host.name] = fault
-        elif held:
+        elif held and not agents.unread:
             freed.append(host.name)
-            changing[host.service] = service
+            changing.append((service, True))
+        if admitted:
+            changing.append((service, True))
 
     kept_out = "; `up` keeps their services disabled" if dry else "; their services are disabled"
     findings = [
+        *unread(agents.unread),
         *fault_findings(faults[True], "warning", kept_out, "The first `up` after enables them."),
         *fault_findings(faults[False], "warning", then="Builds fail there while they are enabled."),
     ]

@@ -20,10 +20,28 @@ ROLLOUT = Rule(
     "No further pod became ready within `timeouts.rollout`.",
     "Correct or revert the change, or mark a broken host `maintenance: true`.",
 )
+NOT_APPLIED = Rule(
+    "not-applied",
+    "error",
+    "A green `up` means that the cluster agrees with the fleet file.",
+    "Run `pulumi up --refresh`, without `--target`.",
+)
+CHANGE_WITHDRAWN = Rule(
+    "change-withdrawn",
+    "warning",
+    "A pod that is made again must not get a change that no canary has passed.",
+    "The next `up` applies the fleet file again.",
+)
+OUT_OF_TIME = Rule(
+    "out-of-time",
+    "error",
+    "A job that is killed at its time limit would leave the stack locked.",
+    "Run `pulumi up` again, which goes on from here.",
+)
 API_FAILED = Rule(
     "api-failed",
     "error",
-    "A drain or a rollout stops where an API refuses or stays away.",
+    "The work on hosts stops where an API refuses or stays away.",
     "Remove the cause, then run the command again.",
 )
 INTERRUPTED = Rule(
@@ -36,7 +54,7 @@ HOST_BUSY = Rule(
     "host-busy",
     "error",
     "A server with a task can be neither moved nor left behind.",
-    "`openstack server set --state` clears a task that is stuck.",
+    "Try again later. `openstack server set --state` clears a task that is stuck.",
 )
 HOST_NOT_EMPTY = Rule(
     "host-not-empty",
@@ -76,8 +94,8 @@ MIGRATION_FAILED = Rule(
 )
 HOST_SKIPPED = Rule(
     "host-skipped",
-    "warning",
-    "A rollout leaves out hosts that are dead, busy or in maintenance.",
+    "error",
+    "Dead hosts and those in maintenance keep their pods. `rollout` also leaves out busy ones.",
     "Run the rollout again later.",
 )
 CANARY_SKIPPED = Rule(

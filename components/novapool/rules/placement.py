@@ -43,6 +43,19 @@ def pool_match(plan: Plan) -> Iterator[Found]:
             yield Found(f"pool {name} has no `match`, so no host can join it", at)
 
 
+@firm_rule("pool-size", "error", remedy="Split the pool.")
+def pool_size(plan: Plan) -> Iterator[Found]:
+    """A pool's hosts are listed in one ConfigMap, which holds 1 MiB."""
+    # No entry takes 1,000 bytes, and writing them all out would slow every `check` down.
+    for pool in (pool for pool in plan.pools.values() if len(pool.hosts) > 1000):
+        from novapool.render.roster import render_roster
+
+        listed = render_roster(plan, pool.name)["data"]
+        if sum(len(node) + len(entry) for node, entry in listed.items()) > 1_000_000:
+            at = plan.fleet.locate("pools", pool.name)
+            yield Found(f"pool {pool.name} has too many hosts: {len(listed):,}", at)
+
+
 @firm_rule("pool-id", "error", remedy="Give one of them another name or `deployed_as`.")
 def pool_id(plan: Plan) -> Iterator[Found]:
     """A renamed pool keeps its deployed name, which no other pool can then have."""

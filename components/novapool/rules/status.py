@@ -17,7 +17,16 @@ from novapool.render.labels import LIBVIRT, NOVA_COMPUTE
 from novapool.rules import network, update
 from novapool.rules.catalogue import judge
 from novapool.rules.model import Finding, Found, firm_rule, gravest_first
-from novapool.snapshot import DRAINED, NO_AGENT, ROLLING, LiveHost, Snapshot
+from novapool.snapshot import (
+    DRAINED,
+    GUESTS_LOST,
+    JOINING,
+    NO_AGENT,
+    RESTARTING,
+    ROLLING,
+    LiveHost,
+    Snapshot,
+)
 from novapool.snapshot.domains import Domain, difference
 from novapool.snapshot.pods import by_cause
 
@@ -157,12 +166,12 @@ def _about(message: str, guests: Sequence[Guest | OlderGuest]) -> list[Found]:
     return _found(f"{message}: {servers}", (guest.host for guest in guests))
 
 
-def _outdated(status: Status, *, on_delete: bool) -> list[Found]:
+def _outdated(status: Status, *, by_hand: bool) -> list[Found]:
     return _by_message(
         (f"hosts run an old revision of {pod.daemon_set}", name)
         for name, host in status.snapshot.hosts.items()
         for pod in host.pods.values()
-        if pod.outdated and pod.on_delete == on_delete
+        if pod.outdated and (pod.on_delete and not pod.paced) == by_hand
     )
 
 
@@ -216,18 +225,14 @@ def host_maintenance(status: Status) -> Iterator[Found]:
 
 @firm_rule("pods-outdated", "warning", remedy="`novapool rollout` replaces them.")
 def pods_outdated(status: Status) -> Iterable[Found]:
-    """Kubernetes replaces no pod of an `OnDelete` DaemonSet, such as libvirt's."""
-    return _outdated(status, on_delete=True)
+    """`up` replaces no libvirt pod, and none of a pool whose `rollout.strategy` is `OnDelete`."""
+    return _outdated(status, by_hand=True)
 
 
-@firm_rule(
-    "pods-rolling",
-    "warning",
-    remedy="Kubernetes replaces them as the pool's other pods become ready.",
-)
+@firm_rule("pods-rolling", "warning", remedy="Unless `pulumi up` is running, run it again.")
 def pods_rolling(status: Status) -> Iterable[Found]:
-    """A rolling update has not reached every host."""
-    return _outdated(status, on_delete=False)
+    """An `up` has not reached every host."""
+    return _outdated(status, by_hand=False)
 
 
 @firm_rule(
@@ -241,11 +246,19 @@ def host_unregistered(status: Status) -> Iterable[Found]:
 @firm_rule(
     "rollout-unfinished",
     "warning",
-    remedy="Unless it is running, resume `novapool rollout --drain`.",
+    remedy="Unless it is running, resume the `pulumi up` or the `novapool rollout`.",
 )
 def rollout_unfinished(status: Status) -> Iterable[Found]:
     """A rollout that stops leaves its present hosts disabled."""
-    return status.where("a rollout has disabled these hosts", lambda host: host.mark == ROLLING)
+    marks = (RESTARTING, ROLLING, GUESTS_LOST)
+    return status.where("a rollout has disabled these hosts", lambda host: host.mark in marks)
+
+
+@firm_rule("host-joining", "warning", remedy="Run `pulumi up`, which enables them.")
+def host_joining(status: Status) -> Iterable[Found]:
+    """One guest on a host locks it out of its zone."""
+    message = "`pulumi up` has disabled these hosts until they are in their zone and pool"
+    return status.where(message, lambda host: host.mark == JOINING)
 
 
 @firm_rule("facts-stale", "warning", remedy="Run `novapool discover`.")
@@ -346,6 +359,6 @@ def migration_in_flight(status: Status) -> Iterable[Found]:
 
 @firm_rule("locked", "error", remedy="Wait for it, or interrupt it: it can be resumed.")
 def locked(status: Status) -> Iterator[Found]:
-    """One drain or rollout runs at a time in a fleet."""
+    """One `up`, drain or rollout runs at a time in a fleet."""
     if holder := status.snapshot.lock_holder:
         yield Found(f"{holder} is running, or was killed", level="info")

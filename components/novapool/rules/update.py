@@ -4,21 +4,24 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from novapool.base.data import grouped
-from novapool.base.words import name_some
+from novapool.base.words import count, name_some
 from novapool.fleet.images import libvirt_image
 from novapool.plan import Plan, names
 from novapool.render import Workload
 from novapool.render.authority import API_VERSION, GROUP
-from novapool.render.labels import FLEET_LABEL
-from novapool.rules import guard, objects
+from novapool.render.labels import FLEET_LABEL, POOL_OBJECT_LABEL
+from novapool.render.objects import is_paced
+from novapool.rules import objects, site
 from novapool.rules.catalogue import judge
+from novapool.rules.gate import Gate
 from novapool.rules.grouping import on_hosts
 from novapool.rules.model import Finding, Found, Rule, firm_rule
 from novapool.schedule.update import MAINTENANCE, NO_NODE, NOT_READY, Update, host_names
-from novapool.snapshot import Snapshot
+from novapool.snapshot import RESTARTING, Snapshot
+from novapool.snapshot.record import Identity
 
 _KEEP_EMPTY = (
-    "A guest that lands on such a host first locks it out of its zone: set "
+    "If one registers while no `up` runs, a first guest can lock it out of its zone: set "
     "`enable_new_services = false` in the control plane's nova.conf, or disable the host with "
     "`openstack compute service set --disable HOST nova-compute`."
 )
@@ -44,14 +47,7 @@ AGGREGATE_MISMATCH = Rule(
     "aggregate-mismatch",
     "error",
     "After a failed update, the stack's state can hold members that Nova refused.",
-    "The stack's state is out of step with Nova: run `pulumi up --refresh`.",
-)
-TRAIT_STALE = Rule(
-    "trait-stale",
-    "warning",
-    "Nova's provider config adds traits and never removes one.",
-    "Replace their nova-compute pods, then set their other traits again with "
-    "`openstack resource provider trait set`.",
+    "The stack's state is out of step with Nova: run `pulumi up --refresh`, without `--target`.",
 )
 
 
@@ -79,8 +75,16 @@ def missing_inputs(
     yield from (SECRET.finding(Found(fault, at, remedy=faults[fault])) for fault in faults)
 
 
-def before(update: Update) -> list[Finding]:
-    return [*guard.guard(update.plan, update.changes, update.occupied), *judge("update", update)]
+def before(gate: Gate) -> list[Finding]:
+    """At a wrong site, every other finding would mislead."""
+    plan, snapshot = gate.update.plan, gate.update.snapshot
+    recorded = Identity(cloud=snapshot.record.owner.cloud if snapshot.daemon_sets else "")
+    wrong = [*site.strayed(recorded, snapshot.site, "this cluster's fleet")]
+    return (
+        wrong
+        or [*site.foreign(plan, snapshot)]
+        or [*gate.findings(), *judge("update", gate.update)]
+    )
 
 
 def _excused(update: Update, reason: str, message: str) -> Iterator[Found]:
@@ -98,17 +102,17 @@ def node_missing(update: Update) -> Iterable[Found]:
     return _excused(update, NO_NODE, "hosts have no Kubernetes Node, so nothing runs on them")
 
 
-@firm_rule("node-not-ready", "warning", remedy="Their nova-compute pods catch up when they return.")
+@firm_rule("node-not-ready", "warning", remedy="Run `up` again when they are back.")
 def node_not_ready(update: Update) -> Iterable[Found]:
     """The pods of a NotReady Node can be neither replaced nor waited for."""
-    message = "Nodes are NotReady; the other hosts roll without waiting for them"
+    message = "Nodes are NotReady; they keep their pods, and the other hosts go on"
     return _excused(update, NOT_READY, message)
 
 
 @firm_rule("host-maintenance", "warning", remedy="Remove the mark when they are back.")
 def host_maintenance(update: Update) -> Iterable[Found]:
     """No command waits for a host in maintenance, or sends it a guest."""
-    message = "hosts are marked `maintenance`, so `up` does not wait for them"
+    message = "hosts are marked `maintenance`, so `up` neither restarts nor waits for them"
     return _excused(update, MAINTENANCE, message)
 
 
@@ -122,7 +126,7 @@ def node_claimed(update: Update) -> Iterator[Found]:
     plan, nodes, claimed = update.plan, update.snapshot.nodes, defaultdict(list)
     for host in plan.hosts.values():
         owner = nodes[host.node].labels.get(FLEET_LABEL) if host.node in nodes else None
-        if host.managed and owner not in (None, plan.fleet.name):
+        if host.managed and owner in update.snapshot.live_fleets:
             claimed[owner].append(host.name)
     for owner, hosts in claimed.items():
         yield on_hosts(plan, f"the Nodes of these hosts belong to the fleet {owner!r}", hosts)
@@ -136,7 +140,8 @@ def node_claimed(update: Update) -> Iterator[Found]:
 def namespace_claimed(update: Update) -> Iterator[Found]:
     """The provider would take over an existing namespace, and `destroy` would delete all in it."""
     fleet, labels = update.plan.fleet, update.snapshot.namespace_labels
-    if labels is not None and labels.get(FLEET_LABEL) != fleet.name:
+    is_ours = labels is None or labels.get(FLEET_LABEL) == fleet.name
+    if fleet.spec.kubernetes.create_namespace and not is_ours:
         message = f"the namespace {fleet.namespace} exists and is not this fleet's"
         yield Found(message, fleet.locate("kubernetes", "namespace"))
 
@@ -202,6 +207,33 @@ def cert_manager(update: Update) -> Iterator[Found]:
             yield Found(message, at, remedy=remedy, level="warning")
 
 
+@firm_rule("unfinished", "warning", remedy="`pulumi up` finishes it.")
+def unfinished(update: Update) -> Iterator[Found]:
+    """Nodes' labels and pods are no resources of Pulumi's, so its diff does not show them."""
+    plan, snapshot = update.plan, update.snapshot
+    if not snapshot.rosters:
+        return
+    fleet, hosts = plan.fleet.name, {host.node: host.name for host in plan.hosts.values()}
+    astray = [
+        hosts.get(name, name)
+        for name, node in snapshot.nodes.items()
+        if node.entry(fleet) != snapshot.rosters.get(name) and hosts.get(name) not in update.excused
+    ]
+    if astray:
+        yield Found(
+            "Nodes do not have the labels that the last `up` was to give them", None, astray
+        )
+    marked = {name for name, service in snapshot.services.items() if service.mark == RESTARTING}
+    if held := [host.name for host in plan.hosts.values() if host.service in marked]:
+        yield Found("an earlier run has left these hosts disabled", None, held)
+    resting = Counter(plan.pools[plan.hosts[name].pool].id for name in update.excused)
+    for live in filter(is_paced, snapshot.daemon_sets):
+        counts, about = live["status"], live["metadata"]
+        old = counts.get("currentNumberScheduled", 0) - counts.get("updatedNumberScheduled", 0)
+        if old > resting[about["labels"][POOL_OBJECT_LABEL]]:
+            yield Found(f"{about['name']} has {count(old, 'outdated pod')}")
+
+
 @firm_rule("pods-retiring", "info", remedy="Run `up` again.")
 def pods_retiring(update: Update) -> Iterator[Found]:
     """libvirt's DaemonSet is protected, so it outlasts its last pod by one `up`."""
@@ -235,7 +267,7 @@ def aggregate_conflict(update: Update) -> Iterator[Found]:
                 yield Found(f"Nova has the aggregate {name} in the zone {live.zone or 'none'}", at)
 
 
-@firm_rule("zone-deferred", "warning", remedy=f"Run `up` again. {_KEEP_EMPTY}")
+@firm_rule("zone-deferred", "warning", remedy="Run `up` again. They stay disabled until then.")
 def zone_deferred(update: Update) -> Iterator[Found]:
     """A host must leave one zone before it joins another, and an `up` changes each zone once."""
     deferred = grouped((zone, member) for member, zone in update.schedule.deferred.items())
@@ -293,6 +325,9 @@ def after(
         return AGGREGATE_MISMATCH(message, *host_names(plan, members), remedy=remedy)
 
     providers, by_name = snapshot.providers, {live.name: live for live in snapshot.aggregates}
+    for flavor in plan.flavors.values():
+        if snapshot.flavors.get(flavor.name) != flavor:
+            yield fault(f"Nova does not have the flavor {flavor.name} as the fleet file has it", ())
     for name, members in wanted.items():
         if not (live := by_name.get(name)):
             yield fault(f"Nova has no aggregate {name}", members)
@@ -301,6 +336,8 @@ def after(
             remedy = "Nova cannot unset a zone: delete the aggregate, then `pulumi up --refresh`."
             message = f"Nova has {name} in the zone {live.zone}"
             yield fault(message, live.members, "" if planned.zone else remedy)
+        if planned and live.metadata != planned.metadata:
+            yield fault(f"Nova's aggregate {name} has other metadata than the fleet file", ())
         if absent := set(members) - live.members:
             yield fault(f"hosts are missing from Nova's aggregate {name}", absent)
         if extra := live.members.difference(members):
@@ -310,14 +347,6 @@ def after(
             message = f"Placement lacks these members of {name}, so the scheduler passes them over"
             remedy = "Run `nova-manage placement sync_aggregates` on the control plane."
             yield fault(message, lost, remedy)
-    for trait, owners in required_traits(plan).items():
-        holders = (h for h, name in providers.items() if name in snapshot.providers_by_trait[trait])
-        if stale := set(host_names(plan, holders)).difference(owners):
-            message = (
-                f"hosts keep the trait {trait} of a pool or group that they have left, so "
-                "flavors that rely on it alone can still land there"
-            )
-            yield TRAIT_STALE(message, *stale)
 
 
 def required_traits(plan: Plan) -> dict[str, tuple[str, ...]]:

@@ -1,13 +1,11 @@
 """What one `pulumi up` is about to change, from the plan and what is deployed."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from novapool.impact.deployed import Deployed, GuardedChange, guarded_changes
+from novapool.impact.deployed import Deployed, DeployedHost, GuardedChange, guarded_changes
 from novapool.plan import Plan, names
-from novapool.render.labels import FLEET_LABEL
 from novapool.schedule.membership import Schedule, ZoneChange, is_ours, schedule, zone_changes
 from novapool.snapshot import LiveAggregate, Snapshot
 
@@ -37,37 +35,70 @@ class Update:
         return [name for name in hosts if name not in self.excused]
 
     @cached_property
-    def stuck_pods(self) -> Mapping[str, int]:
-        """Per pool, the pods on excused hosts that a rolling update counts as unavailable."""
-        # The pods tolerate every taint, so a dead Node always has one or is about to.
-        dead = [name for name, why in self.excused.items() if why == NOT_READY]
-        hosts = (self.plan.hosts[name] for name in {*dead, *self.snapshot.unready_computes})
-        return Counter(host.pool for host in hosts if host.runs_compute)
-
-    @cached_property
     def newcomers(self) -> dict[str, str]:
         """The hosts that get our pods for the first time, by Node."""
-        nodes = self.snapshot.nodes
-        return {
-            host.node: host.name
-            for host in self.plan.hosts.values()
-            if host.managed and host.node in nodes and FLEET_LABEL not in nodes[host.node].labels
-        }
+        nodes, deployed = self.snapshot.nodes, self.snapshot.deployed.hosts
+        hosts = (host for host in self.plan.hosts.values() if host.managed)
+        return {h.node: h.name for h in hosts if h.node in nodes and h.node not in deployed}
 
     @cached_property
-    def _ours(self) -> list[LiveAggregate]:
+    def own_aggregates(self) -> list[LiveAggregate]:
         return [live for live in self.snapshot.aggregates if is_ours(self.plan, live)]
+
+    @cached_property
+    def _pool_of(self) -> dict[str, str]:
+        """By the pools' aggregates, which outlast a Node."""
+        marked = ((live.metadata.get(names.POOL_KEY), live) for live in self.own_aggregates)
+        return {member: pool for pool, live in marked if pool for member in live.members}
+
+    @property
+    def placed(self) -> Collection[str]:
+        """Nova's names for the hosts that are in a pool's aggregate."""
+        return self._pool_of.keys()
+
+    @cached_property
+    def entering(self) -> frozenset[str]:
+        """Nova's names for the hosts that must take no guest until this `up` has placed them.
+
+        One guest locks a host out of its zone, or would lose its disks or its pods.
+        """
+        plan = self.plan
+        zones = (zone.member for zone in self.zones if zone.new and not zone.held_by)
+        isolated = (
+            host.service
+            for host in plan.hosts.values()
+            if plan.pools[host.pool].isolated and host.service not in self._pool_of
+        )
+        backends = (
+            change.service
+            for change in self.changes
+            if change.kind == "backend" and change.service not in self.occupied
+            if plan.pools[plan.hosts[change.host].pool].settings.rollout.strategy != "OnDelete"
+        )
+        running = {host.service for host in plan.hosts.values() if host.runs_compute}
+        ours = {host.service for host in self.snapshot.deployed.hosts.values()}
+        removed = {c.service for c in self.changes if c.kind == "remove-host"} - self.occupied
+        return frozenset({*zones, *isolated, *backends} & running | removed & ours) - self.staying
+
+    @cached_property
+    def kept_idle(self) -> set[str]:
+        """The Nodes that get no nova-compute yet, since it would start while no `up` watches."""
+        hosts = (self.plan.hosts[name] for name in self.excused)
+        unseen = self.entering - self.snapshot.services.keys()
+        return {host.node for host in hosts if host.service in unseen}
 
     @cached_property
     def existing(self) -> dict[str, str]:
         """The ids of those of the fleet file's own aggregates that Nova has."""
         named = self.plan.fleet.spec.aggregates
-        return {live.name: live.id for live in self._ours if live.name in named}
+        return {live.name: live.id for live in self.own_aggregates if live.name in named}
 
     @cached_property
     def registered(self) -> frozenset[str]:
         """Nova's names for the hosts that can join an aggregate."""
-        return frozenset(self.snapshot.providers).union(*(live.members for live in self._ours))
+        return frozenset(self.snapshot.providers).union(
+            *(live.members for live in self.own_aggregates)
+        )
 
     @cached_property
     def zones(self) -> list[ZoneChange]:
@@ -75,9 +106,23 @@ class Update:
 
     @cached_property
     def changes(self) -> list[GuardedChange]:
-        members = (m for live in self._ours if live.name not in self.existing for m in live.members)
-        in_cluster = guarded_changes(self.snapshot.deployed, self.wanted)
-        return with_aggregate_changes(self.plan, in_cluster, self.zones, members)
+        plan, deployed, pools = self.plan, self.snapshot.deployed, self._pool_of
+        own = (live for live in self.own_aggregates if live.name not in self.existing)
+        # A Node that is made again has lost its labels, and its host still has its disks.
+        unlabelled = {
+            host.node: DeployedHost(host.name, host.service, pools[host.service])
+            for host in plan.hosts.values()
+            if host.managed and pools.get(host.service, "") in deployed.daemon_sets
+        }
+        known = replace(deployed, hosts=unlabelled | dict(deployed.hosts))
+        # A host that has not joined a pool's aggregate loses nothing with it.
+        in_cluster = [
+            change
+            for change in guarded_changes(known, self.wanted)
+            if change.kind != "remove-pool" or pools.get(change.service, change.old) == change.old
+        ]
+        members = (member for live in own for member in live.members)
+        return with_aggregate_changes(plan, in_cluster, self.zones, members)
 
     @cached_property
     def occupied(self) -> set[str]:

@@ -1,5 +1,6 @@
 """Which hosts a rollout takes next."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,6 +18,12 @@ class Task:
     """An earlier run has taken it out of service, or has left it without a ready pod."""
     broken: bool = False
     """An outdated pod of it is not ready, so there is little to lose."""
+    pool: str = ""
+    cap: int | None = None
+    """Its pool's own limit, which takes the place of its zone's."""
+
+
+DEFAULT_BUDGET = "10%"
 
 
 def budgets(limit: str, zones: Iterable[str]) -> dict[str, int]:
@@ -28,6 +35,11 @@ def budgets(limit: str, zones: Iterable[str]) -> dict[str, int]:
         zone: max(1, size * number // 100) if limit.endswith("%") else number
         for zone, size in Counter(zones).items()
     }
+
+
+def _share(task: Task, budget: Mapping[str, int]) -> tuple[tuple[bool, str], int]:
+    """The pool or zone that it counts against, and that one's limit."""
+    return ((True, task.pool), task.cap) if task.cap else ((False, task.zone), budget[task.zone])
 
 
 @dataclass
@@ -57,14 +69,25 @@ class Waves:
             if not task.revisions <= self.proven and admit(task, ()):
                 return [task]
         wave: list[Task] = []
+        taken = Counter[tuple[bool, str]]()
         for task in ordered:
-            full = sum(other.zone == task.zone for other in wave) >= budget[task.zone]
+            share, limit = _share(task, budget)
+            full = taken[share] >= limit
             untried = task.guests and not task.revisions <= self.survived
             risky = untried and any(other.guests for other in wave)
             ready = task.revisions <= self.proven and len(wave) != most
             if ready and not (full or risky) and admit(task, wave):
                 wave.append(task)
+                taken[share] += 1
         return wave
+
+    def left(self, tasks: Iterable[Task], budget: Mapping[str, int]) -> int:
+        """About how many waves these tasks take."""
+        listed = list(tasks)
+        canaries = {task.revisions for task in listed if not task.revisions <= self.proven}
+        shares = Counter(_share(task, budget) for task in listed)
+        longest = max((math.ceil(size / limit) for (_, limit), size in shares.items()), default=0)
+        return min(len(listed), len(canaries) + longest)
 
     def record(self, task: Task) -> None:
         self.proven |= task.revisions

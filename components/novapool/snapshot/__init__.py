@@ -10,11 +10,14 @@ from novapool.impact.deployed import Deployed, deployed_in
 from novapool.plan import HostPlan, Plan
 from novapool.plan.migration import HostKind
 from novapool.plan.migration.kinds import Storage, kind_for
+from novapool.plan.model import FlavorPlan
 from novapool.render import labels
+from novapool.render.roster import Entry
 from novapool.snapshot.agents import NetworkAgents
 from novapool.snapshot.domains import Domain
 from novapool.snapshot.pods import DaemonPod, Json, PodImage
 from novapool.snapshot.readings import Reading
+from novapool.snapshot.record import Identity, Record
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,22 @@ class LiveNode:
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
     kernel: str | None = None
+    uid: str = ""
+    managers: Collection[str] = ()
+    """Those that have applied fields to it."""
+
+    def entry(self, fleet: str) -> Entry | None:
+        return Entry.on(fleet, self.labels, self.annotations)
 
 
 # These reasons for a disabled service stand in running clouds, so they may not change.
 DRAINED = "novapool drain: `novapool drain --undo` enables it again"
 ROLLING = "novapool rollout: enabled again when the rollout has finished this host"
 NO_AGENT = "novapool up: enabled again by the first `pulumi up` after Neutron has its agent"
-MARKS = (NO_AGENT, ROLLING, DRAINED)
+RESTARTING = "novapool: enabled again when its new pods are ready"
+JOINING = "novapool up: enabled again by the `pulumi up` that puts it in its zone and pool"
+GUESTS_LOST = "novapool rollout: guests stopped with their libvirt pod; go on only with `--drain`"
+MARKS = (NO_AGENT, RESTARTING, JOINING, ROLLING, GUESTS_LOST, DRAINED)
 """A later mark replaces an earlier one, whose owner would enable the host too soon."""
 
 
@@ -41,6 +53,16 @@ class Service:
     enabled: bool
     reason: str
     zone: str
+
+    @property
+    def mark(self) -> str | None:
+        """Our reason, if we disabled it."""
+        return self.reason if not self.enabled and self.reason in MARKS else None
+
+    def yields_to(self, mark: str) -> bool:
+        """Whether we may disable it for this reason."""
+        # A service that has disabled itself would enable itself in the middle of our work.
+        return self.enabled or self.lost_libvirt or self.mark in MARKS[: MARKS.index(mark)]
 
     @property
     def lost_libvirt(self) -> bool:
@@ -88,6 +110,8 @@ class LiveHost:
     pods: Mapping[str, DaemonPod]
     """Ours, by component, libvirt first."""
     maintenance: bool = False
+    moving_to: Entry | None = None
+    """What its Node is to be marked with, if another pool lists it than the one that it runs."""
 
     @property
     def libvirt(self) -> DaemonPod | None:
@@ -103,9 +127,7 @@ class LiveHost:
 
     @property
     def mark(self) -> str | None:
-        """Our reason, if we disabled the host."""
-        reason = self.service.reason if self.service and not self.service.enabled else None
-        return reason if reason in MARKS else None
+        return self.service.mark if self.service else None
 
     @property
     def is_expected(self) -> bool:
@@ -134,16 +156,22 @@ class Profile:
 class Snapshot:
     """A command reads the parts that it needs, and the others stay empty."""
 
+    site: Identity = field(default_factory=Identity)
+    """Of the halves that were read."""
     has_cluster: bool = False
     nodes: Mapping[str, LiveNode] = field(default_factory=dict)
     deployed: Deployed = field(default_factory=lambda: Deployed({}, {}))
+    daemon_sets: Sequence[Json] = ()
+    revisions: Sequence[Json] = ()
+    rosters: Mapping[str, Entry] = field(default_factory=dict)
+    record: Record = field(default_factory=Record)
     namespace_labels: Mapping[str, str] | None = None
     """None if the fleet's namespace does not exist."""
     foreign_pods: Collection[tuple[str, str]] = ()
     """The Node and the owner of each libvirt or nova-compute pod of another deployment."""
     libvirt_images: Collection[PodImage] = ()
-    unready_computes: Collection[str] = ()
-    """Among the hosts in maintenance."""
+    live_fleets: Collection[str] = ()
+    """Of the other fleets whose labels are on our hosts' Nodes, those that have DaemonSets."""
     has_cert_manager: bool = False
     issuer_is_ready: bool | None = None
     """None if the fleet's issuer does not exist."""
@@ -151,12 +179,13 @@ class Snapshot:
 
     # These go by Nova's names for the hosts.
     has_cloud: bool = False
+    cloud_owners: Sequence[str] = ()
     aggregates: Sequence[LiveAggregate] = ()
+    flavors: Mapping[str, FlavorPlan] = field(default_factory=dict)
     services: Mapping[str, Service] = field(default_factory=dict)
     providers: Mapping[str, str] = field(default_factory=dict)
     """The name of each host's Placement provider."""
     providers_by_aggregate: Mapping[str, Collection[str]] = field(default_factory=dict)
-    providers_by_trait: Mapping[str, Collection[str]] = field(default_factory=dict)
     empty: Collection[str] = ()
     """The hosts that are proven to hold no server."""
     migrating: Collection[str] = ()
@@ -166,6 +195,10 @@ class Snapshot:
 
     # These go by the fleet's names.
     hosts: Mapping[str, LiveHost] = field(default_factory=dict)
+    compute_started: Mapping[str, str] = field(default_factory=dict)
+    """When each host's nova-compute pod was made, unless it has never become ready."""
+    untouched: Collection[tuple[str, str]] = ()
+    """Each host and time since which it is proven that no guest has started under a new pod."""
     servers: Mapping[str, Sequence[Server]] = field(default_factory=dict)
     unconfirmed: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The servers that were resized away from a host, and could still be sent back."""
@@ -177,7 +210,9 @@ class Snapshot:
     """Why a host's libvirt gave no profile, or no domains."""
 
 
-def deployed_on(plan: Plan, nodes: Iterable[LiveNode], daemon_sets: Iterable[Json]) -> Deployed:
+def deployed_on(plan: Plan, nodes: Iterable[LiveNode], daemon_sets: Sequence[Json]) -> Deployed:
+    """Without DaemonSets, the Nodes' labels are what `destroy` has left, and mean nothing."""
+    nodes = nodes if daemon_sets else ()
     marks = ({"name": n.name, "labels": n.labels, "annotations": n.annotations} for n in nodes)
     objects = [{"kind": "Node", "metadata": metadata} for metadata in marks]
     objects += (daemon_set | {"kind": "DaemonSet"} for daemon_set in daemon_sets)

@@ -9,6 +9,7 @@ from novapool.base.data import grouped
 from novapool.base.words import comment_text
 from novapool.fleet.images import Reference
 from novapool.render.labels import QEMU_CERTIFICATE_ANNOTATION
+from novapool.render.objects import is_paced
 
 Json = dict[str, Any]
 
@@ -70,6 +71,9 @@ class DaemonPod:
     next_image: str | None = None
     next_own_certificate: bool = False
     """These two are what the newest revision has."""
+    paced: bool = False
+    """`up` replaces it when it is outdated."""
+    terminating: bool = False
 
 
 def is_observed(daemon_set: Json) -> bool:
@@ -91,7 +95,7 @@ def _state(wanted: DaemonPod, pod: Json | None) -> DaemonPod:
         own_certificate=_has_own_certificate(pod),
     )
     if "deletionTimestamp" in metadata:
-        return replace(found, problem="the old pod is terminating")
+        return replace(found, problem="the old pod is terminating", terminating=True)
     return replace(
         found,
         outdated=metadata["labels"][_REVISION] != wanted.newest,
@@ -204,5 +208,6 @@ def daemon_pods(
         last["metadata"]["labels"][_REVISION] if last else None,
         next_image=image_of(spec["template"]).name,
         next_own_certificate=_has_own_certificate(spec["template"]),
+        paced=is_paced(daemon_set),
     )
     return {node: _state(wanted, by_node.get(node)) for node in nodes}

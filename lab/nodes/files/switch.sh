@@ -9,3 +9,11 @@ ovs-vsctl --may-exist add-br br-ex -- set bridge br-ex datapath_type="$1" \
     external_ids:ovn-bridge-datapath-type="$1" external_ids:ovn-bridge-mappings="$4:br-ex"
 ip address add "$3/24" dev br-ex
 ip link set br-ex up
+
+# The userspace switch rewrites a new port's flags, and so can undo libvirt's raising of it.
+if [ "$1" = netdev ]; then
+    while sleep 2; do
+        ip -br link | sed -n 's/^\(tap[^ ]*\) *DOWN .*PROMISC>.*/link set \1 up/p' |
+            ip -force -batch - || true
+    done </dev/null >/dev/null 2>&1 &
+fi

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.nodes.checks import cgroups_of_qemu, migrate_over
+from tests.nodes.patience import eventually
 
 
 def test_a_guest_outlives_its_libvirt_pod_being_killed_and_still_migrates(site):
@@ -58,3 +59,29 @@ def test_a_guest_outlives_its_hosts_move_to_a_pool_with_another_interface(site):
         # The destination's interface carries a migration.
         migrate_over(site, guest, "node-2", "eth1")
         migrate_over(site, guest, "node-1", "eth2")
+
+
+@pytest.mark.slow
+def test_an_up_that_begins_during_a_migration_waits_for_it(site):
+    site.deploy()
+
+    with site.guest("node-1") as guest:
+
+        def limit_speed(mebibytes):
+            site.run("node-1", "libvirt", "virsh", "migrate-setspeed", guest.domain, mebibytes)
+
+        before = site.live.pods()
+        limit_speed("1")
+        assert guest.act({"os-migrateLive": {"host": "node-2", "block_migration": "auto"}}).ok
+        eventually(lambda: any(m["status"] == "running" for m in guest.migrations()), "it to run")
+        site.declare(defaults={"nova_conf": {"DEFAULT": {"rpc_response_timeout": 99}}})
+        running = site.start("up", "--yes", "--skip-preview")
+        assert any("waiting, because a migration is in flight" in line for line in running.stdout)
+        assert (guest.migrations()[-1]["status"], site.live.pods()) == ("running", before)
+
+        limit_speed("1000")
+        site.finish(running)
+
+        assert (guest.migrations()[-1]["status"], guest.host) == ("completed", "node-2")
+        guest.assert_never_restarted()
+        assert all(pods != before[node] for node, pods in site.live.pods().items())

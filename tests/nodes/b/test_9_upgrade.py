@@ -1,20 +1,18 @@
 """Upgrades under one guest: from the first release's pods to these, then from Nova 33 to 34."""
 
-import subprocess
 from unittest import mock
 
 import pytest
 
-from lab.environment import CHECKOUT
 from lab.nodes import image, message_bus
 from lab.nodes.addresses import NODES
+from lab.project import first_release
 from tests.nodes.checks import NOVA_UID, QEMU_UID, carrying_on, migrate_over, qemu_uid
 from tests.nodes.deployment import site_on
 from tests.nodes.volume import volume
 
 pytestmark = pytest.mark.slow
 
-FIRST_RELEASE = "82525bd"
 # What the first release needed on this bus.
 QUEUES = {key: value for key, value in message_bus.QUEUES.items() if key != "rabbit_quorum_queue"}
 BY_HAND = {
@@ -44,11 +42,9 @@ def libvirt_pods(site):
 
 
 def test_a_guest_outlives_the_upgrades_of_novapool_and_of_nova(site, tmp_path):
-    source = subprocess.check_output(["git", "archive", FIRST_RELEASE, "components"], cwd=CHECKOUT)
-    subprocess.run(["tar", "-x"], input=source, cwd=tmp_path, check=True)
     for node in NODES:
         site.on(node, "ovs-vsctl set-manager ptcp:6640:127.0.0.1")
-    with mock.patch.dict(site.environment, PYTHONPATH=str(tmp_path / "components")):
+    with mock.patch.dict(site.environment, PYTHONPATH=str(first_release(tmp_path))):
         site.deploy(**BY_HAND, **NOVA_33)
     assert versions(site) == {"33"}
 

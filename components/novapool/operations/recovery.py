@@ -8,24 +8,49 @@ the next `up`, since the name is taken; so each is looked up, and then adopted o
 import json
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-from novapool.cloud.cluster import Cluster
+from novapool.cloud.cluster import Cluster, path_of
+from novapool.cloud.connections import CloudError
+from novapool.cloud.identity import confirm
 from novapool.cloud.nova import Nova
 from novapool.cloud.project import ProjectStack
+from novapool.operations.lock import Lock, Locked
 from novapool.snapshot.pods import Json
 
 
 def recover(stack: ProjectStack, say: Callable[[str], None]) -> None:
+    """Raises CloudError at another site, and while an update still holds its fleet's Lease."""
+    kubernetes, openstack = stack.connections()
+    # A stack may have only one of the two halves, and no credentials for the other.
+    cluster, nova = cache(lambda: Cluster(kubernetes)), cache(lambda: Nova(openstack))
+    with ExitStack() as held:
+        for fleet, known in stack.identities().items():
+            halves = cluster() if known.cluster else None, nova() if known.cloud else None
+            confirm(known, *halves, "this stack")
+            for daemon_set in cluster().daemon_sets(fleet)[:1] if known.cluster else ():
+                lock = Lock(cluster(), fleet, daemon_set["metadata"]["namespace"])
+                try:
+                    lock.acquire("a recovery", say)
+                except Locked as running:
+                    raise CloudError(f"nothing was changed, because {running}") from None
+                held.callback(lock.release)
+        _repair(stack, cluster, nova, say)
+
+
+def _repair(
+    stack: ProjectStack,
+    cluster: Callable[[], Cluster],
+    nova: Callable[[], Nova],
+    say: Callable[[str], None],
+) -> None:
     # It fails where there is no lock to remove, and a lock that stays fails the refresh below.
     stack.run("cancel", "--yes")
     exported = json.loads(stack.output("stack", "export"))
     state = exported["deployment"]
     if pending := state.pop("pending_operations", None):
-        kubernetes, openstack = stack.connections()
-        # A stack may have only one of the two halves, and no credentials for the other.
-        cluster, nova = cache(lambda: Cluster(kubernetes)), cache(lambda: Nova(openstack))
         for resource in (step["resource"] for step in pending if step["type"] == "creating"):
             name = resource["urn"].rpartition("::")[2]
             if found := _find(resource, cluster, nova):
@@ -58,9 +83,7 @@ def _find(resource: Json, cluster: Callable[[], Cluster], nova: Callable[[], Nov
     # A patch is simply applied again, by the same field manager.
     if not resource["type"].startswith("kubernetes:") or kind.endswith("Patch"):
         return None
-    name, namespace = inputs["metadata"]["name"], inputs["metadata"].get("namespace")
-    root = "/api/v1" if inputs["apiVersion"] == "v1" else f"/apis/{inputs['apiVersion']}"
-    scope = f"/namespaces/{namespace}" if namespace else ""
-    if cluster().get(f"{root}{scope}/{kind.lower()}s/{name}") is None:
+    if cluster().get(path_of(inputs)) is None:
         return None
+    name, namespace = inputs["metadata"]["name"], inputs["metadata"].get("namespace")
     return f"{namespace}/{name}" if namespace else str(name)
