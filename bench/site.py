@@ -1,21 +1,18 @@
-"""A fleet on the lab, with our program and the floor's on one stack."""
+"""A generated fleet and its stack, on a lab of its own."""
 
-import json
-import re
-import shutil
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
 
 import yaml
 
 from bench.fleets import write_fleet
 from lab import Lab
-from lab.project import copy_program, pulumi
+from lab.project import copy_program, first_release, pulumi
 from novapool.fleet import load_fleet
-from novapool.plan import build_plan
-
-Program = Literal["novapool", "floor"]
+from novapool.plan import Plan, build_plan
 
 POOLS = 20
 _SECRETS = ("message_bus_password", "keystone_password", "ceph_key")
@@ -27,80 +24,67 @@ _KEYS = {
         "keystone": {"auth_url": "https://keystone.example.net/v3"},
     },
 }
-_COUNT = re.compile(r"\d+ (?:to )?[a-z]+")
+UP = ("up", "--yes", "--skip-preview")
 # Local state is rewritten at every step. Set-up may skip that; nothing that is timed does.
 _NO_CHECKPOINTS = {"PULUMI_EXPERIMENTAL": "1", "PULUMI_SKIP_CHECKPOINTS": "true"}
 
 
 class Site:
-    def __init__(self, lab: Lab, folder: Path, hosts: int) -> None:
-        """The fleet can grow to so many hosts."""
-        self._lab, self._folder = lab, folder
+    def __init__(self, lab: Lab, folder: Path, hosts: int, old: bool) -> None:
+        """One more host has its Node. With `old`, the program is that of the first release."""
+        self.lab, self._size, self._project = lab, hosts, folder / "project"
         self._environment = lab.pulumi_environment(state=folder / "state")
-        ours, floor = folder / "novapool", folder / "floor"
-        fleet = write_fleet(ours / "fleet", hosts, pools=POOLS)
+        if old:
+            self._environment["PYTHONPATH"] = str(first_release(folder))
+        self._fleet_file = fleet = write_fleet(self._project / "fleet", hosts + 1, pools=POOLS)
         fleet.write_text(yaml.safe_dump(yaml.safe_load(fleet.read_text()) | _KEYS))
-        self._fleet_file = fleet
         self._hosts_file = fleet.with_name("hosts.yaml")
-        self._hosts = sorted(yaml.safe_load(self._hosts_file.read_text()).items())
-        copy_program(ours)
-        copy_program(floor)
-        shutil.copy(Path(__file__).with_name("deploy_floor.py"), floor / "__main__.py")
-        (ours / "stacks").mkdir()
-        (floor / "stacks").symlink_to(ours / "stacks")
-        self.pulumi("novapool", "stack", "init", "--no-select")
-        plain = ("--plaintext=fleet=fleet/fleet.yaml", "--plaintext=protect=false")
+        self._hosts = sorted(yaml.load(self._hosts_file.read_text(), yaml.CSafeLoader).items())
+        copy_program(self._project)
+        (self._project / "stacks").mkdir()
+        self.timed("stack", "init", "--no-select")
         secrets = (f"--secret={name}=YmVuY2g=" for name in _SECRETS)
-        self.pulumi("novapool", "config", "set-all", *plain, *secrets)
+        self.timed("config", "set-all", "--plaintext=fleet=fleet/fleet.yaml", *secrets)
+        lab.add_nodes((name for name, _ in self._hosts), real_size=True)
+        self._declare(hosts)
 
-    def host(self, number: int) -> str:
-        return str(self._hosts[number][0])
+    def plan(self) -> Plan:
+        return build_plan(load_fleet(self._fleet_file))
 
-    def establish(self, hosts: int) -> None:
-        """Deploy so many hosts, and give one more its Node and Nova service.
+    def register(self) -> None:
+        names = [name for name, _ in self._hosts]
+        for start in range(0, len(names), 250):
+            self.lab.register_computes(names[start : start + 250], record_only=True)
 
-        They register after the first `up`, because the lab fills aggregates faster than Nova's API.
-        """
-        names = [name for name, _ in self._hosts[: hosts + 1]]
-        self._lab.add_nodes(names, real_size=True)
-        self.declare(hosts)
-        self.deploy("novapool")
-        self._lab.register_computes(names, record_only=True)
-        planned = build_plan(load_fleet(self._fleet_file)).aggregates
-        self._lab.fill_aggregates({name: each.members for name, each in planned.items()})
-        self.pulumi("novapool", "up", "--yes", "--skip-preview", quick=True)
+    def establish(self) -> None:
+        """The hosts register after the first `up`, as the lab fills aggregates faster than Nova."""
+        self._set_up(*UP)
+        self.register()
+        aggregates = self.plan().aggregates
+        self.lab.fill_aggregates({name: planned.members for name, planned in aggregates.items()})
+        self._set_up("refresh", "--yes", "--skip-preview")
 
-    def declare(self, hosts: int) -> None:
-        """List the first so many hosts."""
+    def preview_of_one_more(self, runs: int) -> float:
+        self._declare(self._size + 1)
+        return min(self.timed("preview") for _ in range(runs))
+
+    def timed(self, *arguments: str) -> float:
+        started = time.perf_counter()
+        pulumi(self._project, self._environment, *arguments, "--stack=bench")
+        return time.perf_counter() - started
+
+    def _set_up(self, *arguments: str) -> None:
+        pulumi(self._project, self._environment | _NO_CHECKPOINTS, *arguments, "--stack=bench")
+
+    def _declare(self, hosts: int) -> None:
         self._hosts_file.write_text(yaml.dump(dict(self._hosts[:hosts]), Dumper=yaml.CSafeDumper))
 
-    def deploy(self, program: Program) -> None:
-        self.pulumi(program, "up", "--yes", "--skip-preview", "--refresh=false", quick=True)
 
-    def resources(self) -> list[dict[str, Any]]:
-        """What is deployed now, as the floor takes it."""
-        state = json.loads(self.pulumi("novapool", "stack", "export", "--show-secrets"))
-        return [
-            {key: value for key, value in each.items() if key != "outputs" or not each["custom"]}
-            for each in state["deployment"]["resources"]
-        ]
-
-    def give_floor(self, resources: list[dict[str, Any]]) -> None:
-        (self._folder / "floor" / "resources.json").write_text(json.dumps(resources))
-
-    def changes(self) -> list[tuple[str, str]]:
-        """The steps of a preview that change something, as operation and resource name."""
-        steps = json.loads(self.pulumi("novapool", "preview", "--json", "--refresh=false"))["steps"]
-        named = ((step["op"], step["urn"].rpartition("::")[2]) for step in steps)
-        return sorted(step for step in named if step[0] != "same")
-
-    def timed(self, program: Program, *arguments: str) -> tuple[float, str]:
-        """The seconds that a command takes, and how many resources it changes and leaves."""
-        started = time.perf_counter()
-        output = self.pulumi(program, *arguments)
-        seconds = time.perf_counter() - started
-        return seconds, ", ".join(_COUNT.findall(output.rsplit("\nResources:\n", 1)[1]))
-
-    def pulumi(self, program: Program, *arguments: str, quick: bool = False) -> str:
-        environment = self._environment | _NO_CHECKPOINTS if quick else self._environment
-        return pulumi(self._folder / program, environment, *arguments, "--stack=bench")
+@contextmanager
+def new_site(hosts: int, old: bool = False) -> Iterator[Site]:
+    with tempfile.TemporaryDirectory(prefix="novapool-bench-") as scratch:
+        lab = Lab.start(Path(scratch, "lab"))
+        try:
+            yield Site(lab, Path(scratch), hosts, old)
+        finally:
+            lab.stop()
