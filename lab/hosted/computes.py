@@ -18,6 +18,7 @@ _BINARY = "nova-compute"
 class Computes:
     def __init__(self) -> None:
         self._running: dict[str, Any] = {}
+        self._silent: set[str] = set()
         # A service that already has a record refuses to start without an identity file. The fake
         # driver never looks at its content, so one file does for all hosts.
         node.write_local_node_uuid(str(uuid.uuid4()))
@@ -25,7 +26,7 @@ class Computes:
 
         def tell_if_running(api: object, context: object, host: str, enabled: bool) -> object:
             """Nobody would answer for a host that is only a record."""
-            return tell(api, context, host, enabled) if host in self._running else None
+            return None if host in self._silent else tell(api, context, host, enabled)
 
         rpcapi.ComputeAPI.set_host_enabled = tell_if_running
 
@@ -40,6 +41,7 @@ class Computes:
                 self._start(host)
             elif host not in recorded:
                 _record(admin, host)
+                self._silent.add(host)
         host_mapping.discover_hosts(admin)
 
     def _start(self, host: str) -> None:
@@ -48,6 +50,7 @@ class Computes:
         )
         compute.start()
         self._running[host] = compute
+        self._silent.discard(host)
 
     def _retire(self, host: str) -> None:
         """Take a service that was deleted through the API off the message bus."""
