@@ -12,8 +12,8 @@ from kubernetes import client
 
 from novapool.cloud.connections import CloudError, KubernetesConnection
 from novapool.cloud.kubeconfig import configuration
-from novapool.render.labels import FLEET_LABEL
-from novapool.render.roster import Entry, is_mark, node_metadata
+from novapool.render.labels import COMPONENT_LABEL, FLEET_LABEL, ROSTER
+from novapool.render.roster import Entry, entries_in, is_mark, node_metadata
 from novapool.snapshot import LiveNode
 from novapool.snapshot.pods import DaemonPod, Json, daemon_pods, is_observed, is_ready
 
@@ -174,6 +174,11 @@ class Cluster:
     def config_maps(self, namespace: str, selector: str) -> list[Json]:
         path = f"/api/v1/namespaces/{namespace}/configmaps"
         return list(self.items(path, labelSelector=selector))
+
+    def rosters(self, fleet: str, namespace: str) -> dict[str, Entry]:
+        """What the pools' lists of hosts ask for, by Node."""
+        selector = _selector({FLEET_LABEL: fleet, COMPONENT_LABEL: ROSTER})
+        return entries_in(self.config_maps(namespace, selector))
 
     def revisions(self, namespace: str, labels: Mapping[str, str]) -> Iterator[Json]:
         path = f"/apis/apps/v1/namespaces/{namespace}/controllerrevisions"

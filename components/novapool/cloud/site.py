@@ -21,7 +21,7 @@ from novapool.fleet.schema import DEFAULT_POOL
 from novapool.impact.deployed import DeployedHost
 from novapool.plan import Plan
 from novapool.render import labels
-from novapool.render.roster import Entry, entries_in
+from novapool.render.roster import Entry
 from novapool.rules.status import Status
 from novapool.schedule.evacuation import DrainOptions, unfit
 from novapool.snapshot import LiveHost, Profile, Server, Snapshot, deployed_on, profile_of
@@ -212,8 +212,7 @@ class Site:
                     f"the fleet {fleet.name!r} is not deployed in the namespace {fleet.namespace} "
                     "of this cluster; check the kubeconfig, or run `pulumi up`"
                 )
-            lists = f"{labels.FLEET_LABEL}={fleet.name},{labels.COMPONENT_LABEL}={labels.ROSTER}"
-            listed = self.rosters or entries_in(self.cluster.config_maps(fleet.namespace, lists))
+            listed = self.rosters or self.cluster.rosters(fleet.name, fleet.namespace)
             self._known = sets, listed
         return self._known
 

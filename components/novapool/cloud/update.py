@@ -14,7 +14,6 @@ from novapool.impact.deployed import Deployed
 from novapool.plan import Plan
 from novapool.render import labels
 from novapool.render.authority import API_VERSION
-from novapool.render.roster import entries_in
 from novapool.rules.gate import Gate
 from novapool.schedule.update import Update, is_aggregates_only
 from novapool.snapshot import JOINING, RESTARTING, Snapshot, deployed_on
@@ -88,7 +87,6 @@ def _lists(plan: Plan, cluster: Cluster) -> Mapping[str, object]:
     nodes, sets = cluster.nodes(), cluster.daemon_sets(fleet.name)
     # The fleet file may name another namespace than the one that is deployed.
     namespace = sets[0]["metadata"]["namespace"] if sets else fleet.namespace
-    rosters = f"{labels.FLEET_LABEL}={fleet.name},{labels.COMPONENT_LABEL}={labels.ROSTER}"
     ours = (nodes[host.node] for host in plan.hosts.values() if host.node in nodes)
     others = {node.labels.get(labels.FLEET_LABEL, fleet.name) for node in ours} - {fleet.name}
     found = cluster.get(f"/api/v1/namespaces/{fleet.namespace}")
@@ -99,7 +97,7 @@ def _lists(plan: Plan, cluster: Cluster) -> Mapping[str, object]:
         "daemon_sets": sets,
         "deployed": deployed_on(plan, nodes.values(), sets),
         "revisions": list(cluster.revisions(namespace, {labels.FLEET_LABEL: fleet.name})),
-        "rosters": entries_in(cluster.config_maps(namespace, rosters)),
+        "rosters": cluster.rosters(fleet.name, namespace),
         "record": read_record(cluster, fleet.name, namespace),
         "live_fleets": [other for other in others if cluster.daemon_sets(other)],
         "namespace_labels": found["metadata"].get("labels", {}) if found else None,

@@ -35,10 +35,6 @@ class Deployed:
     external: frozenset[str] = frozenset()
     """The Nodes of hosts that stay in the fleet, with someone else's pods."""
 
-    def nodes_of(self, daemon_set: str) -> set[str]:
-        pools = {pool for pool, found in self.daemon_sets.items() if found.name == daemon_set}
-        return {node for node, host in self.hosts.items() if None in pools or host.pool in pools}
-
 
 def deployed_in(fleet: str, objects: Iterable[Manifest]) -> Deployed:
     hosts, daemon_sets = {}, {}

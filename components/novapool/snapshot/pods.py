@@ -73,7 +73,6 @@ class DaemonPod:
     """These two are what the newest revision has."""
     paced: bool = False
     """`up` replaces it when it is outdated."""
-    terminating: bool = False
 
 
 def is_observed(daemon_set: Json) -> bool:
@@ -95,7 +94,7 @@ def _state(wanted: DaemonPod, pod: Json | None) -> DaemonPod:
         own_certificate=_has_own_certificate(pod),
     )
     if "deletionTimestamp" in metadata:
-        return replace(found, problem="the old pod is terminating", terminating=True)
+        return replace(found, problem="the old pod is terminating")
     return replace(
         found,
         outdated=metadata["labels"][_REVISION] != wanted.newest,
