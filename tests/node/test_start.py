@@ -27,6 +27,7 @@ def install(box: Sandbox, pool: str, **changes: object) -> None:
     for name, text in workload.secret.fill(dict.fromkeys(workload.secret.needs, KEY)).items():
         box.write(f"{layout.SECRET}/{name}", text)
     box.write(layout.PINNED_ID)
+    box.write(layout.REGISTERS)
     box.write(layout.ADDRESS, "192.0.2.1")
     box.write("/dev/kvm")
     box.write("/etc/machine-id", "0123456789abcdef" * 2)

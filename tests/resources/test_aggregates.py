@@ -52,7 +52,6 @@ def test_late_hosts_and_hosts_without_a_node_wait_and_fail_nothing(stack):
     stack.cluster.ready["late"] = True
     run = place(stack, {"one": ["a", "b", "late"], "two": ["c", "absent"]}).up()
     assert run.reported("host-waiting") == set(run.outputs["waiting"]) == {"late", "absent"}
-    assert "enable_new_services" in run.said
     assert run.reported("node-missing") == {"absent"}
     assert stack.nova.zones() == START
 

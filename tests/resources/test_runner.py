@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from novapool.cloud.connections import CloudError
-from novapool.snapshot import JOINING, RESTARTING
+from novapool.node.enrol import JOINING
+from novapool.snapshot import RESTARTING
 from tests.fleets import host
 
 BAD = "localhost/never-ready:1"
@@ -161,7 +162,8 @@ def test_a_new_host_is_disabled_from_when_it_registers_until_it_is_in_its_zone(s
     stack.up()
 
     assert (seen, stack.nova.disabled) == ([JOINING] * 9, {})
-    assert list(stack.cluster.running()["dead"]) == ["f-libvirt"]
+    # Its pod starts whenever the Node is back, and registers the host as disabled.
+    assert stack.cluster.marks("dead")["annotations"]["novapool/registers"] == "disabled"
 
 
 def test_labels_that_were_changed_by_hand_are_drift_and_are_repaired(stack):

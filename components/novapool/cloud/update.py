@@ -11,12 +11,13 @@ from novapool.cloud.record import read_owners, read_record
 from novapool.fleet import Fleet
 from novapool.fleet.images import libvirt_image
 from novapool.impact.deployed import Deployed
+from novapool.node.enrol import JOINING
 from novapool.plan import Plan
 from novapool.render import labels
 from novapool.render.authority import API_VERSION
 from novapool.rules.gate import Gate
 from novapool.schedule.update import Update, is_aggregates_only
-from novapool.snapshot import JOINING, RESTARTING, Snapshot, deployed_on
+from novapool.snapshot import RESTARTING, Snapshot, deployed_on
 from novapool.snapshot.pods import image_of, is_ready
 from novapool.snapshot.record import Identity
 

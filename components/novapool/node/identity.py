@@ -34,6 +34,7 @@ def run(pod: Pod, pool_trait: str, api_server: str | None = None) -> None:
     pod.write(layout.SERVICE, host)
     pod.write(layout.PINNED_ID, annotations.get(layout.COMPUTE_ID_ANNOTATION, ""))
     pod.write(layout.ACKNOWLEDGED, annotations.get(layout.ACKNOWLEDGED_ANNOTATION, ""))
+    pod.write(layout.REGISTERS, annotations.get(layout.REGISTERS_ANNOTATION, ""))
     say(f"Node {node} is Nova's host {host}, with the traits {', '.join(traits)}")
 
 

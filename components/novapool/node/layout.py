@@ -4,6 +4,7 @@ SERVICE_ANNOTATION = "novapool/service"
 COMPUTE_ID_ANNOTATION = "novapool/compute-id"
 GROUP_TRAIT_ANNOTATION = "novapool/group-trait"
 ACKNOWLEDGED_ANNOTATION = "novapool/acknowledged-backends"
+REGISTERS_ANNOTATION = "novapool/registers"
 
 # That of `qemu` in Kolla's images.
 QEMU_ID = 42427
@@ -36,6 +37,7 @@ SERVICE = f"{GENERATED}/service"
 ADDRESS = f"{GENERATED}/address"
 GOOD_UNTIL = f"{GENERATED}/certificate-good-until"
 ACKNOWLEDGED = f"{GENERATED}/acknowledged-backends"
+REGISTERS = f"{GENERATED}/registers"
 SWITCH_RELAY = f"{GENERATED}/ovsdb.sock"
 
 # In the container's own file system, so each restart begins without them.

@@ -121,7 +121,7 @@ class Convergence:
             now = self._present(node)
             if now and now.pool:
                 found[node] = entry._replace(pool=now.pool)
-            elif self._daemon_set(entry.pool) in unproven or node in self.update.kept_idle:
+            elif self._daemon_set(entry.pool) in unproven:
                 found[node] = entry._replace(pool=None)
             else:
                 found[node] = entry

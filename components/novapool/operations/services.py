@@ -14,12 +14,13 @@ from novapool.cloud.connections import CloudError
 from novapool.cloud.neutron import read_agents
 from novapool.cloud.nova import Nova
 from novapool.cloud.update import read_back
+from novapool.node.enrol import JOINING
 from novapool.operations.run import Run
 from novapool.plan import Plan
 from novapool.rules import network
 from novapool.rules.model import Finding
 from novapool.rules.update import after, required_traits
-from novapool.snapshot import JOINING, NO_AGENT, LiveHost, Service, Snapshot
+from novapool.snapshot import NO_AGENT, LiveHost, Service, Snapshot
 
 _PARALLEL = 8
 
@@ -50,7 +51,7 @@ def put_back(run: Run, host: LiveHost, *marks: str) -> None:
 
 
 class Doorman:
-    """Disables each of some services as soon as it exists. Nova enables a new one by default."""
+    """Disables each of some services as soon as it exists, also one that is not our pod's."""
 
     def __init__(self, nova: Nova, hosts: Collection[str]) -> None:
         self._nova, self._awaited = nova, set(hosts)

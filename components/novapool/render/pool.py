@@ -103,7 +103,7 @@ def _files(parts: Sequence[Part]) -> dict[str, str]:
     start = [call for part in parts for call in part.start]
     phases = {
         "prepare": [call for part in parts for call in part.prepare],
-        "start": [step("host_lock"), *credentials, *start, step("launch")],
+        "start": [step("host_lock"), *credentials, *start, step("enrol"), step("launch")],
         "ready": [*(call for part in parts for call in part.ready), step("health", probe="ready")],
         "alive": [*(call for part in parts for call in part.alive), step("health", probe="alive")],
         **{container.name: list(steps) for part in parts for container, steps in part.sidecars},

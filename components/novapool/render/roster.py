@@ -22,6 +22,7 @@ _ANNOTATIONS = (
     layout.COMPUTE_ID_ANNOTATION,
     layout.GROUP_TRAIT_ANNOTATION,
     layout.ACKNOWLEDGED_ANNOTATION,
+    layout.REGISTERS_ANNOTATION,
 )
 
 
@@ -79,6 +80,8 @@ def _entry(plan: Plan, host: HostPlan) -> Entry:
         annotations[layout.GROUP_TRAIT_ANNOTATION] = group_trait(host.group)
     if host.runs_compute and (earlier := _acknowledged_backends(plan, host)):
         annotations[layout.ACKNOWLEDGED_ANNOTATION] = " ".join(earlier)
+    if host.runs_compute and (host.zone or plan.pools[host.pool].isolated):
+        annotations[layout.REGISTERS_ANNOTATION] = "disabled"
     return Entry(plan.pools[host.pool].id if host.runs_compute else None, annotations)
 
 

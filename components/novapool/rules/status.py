@@ -10,6 +10,7 @@ from novapool.base.data import grouped
 from novapool.base.versions import parse_version
 from novapool.base.words import name_some
 from novapool.cpu.flags import listing, names
+from novapool.node.enrol import JOINING
 from novapool.node.layout import QEMU_ID
 from novapool.plan import Plan
 from novapool.plan.migration import HostKind, kind_of
@@ -20,7 +21,6 @@ from novapool.rules.model import Finding, Found, firm_rule, gravest_first
 from novapool.snapshot import (
     DRAINED,
     GUESTS_LOST,
-    JOINING,
     NO_AGENT,
     RESTARTING,
     ROLLING,

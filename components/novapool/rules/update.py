@@ -21,9 +21,8 @@ from novapool.snapshot import RESTARTING, Snapshot
 from novapool.snapshot.record import Identity
 
 _KEEP_EMPTY = (
-    "If one registers while no `up` runs, a first guest can lock it out of its zone: set "
-    "`enable_new_services = false` in the control plane's nova.conf, or disable the host with "
-    "`openstack compute service set --disable HOST nova-compute`."
+    "A host outside `manage_pods` is enabled when it registers, and a first guest can lock it out "
+    "of its zone: set `enable_new_services = false` in the control plane's nova.conf."
 )
 CONTROL_PLANE = Rule(
     "control-plane",
@@ -310,7 +309,7 @@ def host_removed(update: Update) -> Iterator[Found]:
 def waiting(plan: Plan, services: Iterable[str]) -> list[Finding]:
     """Names the hosts that are in no aggregate because Nova does not know them yet."""
     hosts = host_names(plan, services)
-    zoned = any(plan.hosts[name].zone for name in hosts)
+    zoned = any(plan.hosts[name].zone and not plan.hosts[name].managed for name in hosts)
     text = "hosts have not registered with Nova; they join their aggregates on the first `up` after"
     remedy = f"{HOST_WAITING.remedy} {_KEEP_EMPTY}" if zoned else ""
     return [HOST_WAITING.finding(on_hosts(plan, text, hosts, remedy=remedy))] if hosts else []

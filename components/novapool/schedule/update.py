@@ -81,13 +81,6 @@ class Update:
         return frozenset({*zones, *isolated, *backends} & running | removed & ours) - self.staying
 
     @cached_property
-    def kept_idle(self) -> set[str]:
-        """The Nodes that get no nova-compute yet, since it would start while no `up` watches."""
-        hosts = (self.plan.hosts[name] for name in self.excused)
-        unseen = self.entering - self.snapshot.services.keys()
-        return {host.node for host in hosts if host.service in unseen}
-
-    @cached_property
     def existing(self) -> dict[str, str]:
         """The ids of those of the fleet file's own aggregates that Nova has."""
         named = self.plan.fleet.spec.aggregates

@@ -7,6 +7,7 @@ from novapool.cpu import identify
 from novapool.fleet.backends import Disks
 from novapool.fleet.hosts import Host, Versions
 from novapool.impact.deployed import Deployed, deployed_in
+from novapool.node.enrol import JOINING
 from novapool.plan import HostPlan, Plan
 from novapool.plan.migration import HostKind
 from novapool.plan.migration.kinds import Storage, kind_for
@@ -40,7 +41,6 @@ DRAINED = "novapool drain: `novapool drain --undo` enables it again"
 ROLLING = "novapool rollout: enabled again when the rollout has finished this host"
 NO_AGENT = "novapool up: enabled again by the first `pulumi up` after Neutron has its agent"
 RESTARTING = "novapool: enabled again when its new pods are ready"
-JOINING = "novapool up: enabled again by the `pulumi up` that puts it in its zone and pool"
 GUESTS_LOST = "novapool rollout: guests stopped with their libvirt pod; go on only with `--drain`"
 MARKS = (NO_AGENT, RESTARTING, JOINING, ROLLING, GUESTS_LOST, DRAINED)
 """A later mark replaces an earlier one, whose owner would enable the host too soon."""

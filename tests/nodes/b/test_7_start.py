@@ -96,6 +96,25 @@ def test_the_key_that_libvirt_holds_needs_no_answer_from_cinders_cluster(site):
     assert held_keys(site) == before
 
 
+def test_a_host_that_registers_while_no_up_runs_is_disabled_until_it_is_in_its_zone(site):
+    site.deploy(zones={"by": "pool"})
+    compute, zones = site.live.cloud.compute, site.live.zones()
+
+    def service():
+        (found,) = compute.services(host="node-2", binary="nova-compute")
+        return found
+
+    compute.delete_service(service())
+    site.on("node-2", "rm /var/lib/nova/compute_id")
+    site.replace_pod("node-2", "nova-compute")
+
+    assert (service().status, service().availability_zone) == ("disabled", "nova")
+    site.up()
+    assert (service().status, site.live.zones()) == ("enabled", zones)
+    site.replace_pod("node-2", "nova-compute")
+    assert service().status == "enabled"
+
+
 def test_a_host_that_neutron_knows_by_another_name_takes_no_guest(site):
     site.deploy()
 
