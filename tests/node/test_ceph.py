@@ -115,7 +115,15 @@ def test_without_monitors_those_of_the_guests_volumes_are_asked(box):
     assert (done.returncode, box.read("/value")) == (0, "new key")
 
 
-def test_without_any_monitors_the_key_is_stored_and_the_log_says_untried(box):
-    done = box.run(start(box, install(box, changes=None), NEW, REFUSES))
-    assert "without trying the key of client.cinder: its cluster's `monitors`" in done.stderr
-    assert (done.returncode, box.read("/value")) == (0, "new key")
+def test_a_first_key_may_go_untried_but_no_other_replaces_it_so(box):
+    files = install(box, changes=None)
+    done = box.run(start(box, files, OLD, REFUSES))
+    assert (done.returncode, "without trying the key of client.cinder" in done.stderr) == (0, True)
+
+    assert "give `monitors` to change a key" in box.refusal(start(box, files, NEW))
+    attach(box, "<host name='192.0.2.20'/>")
+    assert "give `monitors` to change a key" in box.refusal(start(box, files, NEW, SILENT))
+    assert box.read("/value") == "old key"
+
+    box.succeeds(start(box, files, NEW))
+    assert box.read("/value") == "new key"

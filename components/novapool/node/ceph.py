@@ -29,15 +29,20 @@ def run(
     # libvirt shows no private secret, so the node remembers which key it was last given.
     record = f"{layout.STATE}/novapool-ceph-{uuid}.sha256"
     digest = f"{hashlib.sha256(value).hexdigest()}\n"
-    is_held = pod.path(record).exists() and pod.path(record).read_bytes() == digest.encode()
-    kept = f"libvirt's secret {uuid} is unchanged"
-    if has_monitors and not is_held:
-        try:
+    held = pod.path(record).read_bytes() if pod.path(record).exists() else None
+    is_held, kept = held == digest.encode(), f"libvirt's secret {uuid} is unchanged"
+    try:
+        if has_monitors and not is_held:
             refused = pod.retry(lambda: ceph_pool.refuses(pod, conf, user), 120)
-        except Failure as failure:
-            raise Failure(f"{failure}; {kept}") from None
-    else:
-        refused = _refuses_if_it_answers(pod, uuid, user, conf, has_monitors)
+        else:
+            refused = _refuses(pod, uuid, user, conf, has_monitors)
+    except Failure as failure:
+        # Silence stops neither the key that libvirt holds, nor a first one without monitors.
+        if not is_held and (has_monitors or held):
+            remedy = "" if has_monitors else "; give `monitors` to change a key"
+            raise Failure(f"{failure}{remedy}; {kept}") from None
+        say(f"going on without trying the key of client.{user}: {failure}")
+        refused = False
     if refused:
         raise Failure(
             f"Ceph refuses the key of client.{user}; correct `user` or the secret that "
@@ -55,17 +60,12 @@ def run(
             say(f"cannot write {record}: {error.strerror}")
 
 
-def _refuses_if_it_answers(pod: Pod, uuid: str, user: str, conf: str, has_monitors: bool) -> bool:
-    """Silence stops neither the key that libvirt holds, nor one whose monitors are not given."""
+def _refuses(pod: Pod, uuid: str, user: str, conf: str, has_monitors: bool) -> bool:
+    """Asks once."""
     monitors = "" if has_monitors else pod.retry(lambda: _monitors_of_guests(pod, uuid, user), 60)
-    reason = "its cluster's `monitors` are not given, and no guest here uses it"
-    if has_monitors or monitors:
-        try:
-            return ceph_pool.refuses(pod, conf, user, monitors)
-        except Failure as failure:
-            reason = str(failure)
-    say(f"going on without trying the key of client.{user}: {reason}")
-    return False
+    if not (has_monitors or monitors):
+        raise Failure(f"the `monitors` of client.{user} are not given, and no guest here uses it")
+    return ceph_pool.refuses(pod, conf, user, monitors)
 
 
 def _monitors_of_guests(pod: Pod, uuid: str, user: str) -> str:
