@@ -19,6 +19,8 @@ _SECRETS = ("message_bus_password", "keystone_password", "ceph_key")
 _KEYS = {
     "name": "bench",
     "timeouts": {"registration": 0},
+    # `up` gives no new host libvirt by a tag, once real kubelets have reported its digest.
+    "kubernetes": {"images": {"libvirt": f"registry.example.net/libvirt@sha256:{'0' * 64}"}},
     "control_plane": {
         "message_bus": {"hosts": ["rabbitmq.example.net"]},
         "keystone": {"auth_url": "https://keystone.example.net/v3"},

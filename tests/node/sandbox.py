@@ -18,7 +18,8 @@ import pytest
 
 from novapool.node import layout
 from novapool.render import Workload
-from tests.render.fleets import pod_spec
+from novapool.render.workload import render_programs
+from tests.render.fleets import SMALL, plan_of, pod_spec
 
 USER = pwd.getpwuid(os.getuid()).pw_name
 # Set it to try the programs on an image's Python, such as 3.9.
@@ -92,7 +93,9 @@ class Sandbox:
         self.write(table, f"sl local remote st\n 0: {local}:{port:04X} 0:0000 0A 0\n")
 
     def mount_config_map(self, workload: Workload) -> None:
-        for name, text in workload.config_map["data"].items():
+        is_pool = "steps.json" in workload.config_map["data"]
+        shared = render_programs(plan_of(SMALL).fleet)["data"] if is_pool else {}
+        for name, text in (workload.config_map["data"] | shared).items():
             self.write(f"{layout.CONFIG_MAP}/{name}", text)
 
     def freeze(self, workload: Workload) -> Result:

@@ -1,7 +1,7 @@
 """A pod keeps the configuration that it was made for."""
 
 from novapool.node import layout
-from novapool.render import render_libvirt
+from novapool.render import render_libvirt, render_pool
 from tests.node.sandbox import Sandbox
 from tests.render.fleets import SMALL, plan_of
 
@@ -23,3 +23,14 @@ def test_a_new_pod_does_not_take_a_stale_config_map(box: Sandbox) -> None:
     assert "not the one that this pod was made for" in result.stderr
     box.install(NEW)
     assert "listen_tcp = 1" in box.read(f"{layout.FROZEN}/libvirtd.conf")
+
+
+def test_a_pool_needs_the_programs_until_it_has_its_copy(box: Sandbox) -> None:
+    pool = render_pool(plan_of(SMALL), "default")
+    box.mount_config_map(pool)
+    box.path(f"{layout.CONFIG_MAP}/__main__.py").unlink()
+    assert box.freeze(pool).returncode == 1
+
+    box.install(pool)
+    box.path(f"{layout.CONFIG_MAP}/__main__.py").unlink()
+    assert box.freeze(pool).returncode == 0

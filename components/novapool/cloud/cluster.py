@@ -222,8 +222,8 @@ def _node(item: Json) -> LiveNode:
 Role = Literal["libvirt", "nova-compute"]
 _LIBVIRT_CONTAINERS = ("libvirt", "libvirtd", "virtqemud", "nova-libvirt")
 
-# Up to here, a request per Node is cheaper than a list of every pod in the cluster.
-_FEW_NODES = 20
+# Up to here, a request per Node is cheaper than a list of all pods.
+FEW_NODES = 20
 
 
 @dataclass(frozen=True)
@@ -250,7 +250,7 @@ class ForeignPod:
 def foreign_pods(cluster: Cluster, nodes: Collection[str]) -> Iterator[ForeignPod]:
     """They are known by their containers' names, and by mounting something of the node's."""
     alive = "status.phase!=Succeeded,status.phase!=Failed"
-    few, others = len(nodes) <= _FEW_NODES, f"!{FLEET_LABEL}"
+    few, others = len(nodes) <= FEW_NODES, f"!{FLEET_LABEL}"
     for fields in [f"{alive},spec.nodeName={node}" for node in nodes] if few else [alive]:
         for pod in cluster.items("/api/v1/pods", fieldSelector=fields, labelSelector=others):
             spec = pod["spec"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from novapool.cloud.cluster import Cluster, foreign_pods
+from novapool.cloud.cluster import FEW_NODES, Cluster, foreign_pods
 from novapool.cloud.nova import Nova
 from novapool.cloud.record import read_owners, read_record
 from novapool.fleet import Fleet
@@ -20,9 +20,6 @@ from novapool.schedule.update import Update, is_aggregates_only
 from novapool.snapshot import RESTARTING, Snapshot, deployed_on
 from novapool.snapshot.pods import image_of, is_ready
 from novapool.snapshot.record import Identity
-
-# Up to here, a request per Node is cheaper than a list of all the fleet's pods.
-_FEW_NODES = 20
 
 
 def read_update(
@@ -41,29 +38,34 @@ def read_update(
         gate.update = Update(plan, snapshot, wanted)
         return gate.update
 
-    if connect and (
-        plan.fleet.manages_pods or not (nova and is_aggregates_only(plan, nova.aggregates()))
-    ):
-        cluster = connect()
-        learn(**_lists(plan, cluster))
-        learn(**_pods(gate.update, cluster), **_issuer(plan.fleet, cluster))
-    concerned = gate.concerned
-    # Nova comes last, so that little can change between its answers and the guard.
-    if nova:
-        services = nova.compute_services()
+    # The two APIs answer at once, while this thread waits for either.
+    with ThreadPoolExecutor(1) as pool:
+        listing = pool.submit(_cloud_lists, plan, nova) if nova else None
+        if connect and (
+            plan.fleet.manages_pods
+            or not (listing and is_aggregates_only(plan, listing.result().aggregates))
+        ):
+            cluster = connect()
+            learn(**_lists(plan, cluster))
+            learn(**_pods(gate.update, cluster), **_issuer(plan.fleet, cluster))
+        concerned = gate.concerned
+    # The servers come last, so that little can change between that answer and the guard.
+    if nova and listing:
+        cloud = listing.result()
         update = learn(
             has_cloud=True,
-            site=gate.update.snapshot.site._replace(cloud=nova.identity()),
-            aggregates=nova.aggregates(),
-            services=services,
-            cloud_owners=read_owners(nova, plan.fleet.name),
+            site=gate.update.snapshot.site._replace(cloud=cloud.site.cloud),
+            aggregates=cloud.aggregates,
+            cloud_owners=cloud.cloud_owners,
         )
+        asked = update.occupied | {plan.hosts[name].service for name in concerned}
+        services = nova.compute_services() if asked - cloud.services.keys() else cloud.services
         # Of a cell that is down, Nova gives the services without an id, and none of the servers.
         answering = {host for host, service in services.items() if service.id}
         computes = {host.service for host in plan.hosts.values() if host.runs_compute}
-        asked = update.occupied | {plan.hosts[name].service for name in concerned}
         busy = nova.occupied(asked & answering) | (services.keys() - answering)
         learn(
+            services=services,
             providers=nova.providers((computes & answering) - update.registered),
             empty=asked - busy,
         )
@@ -81,6 +83,15 @@ def read_update(
             answers = zip(questions, pool.map(lambda q: is_untouched(*q), questions), strict=True)
             learn(untouched={question for question, answer in answers if answer})
     return gate
+
+
+def _cloud_lists(plan: Plan, nova: Nova) -> Snapshot:
+    return Snapshot(
+        services=nova.compute_services(),
+        site=Identity(cloud=nova.identity()),
+        aggregates=nova.aggregates(),
+        cloud_owners=read_owners(nova, plan.fleet.name),
+    )
 
 
 def _lists(plan: Plan, cluster: Cluster) -> Mapping[str, object]:
@@ -129,7 +140,7 @@ def _started(update: Update, cluster: Cluster, hosts: Collection[str]) -> dict[s
     by_node = {update.plan.hosts[name].node: update.plan.hosts[name] for name in hosts}
     ours = {labels.FLEET_LABEL: fleet.name, labels.COMPONENT_LABEL: labels.NOVA_COMPUTE}
     each = [{"fieldSelector": f"spec.nodeName={node}"} for node in by_node]
-    for query in each if len(each) <= _FEW_NODES else [{}]:
+    for query in each if len(each) <= FEW_NODES else [{}]:
         for pod in cluster.pods(fleet.namespace, ours, **query):
             if host := by_node.get(pod["spec"].get("nodeName")):
                 service = update.snapshot.services.get(host.service)

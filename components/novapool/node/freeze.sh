@@ -4,7 +4,9 @@ set -eu
 source=$1 copy=$2 expected=$3 left=$4
 
 holds_expected() {
-    read -r found <"$1/digest" && [ "$found" = "$expected" ]
+    read -r found <"$1/digest" && [ "$found" = "$expected" ] || return 1
+    # The programs that run a pool's steps come from a ConfigMap of their own.
+    [ ! -e "$1/steps.json" ] || [ -e "$1/__main__.py" ]
 }
 
 while [ ! -d "$copy" ]; do

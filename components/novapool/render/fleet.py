@@ -10,6 +10,7 @@ from novapool.render.libvirt import render_libvirt
 from novapool.render.objects import Manifest, manifest
 from novapool.render.pool import render_pool
 from novapool.render.roster import render_node, render_roster
+from novapool.render.workload import render_programs
 
 _RBAC = "rbac.authorization.k8s.io"
 _PRIVILEGED = {
@@ -42,6 +43,7 @@ def render_base(plan: Plan) -> list[Manifest]:
         objects.append(manifest("v1", "Namespace", namespace, None, labels | _PRIVILEGED))
     for account in (libvirt_name(fleet.name), nova_compute_name(fleet.name)):
         objects.append(manifest("v1", "ServiceAccount", account, namespace, labels))
+    objects.append(render_programs(fleet))
     objects += _grant(fleet, None, "", "nodes", "get")
     if issued := fleet.spec.libvirt.certificates.cert_manager:
         # Requests hold public keys only. The pods get no right to any Secret.

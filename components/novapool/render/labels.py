@@ -6,6 +6,7 @@ COMPONENT_LABEL = "novapool/component"
 NOVA_COMPUTE = "nova-compute"
 LIBVIRT = "libvirt"
 ROSTER = "hosts"
+PROGRAMS = "programs"
 
 HOST_ANNOTATION = "novapool/host"
 # On a pool's DaemonSet: where its guests' disks are, for the guard against a change of backend.

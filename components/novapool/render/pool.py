@@ -20,7 +20,7 @@ from novapool.render.workload import (
     SecretTemplate,
     Workload,
     probe,
-    python_modules,
+    render_programs,
     workload,
 )
 
@@ -78,6 +78,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         },
         daemon_set_fields={"updateStrategy": {"type": "OnDelete"}},
         secret=secret,
+        programs=render_programs(fleet),
     )
     by_hand = pool.settings.rollout.strategy == "OnDelete"
     rendered.daemon_set["metadata"]["annotations"] = {
@@ -108,11 +109,9 @@ def _files(parts: Sequence[Part]) -> dict[str, str]:
         "alive": [*(call for part in parts for call in part.alive), step("health", probe="alive")],
         **{container.name: list(steps) for part in parts for container, steps in part.sidecars},
     }
-    modules = {call["step"] for steps in phases.values() for call in steps}
     return {
         "steps.json": json.dumps(phases, indent=2) + "\n",
         **{name: text for part in parts for name, text in part.files.items()},
-        **python_modules(["__init__", "__main__", *modules]),
     }
 
 

@@ -3,8 +3,7 @@
 import base64
 import copy
 import importlib.resources
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -15,7 +14,13 @@ from novapool.fleet.pod import PodSettings, Toleration, amount
 from novapool.fleet.raw_conf import Place
 from novapool.node import layout
 from novapool.render.ini import can_write, to_ini
-from novapool.render.labels import CONFIG_ANNOTATION, SECRET_LAYOUT_ANNOTATION
+from novapool.render.labels import (
+    COMPONENT_LABEL,
+    CONFIG_ANNOTATION,
+    FLEET_LABEL,
+    PROGRAMS,
+    SECRET_LAYOUT_ANNOTATION,
+)
 from novapool.render.objects import Manifest, Mount, digest, manifest
 
 # On disk, not in memory, so that the copy outlasts a reboot as the pod does.
@@ -24,7 +29,6 @@ _WORK = Mount("work", layout.WORK, "emptyDir", {})
 SECRET_VOLUME = "secret"
 
 _NODE = importlib.resources.files("novapool.node")
-_SIBLING = re.compile(r"^from \.(?: import )?([\w, ]+?)(?: import |$)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -141,9 +145,11 @@ def workload(
     pod_fields: Manifest,
     daemon_set_fields: Manifest,
     secret: SecretTemplate | None = None,
+    programs: Manifest | None = None,
 ) -> Workload:
-    """`labels` become the selector, which can never change."""
-    revision = digest(files)
+    """`labels` become the selector, which can never change. `programs` is a further ConfigMap."""
+    shared = [programs["metadata"]["name"]] if programs else []
+    revision = digest({**files, **dict.fromkeys(shared, "")})
     data = {**dict(sorted(files.items(), key=_configuration_first)), "digest": f"{revision}\n"}
     annotations = {CONFIG_ANNOTATION: revision}
     if secret:
@@ -152,7 +158,8 @@ def workload(
     sized = {"resources": resources(settings, main.fields["resources"]["requests"])}
     main = replace(main, mounts=[*main.mounts, *extra_mounts(settings)], fields=main.fields | sized)
     frozen = replace(_WORK, read_only=True)
-    first = [_freeze(name, revision), *(replace(c, mounts=[frozen, *c.mounts]) for c in prepare)]
+    first = [replace(c, mounts=[frozen, *c.mounts]) for c in prepare]
+    first.insert(0, _freeze(name, shared, revision))
     lasting = [replace(c, mounts=[frozen, *c.mounts]) for c in (main, *sidecars)]
     volumes = {
         mount.name: mount.volume() for container in first + lasting for mount in container.mounts
@@ -200,13 +207,18 @@ def with_secret(workload: Workload, name: str) -> Workload:
 
 
 def _configuration_first(file: tuple[str, str]) -> tuple[bool, str]:
-    return file[0].endswith((".py", ".sh")), file[0]
+    return file[0].endswith(".sh"), file[0]
 
 
-def _freeze(config_map: str, revision: str) -> ContainerSpec:
+def _freeze(config_map: str, shared: Sequence[str], revision: str) -> ContainerSpec:
     # The script is part of the pod: one from the ConfigMap would change under it too.
     script = ["sh", "-c", source("freeze.sh"), "freeze"]
     mount = Mount("config-map", layout.CONFIG_MAP, "configMap", {"name": config_map}, True)
+    if shared:
+        # An outdated pod has its copy, and must start again after the original has been deleted.
+        sources = [mount.source, *({"name": name, "optional": True} for name in shared)]
+        projected = {"sources": [{"configMap": source} for source in sources]}
+        mount = replace(mount, kind="projected", source=projected)
     arguments = [layout.CONFIG_MAP, layout.FROZEN, revision, "120"]
     return ContainerSpec("freeze-config", [*script, *arguments], [mount, _WORK])
 
@@ -276,13 +288,17 @@ def shell_scripts() -> dict[str, str]:
     return {name: source(name) for name in names if name != "freeze.sh"}
 
 
-def python_modules(modules: Iterable[str]) -> dict[str, str]:
-    """These modules and the ones that they import, by file name."""
-    return {name: text for module in modules for name, text in _with_imports(module).items()}
+def render_programs(fleet: Fleet) -> Manifest:
+    """The ConfigMap with the Python programs that all pools share. Other programs get another
+    name, so that a pool can go back to its earlier pod."""
+    files, revision = _programs()
+    marks = {FLEET_LABEL: fleet.name, COMPONENT_LABEL: PROGRAMS}
+    name = f"{fleet.name}-{PROGRAMS}-{revision[:10]}"
+    return manifest("v1", "ConfigMap", name, fleet.namespace, marks, data=files)
 
 
 @cache
-def _with_imports(module: str) -> dict[str, str]:
-    text = source(f"{module}.py")
-    siblings = (name for names in _SIBLING.findall(text) for name in names.split(", "))
-    return {f"{module}.py": text} | python_modules(siblings)
+def _programs() -> tuple[dict[str, str], str]:
+    names = sorted(file.name for file in _NODE.iterdir() if file.name.endswith(".py"))
+    files = {name: source(name) for name in names}
+    return files, digest(files)

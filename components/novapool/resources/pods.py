@@ -58,6 +58,8 @@ class ComputeNodes(pulumi.ComponentResource):
         for manifest in base[len(first) :]:
             # cert-manager's objects name each other, so they keep their order.
             needs = self.prerequisites if manifest["apiVersion"] == API_VERSION else first
+            if manifest["kind"] == "ConfigMap":
+                runner.expect(manifest)
             self.prerequisites.append(register(manifest, self, needs))
         for roster in (render_roster(plan, pool) for pool in plan.pools):
             runner.expect(roster)

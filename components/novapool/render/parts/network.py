@@ -13,7 +13,7 @@ from novapool.plan import PoolPlan
 from novapool.render.authority import own_issuer
 from novapool.render.objects import GENERATED, Mount, api_access, from_node
 from novapool.render.parts import Part, Sidecar, run_phase, step
-from novapool.render.workload import ContainerSpec, python_modules, sidecar_fields
+from novapool.render.workload import ContainerSpec, sidecar_fields
 
 _RENEWAL = "renew-certificate"
 
@@ -74,7 +74,6 @@ def ssh(fleet: Fleet, pool: PoolPlan) -> Part:
     required = image != nova_compute_image(fleet, pool.settings)
     serve = step("ssh_server", port=port, required=required, storage=storage)
     return Part(
-        files=python_modules(["ssh_command", "ssh_dial"]),
         start=[step("ssh_client", port=port, storage=storage)],
         sidecars=[Sidecar(server, [serve])],
     )
@@ -124,7 +123,6 @@ def switch(fleet: Fleet, pool: PoolPlan) -> Part:
         "switch", endpoint=agent.ovsdb or stated, raw=bool(stated), isolate="isolate_vif" not in raw
     )
     return Part(
-        files=python_modules(["switch_relay"]),
         start=[*wait, switch],
         ready=[step("switch_probe", probe="ready")],
         alive=[step("switch_probe", probe="alive")],
