@@ -4,7 +4,8 @@ from itertools import repeat
 
 import pytest
 
-from tests.cloud.server import Server
+from novapool.cloud.nova import Nova
+from tests.cloud.server import Server, login_at, play_cloud
 
 
 @pytest.fixture
@@ -36,3 +37,13 @@ def serve(bare_shell, slept):
     yield start
     for server in started:
         server.stop()
+
+
+@pytest.fixture
+def api(serve):
+    return play_cloud(serve())
+
+
+@pytest.fixture
+def nova(api):
+    return Nova(login_at(api))

@@ -5,24 +5,13 @@ import datetime
 import pytest
 
 from novapool.cloud.connections import CloudError
-from novapool.cloud.nova import Nova
 from novapool.snapshot import Service
-from tests.cloud.server import LATE, LOST, login_at, play_cloud
+from tests.cloud.server import LATE, LOST
 from tests.cloud.site import Cloud
 from tests.operations.test_drain import drained
 
 ACTION, SWITCH = "POST /nova/servers/1/action", "PUT /nova/os-services/s"
 SERVICE = Service("s", True, True, "", "nova")
-
-
-@pytest.fixture
-def api(serve):
-    return play_cloud(serve())
-
-
-@pytest.fixture
-def nova(api):
-    return Nova(login_at(api))
 
 
 def server(task=None):

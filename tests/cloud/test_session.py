@@ -18,16 +18,6 @@ AGGREGATES, ACTION = "GET /nova/os-aggregates", "POST /nova/servers/1/action"
 NONE = {"aggregates": []}
 
 
-@pytest.fixture
-def api(serve):
-    return play_cloud(serve())
-
-
-@pytest.fixture
-def nova(api):
-    return Nova(login_at(api))
-
-
 @pytest.mark.parametrize("status", [429, 502, 503])
 def test_a_passing_outage_is_waited_out(api, nova, slept, status):
     api.on(AGGREGATES, status, status, NONE)

@@ -13,6 +13,7 @@ from pathlib import Path
 import yaml
 
 from lab.project import copy_program
+from lab.waiting import wait_until
 from novapool.fleet import load_fleet
 from tests.fleets import CONTROL_PLANE, ROOT, SECRETS, fleet_data
 from tests.lab.readback import Readback
@@ -93,6 +94,21 @@ class Stack:
 
     def up(self, *options, succeeds=True):
         return self.pulumi("up", "--yes", "--skip-preview", *options, succeeds=succeeds)
+
+    @contextmanager
+    def killed_up(self):
+        """An `up` that runs until the block ends."""
+        running = self.start("up", "--yes", "--skip-preview")
+        try:
+            yield running
+            assert running.poll() is None, running.stdout.read()
+        finally:
+            kill(running)
+            running.communicate()
+
+    def kill_up_when(self, condition):
+        with self.killed_up() as running:
+            wait_until(lambda: condition() or running.poll() is not None, "the moment", 180)
 
     def preview(self, *options, succeeds=True):
         return self.pulumi("preview", *options, succeeds=succeeds)

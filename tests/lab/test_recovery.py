@@ -5,9 +5,7 @@ import json
 import pytest
 from kubernetes import client
 
-from lab.waiting import wait_until
 from tests.fleets import host
-from tests.lab.stack import kill
 
 HOSTS = [f"rec-{n}" for n in range(1, 9)]
 AGGREGATES = dict.fromkeys(("cpu-intel-6-106-6", "pool-default", "zone-default"), HOSTS)
@@ -25,21 +23,12 @@ def assert_converges(stack):
     assert stack.live.running() == {name: ["libvirt", "nova-compute-default"] for name in HOSTS}
 
 
-def kill_when(stack, condition):
-    running = stack.start("up", "--yes", "--skip-preview")
-    try:
-        wait_until(condition, "the moment to kill the update", 180)
-    finally:
-        kill(running)
-        running.communicate()
-
-
 def test_a_killed_up_is_recovered_with_nothing_lost_or_doubled(stack):
     # First among the Kubernetes objects, then among an aggregate's members.
     api = client.CoreV1Api(stack.lab.kubernetes())
-    kill_when(stack, lambda: api.list_namespaced_secret(stack.live.namespace).items)
+    stack.kill_up_when(lambda: api.list_namespaced_secret(stack.live.namespace).items)
     stack.novapool("recover", "rec", "--yes")
-    kill_when(stack, stack.live.raw_aggregates)
+    stack.kill_up_when(stack.live.raw_aggregates)
     half_made = stack.live.raw_aggregates()
     pods = stack.live.daemon_sets()
     assert "locked" in stack.up(succeeds=False)

@@ -2,6 +2,8 @@
 
 import base64
 import copy
+import json
+import re
 import sqlite3
 from contextlib import ExitStack, closing, contextmanager
 
@@ -12,7 +14,7 @@ from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import KubernetesConnection
 from novapool.operations.lock import Lock
 from tests.fleets import SECRETS, host
-from tests.lab.stack import kill, reported
+from tests.lab.stack import reported
 
 pytestmark = pytest.mark.engine
 
@@ -70,12 +72,17 @@ def cell_down(lab):
                 cell.execute(f"ALTER TABLE {table}_away RENAME TO {table}")
 
 
-def test_neither_a_dead_cell_nor_a_new_node_lets_a_backend_change_through(stack):
+def test_a_dead_cell_lets_no_backend_change_through(stack):
+    with trying(stack) as edit, cell_down(stack.lab):
+        with edit as fleet:
+            fleet["hosts"]["saf-1"]["labels"]["disks"] = "local"
+        assert reported(stack.up(succeeds=False), "guard-backend") == {"saf-1"}
+
+
+def test_a_node_that_is_made_again_lets_no_backend_change_through(stack):
     with trying(stack) as edit:
         with edit as fleet:
             fleet["hosts"]["saf-1"]["labels"]["disks"] = "local"
-        with cell_down(stack.lab):
-            assert reported(stack.up(succeeds=False), "guard-backend") == {"saf-1"}
         stack.lab.remove_node("saf-1")
         stack.lab.add_nodes(["saf-1"])
         assert reported(stack.up(succeeds=False), "guard-backend") == {"saf-1"}
@@ -83,19 +90,30 @@ def test_neither_a_dead_cell_nor_a_new_node_lets_a_backend_change_through(stack)
     assert stack.live.running()["saf-1"] == ["libvirt", "nova-compute-rbd"]
 
 
+def move_to_a_new_pool(edit, **settings):
+    with edit as fleet:
+        old = fleet["pools"]["rbd"]
+        fleet["pools"] = {"new": old | settings, "rbd": old | {"match": {"no": "host"}}}
+        fleet["timeouts"]["rollout"] = 4
+
+
+def test_a_target_that_moves_hosts_without_their_new_pool_fails_and_stops_no_pod(stack):
+    before = stack.live.pods()
+    with trying(stack) as edit:
+        move_to_a_new_pool(edit)
+        steps = json.loads(stack.preview("--json"))["steps"]
+        hosts = (step["urn"] for step in steps if re.search(r"-hosts-|NodePatch::", step["urn"]))
+        stack.up(*(f"--target={urn}" for urn in hosts), succeeds=False)
+    assert stack.live.pods() == before
+
+
 def test_a_move_to_a_bad_pool_takes_one_host_down_and_can_be_reverted(stack):
     before = stack.live.pods()
     with trying(stack) as edit:
-        with edit as fleet:
-            bad = {"nova_compute_image": "localhost/never-ready:1"}
-            fleet["pools"] = {"new": fleet["pools"]["rbd"] | bad, "rbd": {"match": {"no": "host"}}}
-            fleet["pools"]["rbd"]["images"] = fleet["pools"]["new"]["images"]
-            fleet["timeouts"]["rollout"] = 4
-        stack.up("--target", "**ConfigMap::saf-hosts-*", succeeds=False)
-        assert stack.live.pods() == before
-
-        assert "ImagePullBackOff" in stack.up(succeeds=False)
-        assert down(stack) == disabled(stack) == ["saf-1"]
+        move_to_a_new_pool(edit, nova_compute_image="localhost/never-ready:1")
+        said = stack.up(succeeds=False)
+        assert down(stack) == ["saf-1"]
+        assert (disabled(stack), "ImagePullBackOff" in said) == (["saf-1"], True)
     stack.up()
     assert down(stack) == disabled(stack) == []
     assert [node for node, pods in stack.live.pods().items() if pods != before[node]] == ["saf-1"]
@@ -111,11 +129,16 @@ def keys_in_pods(stack):
     return found
 
 
-def test_a_wrong_key_reaches_no_pod_but_the_canary(stack):
+def test_a_pasted_keyring_line_is_refused(stack):
     try:
         stack.pulumi("config", "set", "--secret", "ceph_key", f"key = {KEY}")
         assert "ceph_key" in stack.up(succeeds=False)
+    finally:
+        stack.pulumi("config", "set", "--secret", "ceph_key", KEY)
 
+
+def test_a_wrong_key_reaches_no_pod_but_the_canary(stack):
+    try:
         stack.pulumi("config", "set", "--secret", "ceph_key", WRONG_KEY)
         with trying(stack) as edit:
             with edit as fleet:
@@ -135,7 +158,14 @@ def test_a_wrong_key_reaches_no_pod_but_the_canary(stack):
     ]
 
 
-def test_up_names_what_impact_finds_and_stays_out_of_a_drain(stack):
+def test_the_program_names_what_impact_finds(stack):
+    with trying(stack) as edit:
+        with edit as fleet:
+            del fleet["defaults"]["vtpm"]
+        assert reported(stack.preview(), "feature-change") == set(HOSTS)
+
+
+def test_up_stays_out_of_a_drain(stack):
     lock = Lock(
         Cluster(KubernetesConnection(kubeconfig=str(stack.lab.kubeconfig))),
         "saf",
@@ -145,7 +175,6 @@ def test_up_names_what_impact_finds_and_stays_out_of_a_drain(stack):
     with trying(stack) as edit:
         with edit as fleet:
             del fleet["defaults"]["vtpm"]
-        assert reported(stack.preview(), "feature-change") == set(HOSTS)
         lock.acquire("the drain of saf-1", print)
         try:
             assert "the drain of saf-1" in stack.up(succeeds=False)
@@ -155,21 +184,34 @@ def test_up_names_what_impact_finds_and_stays_out_of_a_drain(stack):
     assert stack.live.pods() == before
 
 
-def test_a_new_host_is_disabled_until_it_is_in_its_zone_and_a_kill_leaves_no_pod_behind(stack):
+def test_a_host_that_the_state_has_forgotten_loses_its_pods(stack, tmp_path):
+    """As after a kill between a change and the state's next checkpoint."""
+    stack.lab.add_nodes(["saf-6"])
+    stack.pulumi("stack", "export", f"--file={tmp_path / 'before.json'}")
+    with trying(stack) as edit:
+        with edit as fleet:
+            fleet["hosts"]["saf-6"] = host(disks="ceph", room="saf")
+        stack.up()
+    assert "saf-6" in stack.live.pods()
+    stack.pulumi("stack", "import", f"--file={tmp_path / 'before.json'}")
+
+    stack.up()
+
+    wait_until(lambda: "saf-6" not in stack.live.pods(), "the pods to go", 30)
+    assert stack.live.marks("saf-6") == {}
+
+
+def test_a_new_host_is_disabled_until_it_is_in_its_zone_also_across_a_kill(stack):
     live = stack.live
     stack.lab.add_nodes(["saf-4", "saf-5"])
     with trying(stack) as edit:
         with edit as fleet:
             fleet["hosts"] |= {name: host(room="saf") for name in ("saf-4", "saf-5")}
             fleet["timeouts"]["registration"] = 300
-        running = stack.start("up", "--yes", "--skip-preview")
-        try:
+        with stack.killed_up():
             wait_until(lambda: "saf-4" in live.pods(), "the new pods", 180)
             stack.lab.register_computes(["saf-4"])
             wait_until(lambda: disabled(stack) == ["saf-4"], "it to be disabled", 30)
-        finally:
-            kill(running)
-            running.communicate()
         stack.novapool("recover", "saf", "--yes")
 
         with stack.edit() as fleet:
@@ -177,4 +219,3 @@ def test_a_new_host_is_disabled_until_it_is_in_its_zone_and_a_kill_leaves_no_pod
         stack.up()
         assert (disabled(stack), live.zones()) == ([], {"saf": [*HOSTS, "saf-4"]})
         wait_until(lambda: "saf-5" not in live.pods(), "the pods to go", 30)
-        assert live.marks("saf-5") == {}

@@ -5,9 +5,7 @@ from unittest import mock
 import pytest
 
 from lab.project import first_release
-from lab.waiting import wait_until
 from tests.fleets import host
-from tests.lab.stack import kill
 
 pytestmark = [pytest.mark.slow, pytest.mark.engine]
 
@@ -18,17 +16,6 @@ def kept(live):
     libvirt = {node: pods["libvirt"] for node, pods in live.pods().items()}
     uuids = {name: each["uuid"] for name, each in live.raw_aggregates().items()}
     return live.daemon_sets(), uuids, live.aggregates(), libvirt
-
-
-def kill_when(stack, condition):
-    running = stack.start("up", "--yes", "--skip-preview")
-    try:
-        wait_until(lambda: condition() or running.poll() is not None, "the moment to kill it", 180)
-        assert running.poll() is None, running.stdout.read()
-    finally:
-        kill(running)
-        running.communicate()
-    stack.pulumi("cancel", "--yes")
 
 
 def test_it_replaces_nothing_although_it_is_killed_twice(new_stack, tmp_path):
@@ -46,8 +33,10 @@ def test_it_replaces_nothing_although_it_is_killed_twice(new_stack, tmp_path):
     stack.pulumi("stack", "select", "old")
 
     # First amid the restarts, and then while Pulumi deletes the NodePatches.
-    kill_when(stack, lambda: live.pods().get("old-2") != pods["old-2"])
-    kill_when(stack, lambda: "pulumi.com/patchForce" not in live.marks("old-1"))
+    stack.kill_up_when(lambda: live.pods().get("old-2") != pods["old-2"])
+    stack.pulumi("cancel", "--yes")
+    stack.kill_up_when(lambda: "pulumi.com/patchForce" not in live.marks("old-1"))
+    stack.pulumi("cancel", "--yes")
     stack.up()
 
     assert kept(live) == before
