@@ -15,6 +15,10 @@ def stack(tmp_path, monkeypatch):
     monkeypatch.setattr(
         "novapool.resources.runner.atexit", SimpleNamespace(register=at_exit.append)
     )
+    monkeypatch.setattr(
+        "novapool.cloud.project.ProjectStack._resources",
+        lambda _: [{"inputs": resource.shown} for resource in stack.state.values()],
+    )
     for module in ("run", "converge"):
         monkeypatch.setattr(
             f"novapool.operations.{module}.pauses", lambda *_: itertools.repeat(0.01)

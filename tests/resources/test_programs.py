@@ -88,6 +88,17 @@ def test_a_pool_deploys_without_a_cloud_and_leaves_its_restarts_to_rollout(stack
     assert stack.up().reported("pods-outdated") == {"b"}
 
 
+def test_only_the_stack_that_deployed_an_unmarked_fleet_takes_it_over_with_a_part(stack):
+    pods_alone(stack)
+    stack.up()
+    del stack.cluster.objects["ConfigMap", "f-record"]
+    first, stack.state = stack.state, {}
+
+    assert "novapool:claim unmarked" in stack.up(succeeds=False).said
+    stack.state = first
+    stack.up()
+
+
 def test_an_unknown_pool_is_named_with_the_known_ones(stack):
     with pytest.raises(ValueError, match="no pool 'epic'; the fleet has default, epyc"):
         pods_alone(stack, "epic").preview()

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 from novapool.cloud.connections import CloudError, Connections, connections_from
 from novapool.fleet import FleetError
 from novapool.fleet.document import read_document
+from novapool.plan.names import FLEET_KEY
+from novapool.render.labels import FLEET_LABEL
 from novapool.rules import Finding, journal
 from novapool.snapshot.record import Identity
 
@@ -52,15 +54,27 @@ class ProjectStack:
 
     def identities(self) -> dict[str, Identity]:
         """By fleet, for those that it has deployed."""
-        state = json.loads(self.output("stack", "export"))["deployment"]
         return {
             _name(found["urn"]).removesuffix(identity_name("")): Identity(
                 *(found["inputs"].get(key, "") for key in IDENTITY_KEYS.values())
             )
-            for found in state.get("resources") or ()
+            for found in self._resources()
             if found["type"] == "pulumi:providers:openstack"
             if found["urn"].endswith(identity_name(""))
         }
+
+    def holds(self, fleet: str) -> bool:
+        """Whether its state has one of the fleet's objects or aggregates."""
+        inputs = (found.get("inputs", {}) for found in self._resources())
+        # An object's metadata has labels, and an aggregate's has the mark itself.
+        metadata = (given.get("metadata") for given in inputs)
+        return any(
+            fleet in (_mapping(about.get("labels")).get(FLEET_LABEL), about.get(FLEET_KEY))
+            for about in map(_mapping, metadata)
+        )
+
+    def _resources(self) -> Sequence[Mapping[str, Any]]:
+        return json.loads(self.output("stack", "export"))["deployment"].get("resources") or ()
 
     def output(self, *arguments: str) -> str:
         """What a command prints. Raises CloudError if it fails."""

@@ -22,7 +22,7 @@ from novapool.impact.deployed import Deployed, deployed_by
 from novapool.operations.lock import Lock
 from novapool.plan import Plan, build_plan
 from novapool.render import Workload, render_pool
-from novapool.resources.identity import remembered
+from novapool.resources.identity import has_deployed, remembered
 from novapool.resources.outputs import awaited, load_with_endpoints
 from novapool.resources.reporting import log_findings, log_or_stop, stop
 from novapool.resources.runner import Runner, take
@@ -48,8 +48,6 @@ class Deployment:
     runner: Runner
     claim: str
     """The stack's setting that lets it take the fleet over from another."""
-    is_unmarked: bool
-    """The fleet is deployed, and nothing says by which stack."""
     _cluster: Cluster | None
     _nova: Nova | None
 
@@ -104,7 +102,7 @@ class Deployment:
                 _refuse_other_login(nova)
             gate, found = read()
             cluster = connect() if connect and gate.update.snapshot.has_cluster else None
-            owner, others = _identify(gate.update, claim, found)
+            owner = _identify(gate.update, claim, found)
             lock = Lock(cluster, plan.fleet.name, plan.fleet.namespace) if cluster else None
             is_deployed = gate.update.snapshot.namespace_labels is not None
             if lock and is_deployed and not pulumi.runtime.is_dry_run():
@@ -116,8 +114,7 @@ class Deployment:
             stop([f"{error}\n{hint}"])
         log_findings(found)
         runner = Runner(gate.update, cluster, nova, lock, owner, packed, bool(gate.undone()))
-        is_unmarked = others == {site.UNMARKED}
-        return cls(plan, pools, values, gate.update, runner, claim, is_unmarked, cluster, nova)
+        return cls(plan, pools, values, gate.update, runner, claim, cluster, nova)
 
     @property
     def has_pods(self) -> bool:
@@ -149,22 +146,24 @@ def _refuse_other_login(nova: Nova) -> None:
     stop([site.WRONG_SITE(message, remedy="Run `unset OS_CLOUD`.")])
 
 
-def _identify(update: Update, claim: str, findings: list[Finding]) -> tuple[Identity, set[str]]:
-    """This stack at this site, and the fleet's owners. Stops the program if they do not agree."""
+def _identify(update: Update, claim: str, findings: list[Finding]) -> Identity:
+    """This stack at this site. Stops the program if the stack or the fleet belongs elsewhere."""
     plan, snapshot = update.plan, update.snapshot
     has_no_pods = bool(update.own_aggregates) and is_aggregates_only(plan, snapshot.aggregates)
     known = remembered(plan.fleet.name, snapshot.site, has_no_pods=has_no_pods)
     if not known.stack:
         stop(["this stack has no identity yet: run `pulumi up` once without `--target`"])
     owners = site.owners(plan, snapshot)
-    others = owners - {known.stack, site.UNMARKED}
+    others = owners - {known.stack}
+    if site.UNMARKED in owners and (known.stack in owners or has_deployed(plan.fleet.name)):
+        others.remove(site.UNMARKED)
     found: Sequence[Finding] = list(site.strayed(known, snapshot.site, "this stack"))
     found = found or list(site.claimed(plan, snapshot, others, claim))
     if errors_in(found):
         stop(errors_in(found))
     findings += found
     cloud = snapshot.site.cloud or snapshot.record.owner.cloud
-    return Identity(known.stack, snapshot.site.cluster, cloud), owners
+    return Identity(known.stack, snapshot.site.cluster, cloud)
 
 
 @dataclass(frozen=True, kw_only=True)

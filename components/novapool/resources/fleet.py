@@ -25,9 +25,7 @@ from novapool.plan.control_plane import control_plane_needs, to_json
 from novapool.resources import pods
 from novapool.resources.aggregates import HostAggregates, HostAggregatesArgs
 from novapool.resources.deployment import Deployment, Secrets
-from novapool.resources.outputs import awaited
-from novapool.resources.reporting import conclude, log_or_stop, stop, unreachable
-from novapool.rules import site
+from novapool.resources.reporting import conclude, stop, unreachable
 from novapool.rules.model import Finding
 
 _CONFIDENTIAL = ("password", "application_credential_secret")
@@ -126,14 +124,7 @@ class ComputeFleet(pulumi.ComponentResource):
                 settings["tenant_id"] = deployment.nova.project()  # Or OS_PROJECT_ID would win.
         except CloudError as error:
             stop(unreachable(error))
-        # Only a stack that commit 82525bd deployed has a provider without this empty setting.
-        first = pulumi.ResourceOptions(ignore_changes=["applicationCredentialName"]).merge(opts)
-        name = f"{self.plan.fleet.name}-openstack"
-        made = openstack_provider(name, given, first, application_credential_name="", **settings)
-        if deployment.is_unmarked and awaited(_saved(made).application_credential_name) == "":
-            plan, snapshot = self.plan, deployment.update.snapshot
-            log_or_stop(list(site.claimed(plan, snapshot, {site.UNMARKED}, deployment.claim)))
-        return made
+        return openstack_provider(f"{self.plan.fleet.name}-openstack", given, opts, **settings)
 
     def _pods(
         self, deployment: Deployment, protect: bool, opts: pulumi.ResourceOptions
@@ -149,11 +140,6 @@ class ComputeFleet(pulumi.ComponentResource):
             for name, pool in self.plan.pools.items()
         }
         return [self.libvirt, *self.pools.values()]
-
-
-def _saved(provider: openstack.Provider) -> openstack.Provider:
-    """As the engine has it. The resource itself shows its input for an output that it lacks."""
-    return openstack.Provider("saved", opts=pulumi.ResourceOptions(urn=awaited(provider.urn)))
 
 
 def _released(deployment: Deployment, outcomes: Sequence[list[Finding]]) -> list[Finding]:

@@ -9,7 +9,8 @@ import secrets
 import pulumi
 import pulumi_openstack as openstack
 
-from novapool.cloud.project import IDENTITY_KEYS, identity_name
+from novapool.cloud.connections import CloudError
+from novapool.cloud.project import IDENTITY_KEYS, ProjectStack, identity_name
 from novapool.resources.outputs import awaited
 from novapool.snapshot.record import Identity
 
@@ -36,3 +37,13 @@ def remembered(fleet: str, here: Identity, *, has_no_pods: bool) -> Identity:
     )
     values = awaited([memory.user_id, memory.user_domain_id, memory.tenant_id])
     return Identity(*(value if isinstance(value, str) else "" for value in values))
+
+
+def has_deployed(fleet: str) -> bool:
+    """Whether the stack's state holds the fleet. Only that tells whose an unmarked fleet is."""
+    name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+    try:
+        return ProjectStack(name).holds(fleet)
+    except CloudError as error:
+        pulumi.log.warn(f"cannot tell whether this stack has deployed the fleet {fleet}: {error}")
+        return False

@@ -28,7 +28,7 @@ CLAIM = Rule(
     "Once `up` has succeeded, run `pulumi config rm novapool:claim`.",
 )
 UNMARKED = "unmarked"
-"""Stands for the owner of a fleet that commit 82525bd deployed."""
+"""Stands for the owner of a fleet that the first release deployed, which left no mark."""
 
 
 def strayed(known: Identity, here: Identity, whose: str) -> Iterator[Finding]:
