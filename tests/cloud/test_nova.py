@@ -81,6 +81,19 @@ def test_a_host_is_occupied_by_a_server_or_by_an_allocation(api, nova):
         nova.occupied(hosts)
 
 
+@pytest.mark.parametrize(("more", "asked"), [(False, 0), (True, 2 * 28 + 1)])
+def test_many_hosts_are_asked_one_by_one_only_if_the_servers_fill_a_page(api, nova, more, asked):
+    hosts = ["a", "b", *(f"empty-{number}" for number in range(28))]
+    page = {"servers": [server()], "servers_links": [{"rel": "next"}] * more}
+    api.on("GET /nova/servers/detail", page)
+    api.on("GET /nova/servers", lambda got: {"servers": [server()] * (got.query["host"] == "b")})
+    api.on("GET /nova/os-hypervisors/detail", {"hypervisors": []})
+    api.on("GET /placement/resource_providers", {"resource_providers": []})
+
+    assert nova.occupied(hosts) == ({"a", "b"} if more else {"a"})
+    assert len(api.got("GET /nova/servers")) == asked
+
+
 def test_the_service_of_a_cell_that_is_down_is_known_but_not_counted(api, nova):
     working = {"id": "s", "host": "a", "state": "up", "status": "enabled", "zone": "nova"}
     api.on("GET /nova/os-services", {"services": [working, {"host": "b", "status": "UNKNOWN"}]})

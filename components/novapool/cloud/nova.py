@@ -21,6 +21,8 @@ _UNDER_WAY = (*_LIVE, "pre-migrating", "migrating", "post-migrating", "confirmin
 # A soft-deleted server still counts, but only shows when asked for.
 _STATES: tuple[Json, ...] = ({}, {"status": "SOFT_DELETED"})
 _RUNNING, _PAUSED = 1, 3
+_HOST = "OS-EXT-SRV-ATTR:host"
+_FEW_HOSTS = 20
 _SWITCH_SECONDS = 10
 _RECENT = datetime.timedelta(minutes=10)
 
@@ -127,9 +129,19 @@ class Nova(OpenStackSession):
             query = {"all_tenants": "1", "host": host, "limit": "1"}
             return any(self._get("compute", "/servers", **query, **s)["servers"] for s in _STATES)
 
+        seen, are_all = self._hosts_on_first_page() if len(hosts) > _FEW_HOSTS else (set(), False)
+        found = seen.intersection(hosts)
+        rest = [] if are_all else sorted(set(hosts) - found)
         with ThreadPoolExecutor(8) as pool:
-            found = set(compress(hosts, pool.map(has_server, hosts)))
+            found.update(compress(rest, pool.map(has_server, rest)))
         return found | self._allocated(set(hosts) - found)
+
+    def _hosts_on_first_page(self) -> tuple[set[str], bool]:
+        """Of the cloud's servers, and whether it has no others. So a new cloud takes two reads."""
+        query = {"all_tenants": "1", "limit": "200"}
+        pages = [self._get("compute", "/servers/detail", **query, **state) for state in _STATES]
+        hosts = {server.get(_HOST, "") for page in pages for server in page["servers"]}
+        return hosts, "" not in hosts and not any(page.get("servers_links") for page in pages)
 
     def acted_since(self, host: str, since: str) -> bool:
         """Whether any of its servers has been built, started, moved or otherwise acted on."""
@@ -170,7 +182,7 @@ class Nova(OpenStackSession):
         query = {"all_tenants": "1", "host": host}
         pages = (self._listed("/servers/detail", "servers", **query, **state) for state in _STATES)
         found = {server["id"]: _server(server) for listed in pages for server in listed}
-        # Nova takes the filter as a pattern, in which a dot is any character.
+        # Nova drops the filter for callers who may not use it.
         return [found[key] for key in sorted(found) if found[key].host == host]
 
     def server(self, server: str) -> Server | None:
@@ -284,7 +296,7 @@ def _is_recent(move: Json) -> bool:
 
 
 def _server(found: Json) -> Server:
-    if "OS-EXT-SRV-ATTR:host" not in found:
+    if _HOST not in found:
         raise CloudError(
             f"Nova does not say where the server {found['id']} is: its cell is down, or the user "
             "lacks the admin role"
@@ -292,7 +304,7 @@ def _server(found: Json) -> Server:
     return Server(
         found["id"],
         found["name"],
-        found["OS-EXT-SRV-ATTR:host"],
+        found[_HOST],
         found["status"],
         found["OS-EXT-STS:task_state"],
         found["OS-EXT-STS:power_state"] in (_RUNNING, _PAUSED),
