@@ -41,24 +41,26 @@ class PodWait:
         """
         total = sum(map(len, self.hosts.values()))
         fewest, since, pause = total + 1, time.monotonic(), pauses(0.2, 10)
-        began, first, looked, told = since, 0, -math.inf, set[str]()
+        began, first, next_look, told = since, 0, -math.inf, set[str]()
         while True:
             asked = time.monotonic()
             late = asked >= since + patience
-            look = late or asked >= max(since + _FIRST_LOOK, looked + _LATER_LOOKS)
+            look = late or asked >= max(since + _FIRST_LOOK, next_look)
             left, pods = self._progress(by_node=look)
-            looked = asked if look else looked
+            # The API server gets a rest after each read, and a look at the pods is the dearest.
+            rest = 4 * (time.monotonic() - asked)
+            next_look = time.monotonic() + max(_LATER_LOOKS, rest) if look else next_look
+            rest = min(rest, _LATER_LOOKS)
             for finding in () if late else self._news(pods, told, patience):
                 warn(finding)
             if 0 < left < fewest:
                 first = first or left
                 fewest, since, pause = left, time.monotonic(), pauses(0.2, 10)
-                rest = time_left((since - began) * left / (first - left)) if left < first else ""
-                report(f"{total - left} of {total} pods are ready{rest}")
+                to_go = time_left((since - began) * left / (first - left)) if left < first else ""
+                report(f"{total - left} of {total} pods are ready{to_go}")
             elif late or not left:
                 return [f for name in pods for f in self._findings(name, pods[name], patience)]
-            now = time.monotonic()
-            time.sleep(max(0, min(max(next(pause), 4 * (now - asked)), since + patience - now)))
+            time.sleep(max(0, min(max(next(pause), rest), since + patience - time.monotonic())))
 
     def _progress(self, by_node: bool) -> tuple[int, _Pods]:
         """How many are not ready. It lists pods only where the DaemonSet's counts do not tell,
@@ -111,7 +113,9 @@ def _unready(daemon_set: Json, awaited: int) -> int | None:
     """None if it has other pods than the awaited ones, or outdated ones that must be named."""
     counts = ("desiredNumberScheduled", "updatedNumberScheduled", "numberReady")
     desired, updated, ready = (daemon_set["status"].get(key, 0) for key in counts)
-    if desired != awaited or daemon_set["status"].get("numberMisscheduled") or updated < ready:
+    if desired < awaited:  # The controller is still at work on the Nodes' new labels.
+        return int(awaited - ready)
+    if desired > awaited or daemon_set["status"].get("numberMisscheduled") or updated < ready:
         return None
     return int(desired - ready)
 

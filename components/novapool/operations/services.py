@@ -6,6 +6,7 @@ has disabled is never written to.
 """
 
 import threading
+import time
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -76,10 +77,14 @@ class Doorman:
             disabling.result()
 
     def _watch(self) -> None:
-        while self._awaited and not self._closed.wait(0.5):
+        took = 0.0
+        # The list of a large cloud's services is slow, and must not keep Nova busy.
+        while self._awaited and not self._closed.wait(max(0.5, 4 * took)):
+            began = time.monotonic()
             # The second error comes when the program ends before `close`.
             with suppress(CloudError, RuntimeError):
                 self._look()
+            took = time.monotonic() - began
 
     def _look(self) -> None:
         for host, service in self._nova.compute_services().items() if self._awaited else ():
