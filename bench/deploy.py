@@ -1,11 +1,13 @@
 """Times `pulumi preview` and `up` on labs of its own, and exits with 1 if a target is missed."""
 
 import argparse
+import os
 import sys
 
 from bench import bare_client
 from bench.site import UP, new_site
 from bench.targets import report
+from lab.tools.pulumi import OPTIMISED
 
 
 def main() -> int:
@@ -13,6 +15,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=2, help="take the best of so many previews")
     parser.add_argument("--hosts", type=int, nargs=3, default=[100, 1000, 5000])
     options = parser.parse_args()
+    os.environ[OPTIMISED] = "yes"
     few, some, many = options.hosts
 
     def shown(what: str, hosts: int, seconds: float) -> float:

@@ -64,7 +64,7 @@ class Site:
         self.register()
         aggregates = self.plan().aggregates
         self.lab.fill_aggregates({name: planned.members for name, planned in aggregates.items()})
-        self._set_up("refresh", "--yes", "--skip-preview")
+        self._set_up(*UP)
 
     def preview_of_one_more(self, runs: int) -> float:
         self._declare(self._size + 1)

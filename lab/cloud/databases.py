@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 import uuid
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -87,3 +88,28 @@ def add_to_catalog(directory: Path, catalog: list[tuple[str, str, str]]) -> None
                     for interface in ("public", "internal")
                 ],
             )
+
+
+def fill_aggregates(directory: Path, members: Mapping[str, Sequence[str]]) -> None:
+    """Writes what Nova's API would, without its checks, for hosts that are in no aggregate."""
+    pairs = [(host, name) for name, hosts in members.items() for host in hosts]
+    with closing(sqlite3.connect(directory / "nova_api.db", timeout=30)) as database, database:
+        database.execute("ATTACH ? AS placement", (str(directory / "placement.db"),))
+        database.executemany(
+            "INSERT INTO aggregate_hosts (host, aggregate_id)"
+            " SELECT ?, id FROM aggregates WHERE name = ?",
+            pairs,
+        )
+        database.execute(
+            "INSERT OR IGNORE INTO placement.placement_aggregates (uuid)"
+            " SELECT uuid FROM aggregates"
+        )
+        database.executemany(
+            "INSERT INTO placement.resource_provider_aggregates"
+            " (resource_provider_id, aggregate_id)"
+            " SELECT provider.id, mirror.id FROM placement.resource_providers provider,"
+            " aggregates JOIN placement.placement_aggregates mirror"
+            " ON mirror.uuid = aggregates.uuid"
+            " WHERE provider.name = ? AND aggregates.name = ?",
+            pairs,
+        )

@@ -11,7 +11,7 @@ from openstack.connection import Connection
 
 from lab import tools
 from lab.cloud import config
-from lab.cloud.databases import create_databases
+from lab.cloud.databases import create_databases, fill_aggregates
 from lab.errors import LabError, log_tail
 from lab.ports import Ports
 from lab.processes import Processes
@@ -51,7 +51,7 @@ class Cloud:
         self._control("register", 120 + 5 * len(hosts), hosts=hosts, record_only=record_only)
 
     def fill_aggregates(self, members: Mapping[str, Sequence[str]]) -> None:
-        self._control("fill", 120 + sum(map(len, members.values())), members=dict(members))
+        fill_aggregates(self._directory, members)
 
     def pause(self) -> None:
         self._control("pause")

@@ -2,7 +2,6 @@
 
 import json
 import uuid
-from collections import defaultdict
 from typing import Any
 
 from nova import context, objects, service
@@ -57,20 +56,6 @@ class Computes:
         compute = self._running.pop(host)
         compute.rpcserver.stop()
         compute.rpcserver_alt.stop()
-
-
-def fill_aggregates(members: dict[str, list[str]]) -> None:
-    """Writes what the API would, without its checks, for hosts that are in no aggregate."""
-    admin = context.get_admin_context()
-    joined = defaultdict(list)
-    for aggregate in objects.AggregateList.get_all(admin):
-        for host in members.get(aggregate.name, ()):
-            aggregate.add_host(host)
-            joined[host].append(aggregate.uuid)
-    placement = report.report_client_singleton()
-    for host, aggregates in joined.items():
-        path = f"/resource_providers/{getattr(uuidsentinel, f'node_{host}')}/aggregates"
-        placement.put(path, aggregates, version="1.1").raise_for_status()
 
 
 def _record(admin: object, host: str) -> None:

@@ -25,7 +25,7 @@ def main() -> None:
     # isort: split
     from nova import service
 
-    from lab.hosted.computes import Computes, fill_aggregates
+    from lab.hosted.computes import Computes
 
     api = Listener(api_port, application)
 
@@ -35,10 +35,7 @@ def main() -> None:
             service.Service.create(binary=f"nova-{topic}", topic=topic).start()
         api.open()
 
-    hosts: dict[str, Callable[..., None]] = {
-        "register": Computes().register,
-        "fill": fill_aggregates,
-    }
+    hosts: dict[str, Callable[..., None]] = {"register": Computes().register}
     control = control_application({"start": start, "pause": api.close, "resume": api.open, **hosts})
     for port in stand_in:
         Listener(port, neutron.application, threads=4).open()

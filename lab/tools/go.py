@@ -14,11 +14,20 @@ def module_digest(module: Path) -> str:
     return digest(module / "go.mod", *sorted(module.rglob("*.go")))
 
 
-def build(entry: Path, module: Path, package: str, output: Path, values: Mapping[str, str]) -> None:
+def build(
+    entry: Path,
+    module: Path,
+    package: str,
+    output: Path,
+    values: Mapping[str, str],
+    *,
+    optimised: bool = False,
+) -> None:
     """Build one program, with `values` set by the linker."""
     linker = " ".join(["-s -w", *(f"-X {name}={value}" for name, value in values.items())])
     # Without optimisation the build takes little more than half as long.
-    flags = ["-v", "-trimpath", "-gcflags=all=-N -l -dwarf=false", f"-ldflags={linker}"]
+    compiler = "-dwarf=false" if optimised else "-N -l -dwarf=false"
+    flags = ["-v", "-trimpath", f"-gcflags=all={compiler}", f"-ldflags={linker}"]
     run(
         entry,
         [_go(), "build", "-buildvcs=false", *flags, "-o", output, package],

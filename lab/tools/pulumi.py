@@ -12,6 +12,8 @@ from lab.tools.cache import cache_directory, cached, run, say
 from lab.tools.conda import conda_bin
 
 ENGINES = {"pinned": "3.125.0", "current": "3.277.0"}
+OPTIMISED = "LAB_OPTIMISED"
+"""If this variable is set, plugins that must be built are optimised, as the official ones are."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,8 @@ def _built_engine() -> Path:
 
 def _plugin(plugin: _Plugin) -> Path:
     module = CHECKOUT / "lab/plugins"
-    key = f"{plugin.folder}-{go.module_digest(module)}"
+    optimised = bool(os.environ.get(OPTIMISED))
+    key = f"{plugin.folder}-{go.module_digest(module)}{'-optimised' * optimised}"
     if not _build_only():
         home = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi")
         if (installed := home / "plugins" / plugin.folder / plugin.program).exists():
@@ -120,9 +123,12 @@ def _plugin(plugin: _Plugin) -> Path:
     def install(entry: Path) -> None:
         entry.mkdir()
         values = {plugin.version_variable: plugin.version}
-        go.build(entry, module, f"./{plugin.name}", entry / plugin.program, values)
+        go.build(
+            entry, module, f"./{plugin.name}", entry / plugin.program, values, optimised=optimised
+        )
 
-    doing = f"building Pulumi's {plugin.name} plugin (the two take about 12 min on 2 cores, once)"
+    minutes = 20 if optimised else 12
+    doing = f"building Pulumi's {plugin.name} plugin (the two take {minutes} min on 2 cores, once)"
     return cached(key, doing, install) / plugin.program
 
 

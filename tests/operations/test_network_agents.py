@@ -155,7 +155,9 @@ def agents_of(*hosts, dead=()):
 
 def gated(cloud, dry=False, **keys):
     plan = plan_of(dict.fromkeys("ab", running("icelake")), **keys)
-    return services.gate_hosts(plan, cloud, "ab", dry)
+    if dry:
+        return services.foresee_gate(plan, cloud, "ab", cloud.services)
+    return services.gate_hosts(plan, cloud, "ab")
 
 
 def disabled(cloud):

@@ -251,8 +251,10 @@ def foreign_pods(cluster: Cluster, nodes: Collection[str]) -> Iterator[ForeignPo
     """They are known by their containers' names, and by mounting something of the node's."""
     alive = "status.phase!=Succeeded,status.phase!=Failed"
     few, others = len(nodes) <= FEW_NODES, f"!{FLEET_LABEL}"
+    # The API server's cache knows pods by their Node, where etcd would have to read them all.
+    query = {"labelSelector": others, **({"resourceVersion": "0"} if few else {})}
     for fields in [f"{alive},spec.nodeName={node}" for node in nodes] if few else [alive]:
-        for pod in cluster.items("/api/v1/pods", fieldSelector=fields, labelSelector=others):
+        for pod in cluster.items("/api/v1/pods", fieldSelector=fields, **query):
             spec = pod["spec"]
             on_host = any("hostPath" in volume for volume in spec.get("volumes", ()))
             is_asked_for = on_host and spec.get("nodeName") in nodes

@@ -63,10 +63,14 @@ class Nova(OpenStackSession):
         performs an add that comes in between. The hypervisor list is slow, and lacks hosts that
         are not mapped to a cell yet, so it only settles names that are not alike.
         """
-        if not hosts:
-            return {}
-        roots = {p["name"] for p in self._providers() if not p["parent_provider_uuid"]}
-        short = grouped((name.partition(".")[0], name) for name in roots.difference(hosts))
+        return {host: provider["name"] for host, provider in self._roots_of(hosts).items()}
+
+    def _roots_of(self, hosts: Collection[str]) -> dict[str, Json]:
+        few = hosts if len(hosts) <= _FEW_HOSTS else ()
+        listed = [provider for host in few for provider in self._providers(name=host)]
+        listed = listed if len(listed) == len(hosts) else self._providers()
+        roots = {p["name"]: p for p in listed if not p["parent_provider_uuid"]}
+        short = grouped((name.partition(".")[0], name) for name in roots.keys() - set(hosts))
         found = {}
         for host in hosts:
             alike = short.get(host.partition(".")[0], [])
@@ -79,7 +83,7 @@ class Nova(OpenStackSession):
                 host, name = hypervisor["service"]["host"], hypervisor["hypervisor_hostname"]
                 if host in hosts and name in roots:
                     found[host] = name
-        return found
+        return {host: roots[name] for host, name in found.items()}
 
     def hypervisors(self) -> list[Json]:
         """The compute nodes that are mapped to a cell, with their `cpu_info`."""
@@ -257,17 +261,14 @@ class Nova(OpenStackSession):
         return bool(found and found.task)
 
     def _allocated(self, hosts: Collection[str]) -> set[str]:
-        names = self.providers(hosts)
-        ids = (
-            {provider["name"]: provider["uuid"] for provider in self._providers()} if names else {}
-        )
+        roots = self._roots_of(hosts)
 
         def is_used(host: str) -> bool:
-            path = f"/resource_providers/{ids[names[host]]}/usages"
+            path = f"/resource_providers/{roots[host]['uuid']}/usages"
             return any(self._get("placement", path)["usages"].values())
 
         with ThreadPoolExecutor(8) as pool:
-            return set(compress(names, pool.map(is_used, names)))
+            return set(compress(roots, pool.map(is_used, roots)))
 
     def _switch(self, service: Service, body: Json) -> None:
         """Nova saves the change, and then waits for a nova-compute that may not be listening."""

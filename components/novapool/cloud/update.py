@@ -17,7 +17,7 @@ from novapool.render import labels
 from novapool.render.authority import API_VERSION
 from novapool.rules.gate import Gate
 from novapool.schedule.update import Update, is_aggregates_only
-from novapool.snapshot import RESTARTING, Snapshot, deployed_on
+from novapool.snapshot import RESTARTING, LiveNode, Snapshot, deployed_on
 from novapool.snapshot.pods import image_of, is_ready
 from novapool.snapshot.record import Identity
 
@@ -38,15 +38,18 @@ def read_update(
         gate.update = Update(plan, snapshot, wanted)
         return gate.update
 
-    # The two APIs answer at once, while this thread waits for either.
-    with ThreadPoolExecutor(1) as pool:
+    # The long lists are read at once, while this thread compares the plans.
+    with ThreadPoolExecutor(2) as pool:
         listing = pool.submit(_cloud_lists, plan, nova) if nova else None
         if connect and (
             plan.fleet.manages_pods
             or not (listing and is_aggregates_only(plan, listing.result().aggregates))
         ):
             cluster = connect()
-            learn(**_lists(plan, cluster))
+            nodes = pool.submit(cluster.nodes)
+            update = learn(**_lists(plan, cluster))
+            gate.look_ahead()
+            learn(**_members(update, cluster, nodes.result()))
             learn(**_pods(gate.update, cluster), **_issuer(plan.fleet, cluster))
         concerned = gate.concerned
     # The servers come last, so that little can change between that answer and the guard.
@@ -96,23 +99,31 @@ def _cloud_lists(plan: Plan, nova: Nova) -> Snapshot:
 
 def _lists(plan: Plan, cluster: Cluster) -> Mapping[str, object]:
     fleet = plan.fleet
-    nodes, sets = cluster.nodes(), cluster.daemon_sets(fleet.name)
+    sets = cluster.daemon_sets(fleet.name)
     # The fleet file may name another namespace than the one that is deployed.
     namespace = sets[0]["metadata"]["namespace"] if sets else fleet.namespace
-    ours = (nodes[host.node] for host in plan.hosts.values() if host.node in nodes)
-    others = {node.labels.get(labels.FLEET_LABEL, fleet.name) for node in ours} - {fleet.name}
     found = cluster.get(f"/api/v1/namespaces/{fleet.namespace}")
     return {
         "has_cluster": True,
         "site": Identity(cluster=cluster.identity()),
-        "nodes": nodes,
         "daemon_sets": sets,
-        "deployed": deployed_on(plan, nodes.values(), sets),
         "revisions": list(cluster.revisions(namespace, {labels.FLEET_LABEL: fleet.name})),
         "rosters": cluster.rosters(fleet.name, namespace),
         "record": read_record(cluster, fleet.name, namespace),
-        "live_fleets": [other for other in others if cluster.daemon_sets(other)],
         "namespace_labels": found["metadata"].get("labels", {}) if found else None,
+    }
+
+
+def _members(
+    update: Update, cluster: Cluster, nodes: Mapping[str, LiveNode]
+) -> Mapping[str, object]:
+    plan, fleet = update.plan, update.plan.fleet.name
+    ours = (nodes[host.node] for host in plan.hosts.values() if host.node in nodes)
+    others = {node.labels.get(labels.FLEET_LABEL, fleet) for node in ours} - {fleet}
+    return {
+        "nodes": nodes,
+        "deployed": deployed_on(plan, nodes.values(), update.snapshot.daemon_sets),
+        "live_fleets": [other for other in others if cluster.daemon_sets(other)],
     }
 
 

@@ -95,14 +95,14 @@ class Doorman:
 
 
 def gate_hosts(
-    plan: Plan, nova: Nova, hosts: Collection[str], dry: bool, joined: Collection[str] = ()
+    plan: Plan, nova: Nova, hosts: Collection[str], joined: Collection[str] = ()
 ) -> list[Finding]:
     """Keeps builds off the hosts on which Neutron would fail them, from one `up` to a later one.
 
     `joined` are Nova's names for the hosts that no longer wait for their aggregates or their pool.
     """
     snapshot = Snapshot(agents=read_agents(nova.neutron), services=nova.compute_services())
-    switches, findings = network.gate(plan, snapshot, hosts, dry, joined)
+    switches, findings = network.gate(plan, snapshot, hosts, False, joined)
 
     def switch(service: Service, enable: bool) -> None:
         if enable:
@@ -111,8 +111,16 @@ def gate_hosts(
             nova.disable(service, NO_AGENT)
 
     with ThreadPoolExecutor(_PARALLEL) as pool:
-        list(pool.map(lambda pair: switch(*pair), () if dry else switches))
+        list(pool.map(lambda pair: switch(*pair), switches))
     return findings
+
+
+def foresee_gate(
+    plan: Plan, nova: Nova, hosts: Collection[str], services: Mapping[str, Service]
+) -> list[Finding]:
+    """What `gate_hosts` would find, given the services that have been read."""
+    snapshot = Snapshot(agents=read_agents(nova.neutron), services=services)
+    return network.gate(plan, snapshot, hosts, True)[1]
 
 
 def admit(
@@ -139,4 +147,4 @@ def admit(
             provider = held.providers.get(host.service)
             if provider and (provider in holders) != (host.name in owning):
                 nova.set_trait(provider, trait, held=host.name in owning)
-    return findings + gate_hosts(plan, nova, hosts, dry=False, joined=placed)
+    return findings + gate_hosts(plan, nova, hosts, placed)

@@ -11,7 +11,7 @@ import pulumi_openstack as openstack
 
 from novapool.cloud.connections import CloudError
 from novapool.cloud.waits import await_registration
-from novapool.operations.services import Doorman, admit, gate_hosts
+from novapool.operations.services import Doorman, admit, foresee_gate, gate_hosts
 from novapool.plan import AggregatePlan
 from novapool.resources.deployment import WaitingArgs
 from novapool.resources.outputs import resolved
@@ -144,7 +144,7 @@ class HostAggregates(pulumi.ComponentResource):
             found = await_registration(self._nova, pending, expected, seconds)
             self._doorman.close()
             # Before the aggregates, since a host attracts builds once it registers.
-            gate_hosts(plan, self._nova, self._update.awaited(plan.hosts), dry=False)
+            gate_hosts(plan, self._nova, self._update.awaited(plan.hosts))
             return known.union(found)
 
         try:
@@ -167,7 +167,8 @@ class HostAggregates(pulumi.ComponentResource):
     async def _foresee(self, registered: Collection[str]) -> list[Finding]:
         plan, hosts = self._plan, self._update.awaited(self._plan.hosts)
         try:
-            found = await asyncio.to_thread(gate_hosts, plan, self._nova, hosts, dry=True)
+            services = self._update.snapshot.services
+            found = await asyncio.to_thread(foresee_gate, plan, self._nova, hosts, services)
         except CloudError as error:
             found = unreachable(error)
         return found + waiting(plan, self._wanted.difference(registered))

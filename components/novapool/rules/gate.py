@@ -45,6 +45,11 @@ class Gate:
     today: datetime.date
     _steps: dict[int, _Step | None] = field(default_factory=dict)
 
+    def look_ahead(self) -> None:
+        """Does the part of the work that needs only the record."""
+        for number in self._open:
+            self._step(number)
+
     @property
     def concerned(self) -> set[str]:
         """The hosts whose pod's age and whose servers decide."""
