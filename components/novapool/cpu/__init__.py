@@ -6,6 +6,7 @@ Everything here is about one CPU or a pair of them. Hosts, pools and findings be
 # mypy: implicit-reexport
 # ruff: noqa: F401
 
+from novapool.cpu.arm import ArmCore
 from novapool.cpu.baseline import Baseline, advise_baseline
 from novapool.cpu.catalogue import Catalogues
 from novapool.cpu.compare import Verdict
@@ -23,6 +24,7 @@ from novapool.cpu.guest import (
 )
 from novapool.cpu.host import HostCpu, identify
 from novapool.cpu.migration import Fit, guest_fits, known_hazards, nova_precheck
+from novapool.cpu.platform import Machine, Platform
 from novapool.cpu.profile import (
     GuestProfile,
     guest_profile,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from novapool.cpu.files import MAX_NAMES, CpuInputError
 from novapool.cpu.flags import mask
+from novapool.cpu.platform import UNKNOWN_PLATFORM, Platform
 
 
 class Format(StrEnum):
@@ -63,6 +64,7 @@ class Description:
     hidden: int = 0
     """Flags that it may have although the file does not show them."""
     qemu_models: tuple[QemuModel, ...] = field(default=(), hash=False, repr=False)
+    platform: Platform = field(default=UNKNOWN_PLATFORM, repr=False)
 
 
 # The kernel's flags that libvirt spells in another way than with `-` for `_`.

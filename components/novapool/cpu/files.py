@@ -78,6 +78,10 @@ def attributes(element: ElementTree.Element, child: str) -> dict[str, str]:
     return {} if found is None else found.attrib
 
 
+def child_text(element: ElementTree.Element, child: str) -> str | None:
+    return element.findtext(child, "").strip() or None
+
+
 def parse_json(text: str, start: int = 0) -> tuple[Any, int]:
     """Parse the JSON value at `start`, and return it with the offset at which it ends."""
     if text.count(",") > MAX_NODES:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ from novapool.cpu.flags import (
     mask,
     names,
 )
+from novapool.cpu.platform import UNKNOWN_PLATFORM, Platform, merged
 from novapool.cpu.readers import read_description
 
 # From this release libvirt asks QEMU whether a model is usable before it compares flags.
@@ -64,13 +65,15 @@ class HostCpu:
     """One view, or two where the host's libvirt lies between two catalogues."""
     catalogue_is_exact: bool = field(repr=False)
     catalogues: Catalogues = field(repr=False)
+    platform: Platform = field(default=UNKNOWN_PLATFORM, repr=False)
+    """Of all the descriptions together, which keep none of their own. It names no group."""
 
     def __hash__(self) -> int:
         return self._hash
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.descriptions, self.views))
+        return hash((self.descriptions, self.views, self.platform))
 
     @property
     def is_x86(self) -> bool:
@@ -175,8 +178,12 @@ def _identify(
 ) -> HostCpu:
     if not given:
         raise CpuInputError("no description of the CPU is given")
-    found = tuple(sorted(given, key=lambda description: list(Format).index(description.format)))
-    arch, vendor = _agreed(found, "arch", "architecture"), _agreed(found, "vendor", "vendor")
+    ranked = sorted(given, key=_rank)
+    found = tuple(dict.fromkeys(replace(each, platform=UNKNOWN_PLATFORM) for each in ranked))
+    arch, platform = _agreed(found, "arch", "architecture"), merged([d.platform for d in ranked])
+    # Tools name an Arm vendor in different ways, and `merged` has compared its number.
+    vendors = [d for d in found if d.vendor][:1] if platform.arm else found
+    vendor = _agreed(vendors, "vendor", "vendor")
     numbers = _agreed(found, "family_model", "family and model")
     stepping = _agreed(found, "stepping", "stepping")
     formats = [description.format for description in found]
@@ -192,7 +199,14 @@ def _identify(
         tuple(_view(found, vendor, release, catalogue, catalogues) for catalogue in around),
         release is None or around[0].release in (None, release),
         catalogues,
+        platform,
     )
+
+
+def _rank(description: Description) -> tuple[int, str]:
+    """Best evidence first. Two files of one format are the answers for two machine types."""
+    machines = (domain.machine or "" for domain in description.platform.domains)
+    return list(Format).index(description.format), next(machines, "")
 
 
 def _agreed(found: Sequence[Description], key: str, what: str) -> Any:

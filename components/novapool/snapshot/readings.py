@@ -12,6 +12,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from novapool.cpu import Catalogues, CpuInputError, Description, identify, parse_description
 from novapool.cpu.files import parse_xml
+from novapool.cpu.readers.libvirt_platform import native_guest
 from novapool.fleet.hosts import SecurityDriver
 
 _BREAK = "--novapool--"
@@ -22,7 +23,7 @@ HOST_SCRIPT = f"; echo {_BREAK}; ".join(
 
 NOVA_SUFFIX = "cpu-info.json"
 FILE_NAME = re.compile(r"[a-z0-9-]+\.[0-9a-f]{10}\.((dom)?capabilities\.xml|cpu-info\.json)")
-_HOST_CPU = ("arch", "model", "vendor", "signature", "feature")
+_HOST_CPU = ("arch", "model", "vendor", "signature", "maxphysaddr", "pages", "feature")
 _VERSIONS = {
     "libvirt": re.compile(r"^Running against daemon: (\d+\.\d+\.\d+)", re.MULTILINE),
     "qemu": re.compile(r"^Running hypervisor: QEMU (\d+\.\d+\.\d+)", re.MULTILINE),
@@ -60,11 +61,15 @@ def from_libvirt(output: str) -> Reading:
         versions["microcode"] = hex(int(microcode.attrib["version"]))
 
     capabilities = Element("capabilities")
-    SubElement(capabilities, "host").append(_only(cpu, _HOST_CPU))
+    SubElement(capabilities, "host").extend([_only(cpu, _HOST_CPU), *host.findall("host/iommu")])
+    if (guest := native_guest(host)) is not None:
+        SubElement(capabilities, "guest").append(guest)
     texts = {"capabilities.xml": _xml(capabilities)}
     # Without KVM this describes an emulator, and nothing of the host.
     if kvm := domain.findtext("domain") == "kvm":
-        texts["domcapabilities.xml"] = _xml(_only(domain, ("domain", "arch", "cpu")))
+        for sev in domain.iterfind("features/sev"):
+            sev[:] = [child for child in sev if child.tag != "cpu0Id"]
+        texts["domcapabilities.xml"] = _xml(domain)
     machine_types = frozenset(kind.text or "" for kind in host.iterfind("guest/arch//machine"))
     models = [model.text for model in host.iterfind("host/secmodel/model")]
     driver = security_driver(models) if models else None

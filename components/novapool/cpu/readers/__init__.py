@@ -6,9 +6,18 @@ from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from novapool.cpu.description import Description, Format, flag_mask, libvirt_arch, libvirt_vendor
+from novapool.cpu.arm import arm_core
+from novapool.cpu.description import (
+    Description,
+    Format,
+    flag_mask,
+    libvirt_arch,
+    libvirt_vendor,
+    parse_number,
+)
 from novapool.cpu.files import CpuInputError, line_at, parse_json, reading
 from novapool.cpu.flags import NOT_IN_CPU_INFO
+from novapool.cpu.platform import Platform
 from novapool.cpu.readers import kernel, libvirt_xml, nfd
 
 _FORMATS = (
@@ -103,13 +112,20 @@ def _read_cpu_info(info: Mapping[str, object]) -> Description:
     model = _string(info, "model")
     if not features and not model:
         raise CpuInputError("this cpu_info names no model and no features")
+    arch, vendor = libvirt_arch(_string(info, "arch") or "x86_64"), _string(info, "vendor")
+    width = info.get("maxphysaddr")
+    bits = width.get("bits") if isinstance(width, dict) else None
     return Description(
         Format.cpu_info,
-        libvirt_arch(_string(info, "arch") or "x86_64"),
-        libvirt_vendor(_string(info, "vendor")),
+        arch,
+        libvirt_vendor(vendor),
         model=model,
         present=flag_mask(features),
         hidden=NOT_IN_CPU_INFO,
+        platform=Platform(
+            address_bits=parse_number(str(bits or ""), "address width"),
+            arm=arm_core(vendor, model) if arch == "aarch64" else None,
+        ),
     )
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
+from novapool.cpu.arm import ArmCore, arm_core
 from novapool.cpu.description import (
     X86_ARCHES,
     Description,
@@ -18,6 +19,7 @@ from novapool.cpu.description import (
 )
 from novapool.cpu.files import CpuInputError
 from novapool.cpu.flags import EVERY_FLAG, X86_64, mask
+from novapool.cpu.platform import Platform
 
 # A kernel that can give one of these flags to a guest also prints it, so its absence counts.
 # Any other flag may be there unseen.
@@ -53,6 +55,7 @@ _AMD_SUMMARIES = {"ibpb": "ibpb", "ibrs": "ibrs", "stibp": "amd-stibp"}
 _FIELDS = frozenset(
     {"architecture", "vendor id", "cpu family", "model", "stepping", "microcode", "flags"}
     | {"features", "cpu implementer", "cpu part", "model name", "cpu", "processor"}
+    | {"cpu variant", "cpu revision", "address sizes"}
 )
 _CONTINUATION = re.compile(r"(?=.*\S)[a-z0-9_ \t]+")
 _WIDEST_TERMINAL = 300
@@ -127,7 +130,12 @@ def _describe(found: Iterable[Field], format: Format) -> Description:
     words = set.intersection(*by_processor) if by_processor else set()
     if arch not in X86_ARCHES:
         model = first.get("cpu part") or first.get("model name") or first.get("cpu")
-        return Description(format, arch, vendor, model=model, present=mask(words))
+        # A host with two kinds of core has no one identity.
+        is_uniform = len(values.get("cpu part") or values.get("model name") or ()) <= 1
+        platform = Platform(arm=_arm(first) if arch == "aarch64" and is_uniform else None)
+        return Description(
+            format, arch, vendor, model=model, present=mask(words), platform=platform
+        )
 
     for key in ("vendor id", "cpu family", "model"):
         if len(values.get(key, ())) > 1:
@@ -152,6 +160,31 @@ def _describe(found: Iterable[Field], format: Format) -> Description:
         # Old 64-bit kernels hide sep, which every such processor has.
         present=_translate(words, vendor) | mask("sep"),
         hidden=EVERY_FLAG & ~_SHOWN | (0 if vendor else mask("spec-ctrl")),
+        platform=_x86_platform(first, words),
+    )
+
+
+def _x86_platform(first: dict[str, str], words: set[str]) -> Platform:
+    width = re.match(r"[0-9]{2}\b", first.get("address sizes", ""))
+    bits = int(width[0]) if width else None
+    if words & {"vmx", "svm"}:  # The module may still be missing, so this proves nothing.
+        return Platform(address_bits=bits)
+    return Platform(False, "the kernel shows neither vmx nor svm", address_bits=bits)
+
+
+def _arm(first: dict[str, str]) -> ArmCore | None:
+    if "cpu implementer" in first:
+        variant = parse_number(first.get("cpu variant"), "CPU variant")
+        revision = parse_number(first.get("cpu revision"), "CPU revision")
+        return arm_core(first["cpu implementer"], first.get("cpu part"), variant, revision)
+    # lscpu prints the revision as the model, and the variant as the stepping: `r3p1` or `0x3`.
+    step = re.fullmatch(r"r([0-9]{1,2})p[0-9]+|(0x[0-9a-f])", first.get("stepping", ""))
+    model = first.get("model", "")
+    return arm_core(
+        first.get("vendor id"),
+        first.get("model name"),
+        parse_number(step[1] or step[2], "stepping") if step else None,
+        int(model) if re.fullmatch(r"[0-9]{1,2}", model) else None,
     )
 
 

@@ -18,8 +18,10 @@ from novapool.cpu.description import (
     parse_microcode,
     parse_number,
 )
-from novapool.cpu.files import CpuInputError, attributes, line_at, parse_xml
+from novapool.cpu.files import CpuInputError, attributes, child_text, line_at, parse_xml
 from novapool.cpu.flags import ARCH_CAPABILITIES, EVERY_FLAG, HYPERVISOR, mask
+from novapool.cpu.platform import Platform, merged
+from novapool.cpu.readers import libvirt_platform
 
 # A root starts a line, which a tag in a pasted command such as `grep '<cpu>'` does not.
 _ROOT = re.compile(
@@ -62,22 +64,31 @@ def read_xml(text: str) -> Description:
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2]
     if root.tag == "domainCapabilities":
-        return _domcapabilities(root)
+        return _on(_domcapabilities(root), libvirt_platform.of_domcapabilities(root))
     if root.tag == "cpu":
         return _bare_cpu(root)
     cpu = root.find("host/cpu")
     if cpu is None:
         raise CpuInputError("<capabilities> has no <host><cpu> element")
-    return _cpu(cpu, Format.capabilities, _text(cpu, "arch"))
+    description = _cpu(cpu, Format.capabilities, child_text(cpu, "arch"))
+    return _on(description, libvirt_platform.of_capabilities(root))
+
+
+def _on(description: Description, platform: Platform) -> Description:
+    return replace(description, platform=merged([platform, description.platform]))
 
 
 def _domcapabilities(root: Element) -> Description:
-    arch = libvirt_arch(_text(root, "arch") or "x86_64")
+    arch = libvirt_arch(child_text(root, "arch") or "x86_64")
     if root.find("cpu") is None:
         raise CpuInputError("<domainCapabilities> has no <cpu> element")
     host_model = root.find("cpu/mode[@name='host-model']")
     # Without KVM the document describes QEMU's emulated CPU, which says nothing of the host.
-    if _text(root, "domain") == "qemu" or host_model is None or not _text(host_model, "model"):
+    if (
+        child_text(root, "domain") == "qemu"
+        or host_model is None
+        or not child_text(host_model, "model")
+    ):
         return Description(Format.domcapabilities, arch, hidden=EVERY_FLAG)
     description = _cpu(host_model, Format.domcapabilities, arch)
     if host_model.find("model[@fallback='allow']") is not None:
@@ -107,12 +118,14 @@ def _blockers(flags: tuple[str | None, ...]) -> int:
 
 
 def _bare_cpu(cpu: Element) -> Description:
-    if cpu.get("mode") in ("host-model", "host-passthrough", "maximum") and not _text(cpu, "model"):
+    if cpu.get("mode") in ("host-model", "host-passthrough", "maximum") and not child_text(
+        cpu, "model"
+    ):
         raise CpuInputError(
             f"<cpu mode='{cpu.get('mode')}'> is a guest's setting and describes no CPU; "
             "use the output of `virsh domcapabilities`"
         )
-    description = _cpu(cpu, Format.host_cpu, _text(cpu, "arch"))
+    description = _cpu(cpu, Format.host_cpu, child_text(cpu, "arch"))
     if not (cpu.get("mode") or cpu.get("match") or cpu.find("feature[@policy]") is not None):
         return description
     # `virsh cpu-baseline` writes a host's own CPU in guest style too. Only KVM's view has
@@ -131,7 +144,7 @@ def _cpu(cpu: Element, format: Format, arch: str | None) -> Description:
         if policy not in listed:
             raise CpuInputError(f"the feature policy {policy!r:.80} is not one of libvirt's")
         listed[policy].append(feature.get("name"))
-    model = _text(cpu, "model")
+    model = child_text(cpu, "model")
     arch = libvirt_arch(arch or "x86_64")
     if arch in X86_ARCHES and not model:
         raise CpuInputError("the <cpu> element names no <model>")
@@ -139,7 +152,7 @@ def _cpu(cpu: Element, format: Format, arch: str | None) -> Description:
     return Description(
         format,
         arch,
-        libvirt_vendor(_text(cpu, "vendor")),
+        libvirt_vendor(child_text(cpu, "vendor")),
         parse_family_model(signature.get("family"), signature.get("model")),
         parse_number(signature.get("stepping"), "stepping"),
         parse_microcode(microcode.get("version")),
@@ -147,8 +160,5 @@ def _cpu(cpu: Element, format: Format, arch: str | None) -> Description:
         present=flag_mask(listed["require"] + listed["force"]),
         disabled=flag_mask(listed["disable"] + listed["forbid"] + listed["optional"]),
         hidden=flag_mask(listed["optional"]),
+        platform=libvirt_platform.of_cpu(cpu),
     )
-
-
-def _text(element: Element, child: str) -> str | None:
-    return element.findtext(child, "").strip() or None
