@@ -84,7 +84,7 @@ def test_vendors_and_architectures():
     assert "vendors differ" in guest_fits(cpu("rome"), cpu("icelake"), HOST_MODEL).reason
     assert fits(cpu("rome"), cpu("icelake"), custom("Westmere")) == ("clear",)
     assert fits(from_text(ARM), cpu("rome")) == ("blocked",)
-    assert fits(from_text(ARM), from_text(ARM), PASSTHROUGH) == ("unknown",)
+    assert fits(from_text(ARM), from_text(ARM), PASSTHROUGH) == ("clear",)
 
 
 def test_without_kvm_the_host_does_not_matter():

@@ -28,6 +28,7 @@ from novapool.operations.lock import Lock
 from novapool.operations.rollout import RolloutOptions, roll_out
 from novapool.operations.run import ContradictionError, Run
 from novapool.plan import build_plan
+from novapool.plan.migration.aspects import DOUBTS
 from novapool.report import operations as reports
 from novapool.report.importers import adoption_text, discovery_json, discovery_text
 from novapool.rules.model import errors_in
@@ -53,9 +54,12 @@ NoExecOption = Annotated[
     bool, Option("--no-exec", help="Run nothing in the libvirt pods; go by the fleet's files.")
 ]
 DryRunOption = Annotated[bool, Option("--dry-run", help="Show the plan; change nothing.")]
-_HAZARDS = (*GRAVE_HAZARDS, NETWORK_UNREAD)
-_ACCEPT = f"Allow destinations with this hazard: {', '.join(GRAVE_HAZARDS)} or {NETWORK_UNREAD}."
-AcceptOption = Annotated[list[str] | None, Option(metavar="HAZARD", help=_ACCEPT)]
+_HAZARDS = (*GRAVE_HAZARDS, NETWORK_UNREAD, *DOUBTS)
+_ACCEPT = (
+    f"Allow destinations with this hazard: {', '.join(GRAVE_HAZARDS)} or {NETWORK_UNREAD}. "
+    "Or allow those that are `unknown` for this kind of reason, such as cpu; never a blocked one."
+)
+AcceptOption = Annotated[list[str] | None, Option(metavar="KIND", help=_ACCEPT)]
 MigrationTimeoutOption = Annotated[
     int, Option(min=1, help="Seconds to wait for one migration or one busy server.")
 ]

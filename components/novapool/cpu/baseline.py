@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from novapool.base.data import grouped, intersection, positions, union
 from novapool.base.words import name_some
 from novapool.cpu.compare import CAPABILITIES, DOMCAPABILITIES
-from novapool.cpu.flags import HYPERVISOR, INVTSC, SWITCHABLE, XSAVES, names, vmx_details
+from novapool.cpu.flags import HYPERVISOR, INVTSC, PDCM, SWITCHABLE, XSAVES, names, vmx_details
 from novapool.cpu.guest import GuestCpu
 from novapool.cpu.host import HostCpu
 from novapool.cpu.profile import GuestProfile, guest_flags, guest_profile, headlines
@@ -139,6 +139,7 @@ def _left_out(kinds: Kinds, kept: int, nova: int) -> tuple[LeftOut, ...]:
     reasons = (
         (INVTSC, "a guest with it cannot be live-migrated"),
         (HYPERVISOR, "QEMU sets it for every guest, so it need not be asked for"),
+        (PDCM, "it needs a virtual PMU, and some releases of QEMU 10 fail to migrate it"),
         (
             XSAVES,
             "libvirt marks it as not migratable, and Linux turns it off on AMD Zen 1 and 2; "
@@ -161,7 +162,7 @@ def _left_out(kinds: Kinds, kept: int, nova: int) -> tuple[LeftOut, ...]:
 
 
 def _worth_naming(flags: int) -> int:
-    return flags & ~(INVTSC | HYPERVISOR | vmx_details(flags))
+    return flags & ~(INVTSC | HYPERVISOR | PDCM | vmx_details(flags))
 
 
 def _losses(kinds: Kinds, kept: int) -> tuple[Loss, ...]:

@@ -119,6 +119,7 @@ NOT_IN_CPU_INFO = mask("ht cmt mbm_total mbm_local osxsave ospke cmp_legacy")
 # Taken out of existing models by later libvirt releases.
 DROPPED_FROM_MODELS = mask("mpx monitor intel-pt")
 
+PDCM = mask("pdcm")
 INVTSC = mask("invtsc")
 XSAVES = mask("xsaves")
 HYPERVISOR = mask("hypervisor")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from novapool.base.data import union
 from novapool.base.versions import Version, is_older, parse_version
+from novapool.cpu.arm import ArmCore
 from novapool.cpu.compare import (
     BOTH_SIGNS,
     CAPABILITIES,
@@ -70,7 +71,7 @@ def guest_fits(
     elif guest.required & INVTSC:
         outcomes = {None: blocked("invtsc needs a fixed TSC frequency, and Nova sets none")}
     elif not source.is_x86:
-        outcomes = {None: _not_x86(source)}
+        outcomes = {None: _same_core(source, destination)}
     elif guest.mode == "custom":
         outcomes = {model: _named(source, destination, guest, model) for model in guest.models}
     elif guest.mode == "host-model":
@@ -97,7 +98,7 @@ def nova_precheck(
     if source.arch != destination.arch:
         outcomes = {None: _other_arch(source, destination)}
     elif not source.is_x86:
-        outcomes = {None: _not_x86(source)}
+        outcomes = {None: _same_core(source, destination)}
     elif guest.mode == "custom":
         outcomes = {name: compare_model(destination, guest, name, compare) for name in guest.models}
     elif model := source.reported_model:
@@ -243,11 +244,40 @@ def _other_arch(source: HostCpu, destination: HostCpu) -> Outcome:
     return blocked(f"the architectures differ ({source.arch} and {destination.arch})")
 
 
-def _not_x86(host: HostCpu) -> Outcome:
+def _same_core(source: HostCpu, destination: HostCpu) -> Outcome:
+    """No catalogue has these CPUs' models. KVM gives a guest the host's own core, so it can move
+    only to the same one."""
+    settle = f"{CAPABILITIES} on both hosts would settle it"
+    ours, theirs = source.platform.arm, destination.platform.arm
+    if ours and theirs:
+        same = "an Arm guest needs the same core"
+        if any(map(_differ, ours[:2], theirs[:2])):
+            return blocked(f"{same}, and these are {_core(ours)} and {_core(theirs)}")
+        if any(map(_differ, ours[2:4], theirs[2:4])):
+            revisions = (f"r{core.variant or 0}p{core.revision or 0}" for core in (ours, theirs))
+            return blocked(f"{same}, and these are of the revisions {' and '.join(revisions)}")
+        numbered = ours.part is not None and ours[:2] == theirs[:2]
+        is_same = numbered or bool(ours.name and ours.name == theirs.name)
+    else:
+        is_same = source.arch != "aarch64" and source.descriptions == destination.descriptions
+    if not is_same:
+        return unknown(f"the facts do not show that the hosts have the same CPU; {settle}")
+    if source.own.sure == destination.own.sure:
+        return CLEAR
+    # libvirt names fewer of the kernel's flags than the kernel does, so only like formats compare.
+    differing = listing(names(source.own.sure ^ destination.own.sure))
+    if source.formats != destination.formats:
+        return unknown(f"the facts of only one host show {differing}; {settle}")
+    if lacked := source.own.sure & ~destination.own.possible:
+        return Outcome(Verdict.blocked, lacked)
     return unknown(
-        f"only x86 CPUs are catalogued, and these are {host.arch}; "
-        "`virsh hypervisor-cpu-compare` on the destination would settle it"
+        f"only the destination has {differing}, which its KVM may be unable to hide; "
+        "`openstack server migrate --live-migration` of one guest shows it"
     )
+
+
+def _core(core: ArmCore) -> str:
+    return core.name or f"part {core.part or 0:#x} of implementer {core.implementer or 0:#x}"
 
 
 _PKU = mask("pku")

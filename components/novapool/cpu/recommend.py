@@ -15,6 +15,7 @@ from novapool.cpu.flags import (
     DROPPED_FROM_MODELS,
     HYPERVISOR,
     INVTSC,
+    PDCM,
     SWITCHABLE,
     XSAVES,
     either,
@@ -37,7 +38,7 @@ def recommend(hosts: frozenset[HostCpu], nova: int) -> GuestCpu | None:
     if not hosts or not all(host.is_x86 for host in hosts):
         return None
     common = common_flags(hosts, nova)
-    never_added = INVTSC | HYPERVISOR | XSAVES | vmx_details(common)
+    never_added = INVTSC | HYPERVISOR | PDCM | XSAVES | vmx_details(common)
     ranked = []
     for model in candidates(hosts):
         in_all, in_any = either(host.model_flags(model.name) for host in hosts)

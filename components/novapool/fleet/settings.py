@@ -9,6 +9,7 @@ from novapool.fleet.features import Features
 from novapool.fleet.model import (
     CommaListed,
     Converted,
+    HostName,
     Image,
     Listed,
     Model,
@@ -26,6 +27,7 @@ from novapool.fleet.raw_conf import CephConf, NovaConf
 from novapool.fleet.storage import Images, Volumes
 
 HOST_MODES = ("host-model", "host-passthrough")
+X86, ARM = "x86_64", "aarch64"
 
 
 def _vcpu_type(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -58,6 +60,8 @@ class EarlierSettings(Model):
     vcpu_type: VcpuType = required("The pool's `vcpu_type` at that time.")
     cpu_extra_flags: Flags = optional((), "Its `cpu_extra_flags` at that time.")
     machine_type: MachineType | None = optional(None, "Its `machine_type`, if it differed.")
+    hosts: Listed[HostName] = optional((), "The hosts that had it; by default all of the pool.")
+    except_hosts: Listed[HostName] = optional((), "Hosts that never had it, such as newer ones.")
 
 
 class RolloutSettings(Model):
@@ -81,8 +85,13 @@ class RolloutSettings(Model):
 class Basics(Model):
     """What every pool has."""
 
+    arch: Literal["x86_64", "aarch64"] | None = optional(
+        None, "The hosts' architecture. By default `aarch64` if the facts of all of them say so."
+    )
     vcpu_type: VcpuType = optional(
-        ("host-model",), "`host-model`, `host-passthrough`, or CPU models, poorest first."
+        ("host-model",),
+        "`host-model`, `host-passthrough`, or CPU models, poorest first. On Arm the default is "
+        "`host-passthrough`.",
     )
     cpu_extra_flags: Flags = optional((), "Flags to add (`pcid`) or remove (`-hle`).")
     earlier: Listed[EarlierSettings] = optional(
@@ -95,7 +104,7 @@ class Basics(Model):
     )
     virt_type: Literal["kvm", "qemu"] = optional("kvm", "KVM, or plain emulation.")
     machine_type: MachineType | None = optional(
-        None, "The x86-64 machine type of new guests; by default QEMU's own."
+        None, "The machine type of new guests; by default `pc`. Arm pools take only `virt` types."
     )
     cell: Word | None = optional(None, "The Nova cell. Guests never migrate across cells.")
     live_migration_interface: Interface | None = optional(

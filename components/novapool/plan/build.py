@@ -8,7 +8,7 @@ from novapool.base.data import grouped
 from novapool.cpu import Catalogues, GuestCpu
 from novapool.fleet import Fleet
 from novapool.fleet.schema import DEFAULT_POOL, Group, NamedAggregate, Pool
-from novapool.fleet.settings import HOST_MODES, EarlierSettings, Settings, effective_settings
+from novapool.fleet.settings import ARM, HOST_MODES, EarlierSettings, Settings, effective_settings
 from novapool.plan import names
 from novapool.plan.model import AggregateKind, AggregatePlan, FlavorPlan, HostPlan, Plan, PoolPlan
 
@@ -69,7 +69,7 @@ def build_plan(fleet: Fleet) -> Plan:
             managed=name in managed,
         )
 
-    pools = _plan_pools(fleet, ids, _hosts_by("pool", hosts.values()))
+    pools = _plan_pools(fleet, ids, hosts)
     groups = dict.fromkeys(spec.groups, ()) | _hosts_by("group", hosts.values())
     groups = dict(sorted(groups.items()))
     zones = _hosts_by("zone", hosts.values())
@@ -134,14 +134,17 @@ def _memberships(fleet: str, pool: str, group: str | None, zone: str | None) -> 
 
 
 def _plan_pools(
-    fleet: Fleet, ids: Mapping[str, str], members: Mapping[str, tuple[str, ...]]
+    fleet: Fleet, ids: Mapping[str, str], hosts: Mapping[str, HostPlan]
 ) -> dict[str, PoolPlan]:
-    spec, pools = fleet.spec, {}
+    spec, pools, members = fleet.spec, {}, _hosts_by("pool", hosts.values())
     for name in sorted(ids):
         declared = spec.pools.get(name)
         settings = effective_settings(spec.defaults, declared)
         if not (declared or name in members or settings.live_migration_interface):
             continue  # The defaults alone describe no pool, and no host needs them to.
+        all_arm = name in members and all(hosts[host].arch == ARM for host in members[name])
+        if settings.arch == ARM or (all_arm and not settings.arch):
+            settings = _on_arm(settings)
         pools[name] = PoolPlan(
             name=name,
             id=ids[name],
@@ -153,6 +156,17 @@ def _plan_pools(
             hosts=members.get(name, ()),
         )
     return pools
+
+
+def _on_arm(settings: Settings) -> Settings:
+    """With Arm's defaults, and without what `defaults` states for x86 alone."""
+    update: dict[str, object] = {"arch": ARM}
+    if "vcpu_type" not in settings.model_fields_set:
+        # libvirt has no host-model on Arm, and an emulator has no host CPU to pass through.
+        update["vcpu_type"] = ("host-passthrough" if settings.virt_type == "kvm" else "max",)
+    if not (settings.machine_type or "").startswith("virt"):
+        update["machine_type"] = None
+    return settings.model_copy(update=update)
 
 
 def _hosts_by(attribute: str, hosts: Iterable[HostPlan]) -> dict[str, tuple[str, ...]]:

@@ -10,10 +10,11 @@ from typing import Literal, NamedTuple, TypeVar
 from novapool.base.versions import parse_version
 from novapool.base.words import name_some
 from novapool.cpu import GuestCpu, HostCpu
+from novapool.cpu.description import libvirt_arch
 from novapool.fleet import Fleet, FleetError, Location
 from novapool.fleet.hosts import Host
 from novapool.fleet.images import Reference
-from novapool.fleet.settings import Settings, stated_paths
+from novapool.fleet.settings import X86, Settings, stated_paths
 from novapool.fleet.validation import suggestion
 
 T = TypeVar("T")
@@ -40,6 +41,13 @@ class HostPlan:
     def has_our_compute(self) -> bool:
         return self.managed and self.runs_compute
 
+    @property
+    def arch(self) -> str | None:
+        """By its CPU facts, or else by the kubelet's label."""
+        if self.cpu:
+            return X86 if self.cpu.is_x86 else self.cpu.arch
+        return libvirt_arch(self.facts.labels.get("kubernetes.io/arch", "")) or None
+
 
 @dataclass(frozen=True)
 class PoolPlan:
@@ -56,6 +64,23 @@ class PoolPlan:
     trait: str
     hosts: tuple[str, ...]
     """Including those that run only libvirt for now."""
+
+    @property
+    def arch(self) -> str:
+        """What its images and defaults are chosen for."""
+        return self.settings.arch or X86
+
+    def earlier_on(self, host: str) -> tuple[int, ...]:
+        """The positions in `earlier` of the settings that this host has had."""
+        return tuple(
+            at
+            for at, (only, never) in enumerate(self._earlier_hosts)
+            if (not only or host in only) and host not in never
+        )
+
+    @functools.cached_property
+    def _earlier_hosts(self) -> list[tuple[set[str], set[str]]]:
+        return [(set(entry.hosts), set(entry.except_hosts)) for entry in self.settings.earlier]
 
 
 @dataclass(frozen=True)

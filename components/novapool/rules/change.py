@@ -64,7 +64,8 @@ def lost_flags(change: Change) -> Iterator[Found]:
         # tell, since it leaves out the entries that the patched host could not start.
         for host in cohort.hosts:
             pool = new.pools[new.hosts[host].pool]
-            running = [was.guests[0], *(guest for guest in was.guests[1:] if guest in pool.earlier)]
+            listed = [pool.earlier[at] for at in pool.earlier_on(host)]
+            running = [was.guests[0], *(guest for guest in was.guests[1:] if guest in listed)]
             fits = (guest_fits(was.cpu, becomes.cpu, g, virt_type=was.virt_type) for g in running)
             if missing := tuple(sorted({flag for fit in fits for flag in fit.missing})):
                 causes[missing].append(host)

@@ -82,7 +82,8 @@ def network_unread(drain: Evacuation) -> Iterator[Found]:
     "no-destination", "error", remedy="Make a host fit for them, or stop or cold-migrate them."
 )
 def no_destination(drain: Evacuation) -> Iterator[Found]:
-    """A guest is sent only to a host that is proven clear for its own CPU, and that has room."""
+    """A guest is sent only to a host that has room, and that is clear for its own CPU or whose
+    doubts are accepted by name."""
     stuck = ((route.why_not, str(route.server)) for route in drain.routes if not route.destinations)
     for why, servers in grouped(stuck).items():
         yield _found(drain, f"no host is clear for {name_some(servers)}{why}")

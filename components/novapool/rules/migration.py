@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import chain
 from typing import TypeVar
 
 from novapool.base.data import grouped
@@ -11,7 +12,7 @@ from novapool.cpu import HostCpu, Verdict
 from novapool.cpu.flags import DROPPED_FROM_MODELS, listing, names
 from novapool.fleet import Location
 from novapool.fleet.features import FEATURES
-from novapool.plan.migration import HostKind, Reason, aspects
+from novapool.plan.migration import HostKind, Reason, aspects, hazards
 from novapool.plan.migration.kinds import host_kinds
 from novapool.plan.migration.paths import Stuck, fleet_paths, stuck_hosts
 from novapool.plan.model import Plan
@@ -186,7 +187,8 @@ def host_undrainable(plan: Plan) -> Iterator[Found]:
 @rule(
     "host-drain-unknown",
     "warning",
-    remedy="Add the facts that the named command shows.",
+    remedy="Add the facts that the named command shows. Where none settles it, try one guest, and "
+    "drain with `--accept KIND`.",
     policy="mandatory",
 )
 def host_drain_unknown(plan: Plan) -> Iterator[Found]:
@@ -275,8 +277,9 @@ def migration_one_way(plan: Plan) -> Iterator[Found]:
     policy="advisory",
 )
 def migration_hazard(plan: Plan) -> Iterator[Found]:
-    """Some migrations pass every comparison of flags and still harm the guest."""
-    for reason, sources, destinations in fleet_paths(plan).on_open_paths(aspects.cpu_hazards):
+    """Some migrations pass every comparison of flags, and still fail or harm the guest."""
+    found = map(fleet_paths(plan).on_open_paths, aspects.KNOWN_FAULTS)
+    for reason, sources, destinations in chain.from_iterable(found):
         path = f"from {name_some(sources, 2)} to {name_some(destinations, 2)}"
         at = plan.fleet.locate("hosts", sources[0])
         yield Found(f"{path}: {clause(reason.message)}", at, {*sources, *destinations})
@@ -290,9 +293,9 @@ def migration_hazard(plan: Plan) -> Iterator[Found]:
 )
 def kernel_skew(plan: Plan) -> Iterator[Found]:
     """KVM's saved state can differ between kernel series in ways that no CPU flag shows."""
-    skewed = fleet_paths(plan).on_open_paths(aspects.kernel_skew)
+    skewed = fleet_paths(plan).on_open_paths(hazards.kernel_skew)
     if hosts := {host for _, sources, targets in skewed for host in (*sources, *targets)}:
         kinds = (kind for kind, members in host_kinds(plan).items() if members[0] in hosts)
-        series = sorted({aspects.kernel_series(kind) for kind in kinds}, key=parse_version)
+        series = sorted({hazards.kernel_series(kind) for kind in kinds}, key=parse_version)
         message = f"guests can move between hosts on Linux {name_some(series, 6)}"
         yield on_hosts(plan, message, hosts, "versions")

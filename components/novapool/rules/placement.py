@@ -243,11 +243,17 @@ def host_facts(plan: Plan) -> Iterator[Found]:
 
 @firm_rule("host-unknown", "error", remedy="Use the hosts' names as they stand in `hosts`.")
 def host_unknown(plan: Plan) -> Iterator[Found]:
-    """A misspelt name would take a host out of its aggregate, or stop its pods."""
+    """A misspelt name would take a host out of its aggregate, stop its pods, or hide its older
+    guests from the verdicts."""
     spec = plan.fleet.spec
     lists = ((("aggregates", name, "hosts"), own.hosts) for name, own in spec.aggregates.items())
     managed = () if spec.manage_pods in (("all",), ("none",)) else spec.manage_pods
-    for path, hosts in (*lists, (("manage_pods",), managed)):
+    layers = {("defaults",): spec.defaults} | {("pools", n): p for n, p in spec.pools.items()}
+    earlier = (
+        ((*at, "earlier"), [host for e in layer.earlier for host in (*e.hosts, *e.except_hosts)])
+        for at, layer in layers.items()
+    )
+    for path, hosts in (*lists, *earlier, (("manage_pods",), managed)):
         if unknown := sorted(set(hosts) - plan.hosts.keys()):
             near = get_close_matches(unknown[0], [*plan.hosts, "all", "none"], 1)
             message = f"`{'.'.join(path)}` names {name_some(unknown)}, which `hosts` lacks"

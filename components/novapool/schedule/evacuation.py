@@ -10,22 +10,26 @@ from novapool.base.words import name_some
 from novapool.cpu import GuestCpu, Verdict
 from novapool.plan import Plan
 from novapool.plan.migration import HostKind, Migration, Reason, judge
-from novapool.plan.migration.aspects import blocker, doubt
+from novapool.plan.migration.reasons import blocker, doubt
 from novapool.snapshot import NO_AGENT, LiveHost, Profile, Server, Snapshot
 from novapool.snapshot.domains import Domain
 
 NETWORK_UNREAD = "network-unread"
 _MOVABLE = ("ACTIVE", "PAUSED")
-GRAVE_HAZARDS = ("cross-vendor", "pkru-leak", "pkru-kernel-skew")
+GRAVE_HAZARDS = ("cross-vendor", "pkru-leak", "pkru-kernel-skew", "address-bits")
 """A guest can crash or lose data after a migration that succeeds, so a person must accept them."""
 
 
 class Route(NamedTuple):
     server: Server
     destinations: Mapping[str, tuple[Reason, ...]]
-    """The hosts that may take it, best first, each with the verdict's notes."""
+    """The hosts that may take it, best first, each with its accepted doubts and its notes."""
     why_not: str = ""
     """If there is none."""
+
+
+_BY_THE_SETTING = ("nova-precheck", "pdcm")
+_JUDGED_BELOW = ("nova-precheck", "machine-type")
 
 
 @lru_cache(maxsize=4096)
@@ -34,20 +38,23 @@ def verdict(source: Profile, destination: Profile, domain: Domain | None) -> Mig
     ours, theirs = source.kind, destination.kind
     if domain is None:
         return judge(ours, theirs)
-    if domain.cpu is None:
-        return Migration.of([doubt("cpu", "`virsh dumpxml` shows no CPU model for the guest.")])
-    ours = ours._replace(machine_types=(), security_driver=domain.security_driver)
-    # Nova's pre-check reads the setting, and libvirt what the guest has.
+    ours = ours._replace(
+        machine_types=(domain.machine_type,), security_driver=domain.security_driver
+    )
+    # Nova's pre-check reads the setting, and libvirt both that and what the guest has.
     setting = GuestCpu("host-model") if domain.vendor else domain.started_with or domain.cpu
-    checked, carried = judge(ours, theirs, [setting]), judge(ours, theirs, [domain.cpu])
+    checked = judge(ours, theirs, [setting] if setting else ours.guests)
+    carried = judge(ours, theirs, [domain.cpu] if domain.cpu else ours.guests)
     reasons = [
-        *(r for r in (*carried.blockers, *carried.unknowns) if r.kind != "nova-precheck"),
-        *(r for r in (*checked.blockers, *checked.unknowns) if r.kind == "nova-precheck"),
+        *(r for r in (*carried.blockers, *carried.unknowns) if r.kind not in _JUDGED_BELOW),
+        *(r for r in (*checked.blockers, *checked.unknowns) if r.kind in _BY_THE_SETTING),
         *carried.notes,
     ]
     if _are_twins(ours, theirs):
         # Whatever the catalogues leave open about its model, the guest runs on just such a host.
         reasons = [r for r in reasons if (r.kind, r.verdict) != ("cpu", Verdict.unknown)]
+    if domain.cpu is None:
+        reasons.append(doubt("cpu", "`virsh dumpxml` shows no CPU model for the guest."))
     vendor = theirs.cpu and theirs.cpu.vendor
     if ours.virt_type == "kvm" and domain.vendor and vendor and domain.vendor != vendor:
         reasons.append(blocker("cpu", f"The guest's CPU names the vendor {domain.vendor}."))
@@ -111,7 +118,9 @@ def routes(
         # Flavors tie guests to a pool or a CPU group; on an updated host they need not move again.
         groups = {p.kind.cpu and p.kind.cpu.group_name for p in (ours, profiles[host.name])}
         outdated = any(pod.outdated for pod in host.pods.values())
-        return host.pool != source.pool, len(groups), len(notes), outdated, -free[host.service_name]
+        doubted = any(note.verdict is Verdict.unknown for note in notes)
+        room = free[host.service_name]
+        return doubted, host.pool != source.pool, len(groups), len(notes), outdated, -room
 
     for server in sorted(guests, key=lambda guest: -guest.memory_mb):
         clear, objections = [], dict(ruled_out)
@@ -122,7 +131,7 @@ def routes(
             elif free[host.service_name] < server.memory_mb:
                 objections[host.name] = "It has too little free memory."
             else:
-                clear.append((host, migration.notes))
+                clear.append((host, (*migration.unknowns, *migration.notes)))
         clear.sort(key=lambda pair: rank(*pair))
         if clear:
             free[clear[0][0].service_name] -= server.memory_mb
@@ -132,8 +141,11 @@ def routes(
 
 
 def _objection(migration: Migration, server: Server, accepted: Collection[str]) -> str | None:
-    for reason in (*migration.blockers, *migration.unknowns):
-        return f"{reason.verdict}: {reason.message}"
+    for reason in migration.blockers:
+        return f"blocked: {reason.message}"
+    for reason in migration.unknowns:
+        if reason.kind not in accepted:
+            return f"unknown: {reason.message} `--accept {reason.kind}` tries it all the same."
     for note in migration.notes:
         if note.kind in GRAVE_HAZARDS and note.kind not in accepted:
             return f"{note.message} `--accept {note.kind}` allows it."

@@ -19,7 +19,7 @@ from novapool.fleet.control_plane import ControlPlane, Keystone, MessageBus, Ser
 from novapool.fleet.features.feature import HostAddress, Value
 from novapool.fleet.nova_options import Registry, normal
 from novapool.fleet.raw_conf import Place, place_of
-from novapool.fleet.settings import Settings
+from novapool.fleet.settings import X86, Settings
 
 # These would change who logs in, or where, behind the typed settings' backs.
 _OTHER_LOGIN_OPTIONS = (
@@ -145,7 +145,7 @@ def _guests(pool: PoolInputs) -> Iterator[Group]:
     yield Owner("skip_cpu_compare_on_dest"), {"workarounds.skip_cpu_compare_on_dest": skip}
     yield Owner("cpu_pinning"), {"DEFAULT.vcpu_pin_set": None}
     yield Owner("virt_type"), {"libvirt.virt_type": settings.virt_type}
-    native = [f"x86_64={settings.machine_type}"] if settings.machine_type else []
+    native = [f"{settings.arch or X86}={settings.machine_type}"] if settings.machine_type else []
     machine_types = (*native, *settings.emulation.machine_types)
     yield Owner("machine_type"), {"libvirt.hw_machine_type": machine_types}
     # With none, a q35 guest has room for one more volume or port.

@@ -1,9 +1,7 @@
 """The aspects of a migration. Each is one independent test, with the facts that it reads."""
 
-import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache, partial
-from typing import NamedTuple
 
 from novapool.base.versions import is_older, parse_version
 from novapool.cpu import (
@@ -16,56 +14,15 @@ from novapool.cpu import (
     Verdict,
     guest_fits,
     identify,
-    known_hazards,
     nova_precheck,
 )
 from novapool.cpu.compare import DOMCAPABILITIES
 from novapool.cpu.flags import DROPPED_FROM_MODELS, EVERY_FLAG
-from novapool.cpu.migration import source_facts
 from novapool.fleet.features import FEATURES
+from novapool.fleet.settings import ARM
+from novapool.plan.migration import hazards, machines
 from novapool.plan.migration.kinds import HostKind, Storage
-
-
-class Reason(NamedTuple):
-    verdict: Verdict
-    """`blocked` for a proven blocker, `unknown` for an open question, `clear` for a note."""
-    kind: str
-    message: str
-    missing: tuple[str, ...] = ()
-    """The CPU flags that the destination is proven to lack."""
-    command: str | None = None
-    """What to run to settle an open question."""
-
-
-def blocker(kind: str, message: str, missing: tuple[str, ...] = ()) -> Reason:
-    return Reason(Verdict.blocked, kind, message, missing)
-
-
-def doubt(kind: str, message: str) -> Reason:
-    """An open question. Its command is the first text in backticks in its message."""
-    quoted = re.search(r"`([^`]+)`", message)
-    return Reason(Verdict.unknown, kind, message, command=quoted[1] if quoted else None)
-
-
-def note(kind: str, message: str) -> Reason:
-    return Reason(Verdict.clear, kind, message)
-
-
-Test = Callable[[HostKind, HostKind], Iterable[Reason]]
-Facts = Callable[[HostKind], Hashable]
-
-
-class Aspect(NamedTuple):
-    """Kinds with equal facts must get equal reasons, because `Paths` tests only one of them."""
-
-    test: Test
-    of_source: Facts
-    of_destination: Facts
-
-
-def aspect(of_source: Facts, of_destination: Facts | None = None) -> Callable[[Test], Aspect]:
-    """Makes a test an aspect. Given one function, it reads the same facts of both hosts."""
-    return lambda test: Aspect(test, of_source, of_destination or of_source)
+from novapool.plan.migration.reasons import Reason, aspect, blocker, doubt, note
 
 
 @aspect(lambda kind: kind.runs_compute, lambda kind: (kind.runs_compute, kind.starts))
@@ -126,9 +83,15 @@ def disks(source: HostKind, destination: HostKind) -> Iterator[Reason]:
 def _storage_fault(ours: Storage, theirs: Storage) -> str | None:
     if fault := ours.disks.backend.migration_fault(ours.disks, theirs.disks):
         return fault
-    if ours.secret and ours.secret not in theirs.secrets:
-        return f"Guests' disks use the libvirt secret {ours.secret}, which the destination lacks"
-    return None
+    if not ours.secret or ours.secret in theirs.secrets:
+        return None
+    secret, user = ours.secret
+    if other := dict(sorted(theirs.secrets)).get(secret):
+        return (
+            f"Guests' disks log in to Ceph as {user} with the libvirt secret {secret}, which on "
+            f"the destination holds the key of {other}"
+        )
+    return f"Guests' disks use the libvirt secret {secret}, which the destination lacks"
 
 
 @aspect(lambda kind: kind.own_qemu_ca)
@@ -181,13 +144,6 @@ def feature_obstacles(source: HostKind, destination: HostKind) -> Iterator[Reaso
                 yield (blocker if obstacle.blocks else note)(key, obstacle.message)
 
 
-_UPSTREAM_TYPE = re.compile(r"pc-(?:q35|i440fx)-([0-9]{1,3}\.[0-9]{1,3})")
-_ALIASES = ("pc", "q35")
-# QEMU has one major release a year, and drops a machine type after six years.
-_TYPE_LIFETIME = 6
-_LIST_TYPES = "`qemu-system-x86_64 -machine help` on the destination would settle it"
-
-
 @aspect(lambda kind: kind.qemu)
 def qemu_version(source: HostKind, destination: HostKind) -> Iterator[Reason]:
     if not (source.qemu and destination.qemu):
@@ -203,28 +159,13 @@ def qemu_version(source: HostKind, destination: HostKind) -> Iterator[Reason]:
         )
 
 
-@aspect(lambda kind: kind.machine_types, lambda kind: (kind.machine_types, kind.qemu))
-def machine_type(source: HostKind, destination: HostKind) -> Iterator[Reason]:
-    """A guest keeps its machine type, so the destination's QEMU counts and not its setting."""
-    theirs = parse_version(destination.qemu)
-    for name in source.machine_types:
-        upstream = _UPSTREAM_TYPE.fullmatch(name)
-        if upstream and is_older(theirs, parse_version(upstream[1])):
-            message = f"The destination's QEMU {destination.qemu} has no machine type {name}."
-            yield blocker("machine-type", message)
-        elif name in _ALIASES or name in destination.machine_types:
-            continue
-        elif not (upstream and destination.qemu):
-            message = f"The destination's QEMU may not have the machine type {name}"
-            yield doubt("machine-type", f"{message}; {_LIST_TYPES}.")
-        elif theirs[0] - parse_version(upstream[1])[0] >= _TYPE_LIFETIME:
-            message = f"QEMU {destination.qemu} may have dropped the machine type {name}"
-            yield doubt("machine-type", f"{message}; {_LIST_TYPES}.")
-
-
-@aspect(lambda kind: kind.virt_type)
+@aspect(lambda kind: kind.virt_type, lambda kind: (kind.virt_type, _lacks_kvm(kind)))
 def accelerator(source: HostKind, destination: HostKind) -> Iterator[Reason]:
-    if source.virt_type == "kvm" and destination.virt_type != "kvm":
+    if source.virt_type != "kvm":
+        return
+    if evidence := _lacks_kvm(destination):
+        yield blocker("virt-type", f"Guests need KVM, and the destination has none: {evidence}.")
+    elif destination.virt_type != "kvm":
         yield doubt(
             "virt-type",
             "Guests need KVM, and the destination is set to emulate; `virt-host-validate qemu` "
@@ -232,8 +173,28 @@ def accelerator(source: HostKind, destination: HostKind) -> Iterator[Reason]:
         )
 
 
+def _lacks_kvm(kind: HostKind) -> str | None:
+    return kind.cpu.platform.no_kvm_because if kind.cpu else None
+
+
+@aspect(lambda kind: kind.ip_version)
+def address_family(source: HostKind, destination: HostKind) -> Iterator[Reason]:
+    ours, theirs = source.ip_version, destination.ip_version
+    if ours and theirs and ours != theirs:
+        yield doubt(
+            "network",
+            f"The source migrates over IPv{ours}, and the destination listens only on IPv{theirs}; "
+            f"`ip -{theirs} route` on the source shows whether it can reach that address.",
+        )
+
+
+def _is_arm(kind: HostKind) -> bool:
+    return bool(kind.cpu and kind.cpu.arch == ARM)
+
+
 def _passes_through(kind: HostKind) -> bool:
-    return kind.virt_type == "kvm" and any(g.mode == "host-passthrough" for g in kind.guests)
+    passes = any(guest.mode == "host-passthrough" for guest in kind.guests)
+    return kind.virt_type == "kvm" and passes and not _is_arm(kind)
 
 
 def _patch_level(kind: HostKind) -> Hashable:
@@ -255,11 +216,33 @@ def patch_level(source: HostKind, destination: HostKind) -> Iterator[Reason]:
             yield blocker("version", f"{needs}, and they have {ours} and {theirs}.")
 
 
+def _arm_kernel(kind: HostKind) -> Hashable:
+    return _is_arm(kind) and (kind.virt_type, kind.kernel)
+
+
+@aspect(_arm_kernel)
+def arm_kernel(source: HostKind, destination: HostKind) -> Iterator[Reason]:
+    """QEMU sends every system register that the source's KVM shows, and the destination's KVM
+    must know each one and accept its value. Arm has no microcode."""
+    if not (_is_arm(source) and _is_arm(destination) and source.virt_type == "kvm"):
+        return
+    ours, theirs = source.kernel, destination.kernel
+    needs = "An Arm guest needs the destination's KVM to accept all of its system registers"
+    if not (ours and theirs):
+        yield note("version", f"{needs}, and `uname -r` is not given for both hosts.")
+    elif ours != theirs:
+        yield doubt(
+            "arm-kernel",
+            f"{needs}, and the hosts run Linux {ours} and {theirs}. A move to a newer kernel "
+            "usually works; `openstack server migrate --live-migration` of one guest shows it.",
+        )
+
+
 Compare = Callable[[HostCpu, HostCpu, GuestCpu], Fit]
 
 
 def _guests(kind: HostKind) -> Hashable:
-    named = kind.cpu and all(guest.mode == "custom" for guest in kind.guests)
+    named = kind.cpu and kind.cpu.is_x86 and all(guest.mode == "custom" for guest in kind.guests)
     cpu = _naming(kind.cpu) if named else kind.plain_cpu or kind.libvirt
     return cpu, kind.guests, kind.virt_type
 
@@ -316,51 +299,6 @@ def _any_cpu(libvirt: str | None, like: HostCpu) -> HostCpu | None:
         return None
 
 
-_UNCONFIRMED = "The source's kernel is not given; `uname -r` shows it."
-
-
-def kernel_series(kind: HostKind) -> str:
-    return _series(kind.kernel)
-
-
-@lru_cache(maxsize=1024)
-def _series(kernel: str | None) -> str:
-    return ".".join(map(str, parse_version(kernel)[:2]))
-
-
-def _exposure(kind: HostKind) -> Hashable:
-    guests = kind.cpu and frozenset(source_facts(kind.cpu, guest) for guest in kind.guests)
-    return guests, kind.virt_type, kernel_series(kind)
-
-
-@aspect(_exposure, lambda kind: (kind.plain_cpu, kernel_series(kind)))
-def cpu_hazards(source: HostKind, destination: HostKind) -> Iterator[Reason]:
-    """Known ways in which a migration that nothing blocks can still go wrong."""
-    if not (source.cpu and destination.cpu and source.virt_type == "kvm"):
-        return
-    for guest in source.guests:
-        for hazard in known_hazards(
-            source.cpu,
-            destination.cpu,
-            guest,
-            source_kernel=source.kernel,
-            destination_kernel=destination.kernel,
-        ):
-            caveat = "" if hazard.confirmed else f" {_UNCONFIRMED}"
-            yield note(hazard.id, f"{hazard.message}{caveat} (See {hazard.source}.)")
-
-
-@aspect(kernel_series)
-def kernel_skew(source: HostKind, destination: HostKind) -> Iterator[Reason]:
-    ours, theirs = kernel_series(source), kernel_series(destination)
-    if ours and theirs and ours != theirs:
-        yield note(
-            "kernel-skew",
-            f"The hosts run Linux {ours} and {theirs}. KVM's saved state can differ between "
-            "kernels in ways that no CPU flag shows, so move one guest first and check it.",
-        )
-
-
 # `Paths` skips a pair once it is blocked, so cheap tests and root causes come first.
 DECIDING = (
     service,
@@ -370,11 +308,33 @@ DECIDING = (
     qemu_trust,
     confinement,
     feature_obstacles,
-    qemu_version,
-    machine_type,
     accelerator,
+    qemu_version,
     libvirt_cpu,
+    machines.machine_type,
+    machines.emulator,
+    machines.spice,
+    machines.firmware,
+    address_family,
     patch_level,
+    arm_kernel,
     nova_cpu,
+    hazards.withheld_flags,
+    hazards.segmentation_offload,
 )
-HAZARDS = (cpu_hazards, kernel_skew)
+HAZARDS = (hazards.cpu_hazards, hazards.address_width, hazards.extra_ht, hazards.kernel_skew)
+"""These only add notes."""
+KNOWN_FAULTS = (
+    hazards.cpu_hazards,
+    hazards.address_width,
+    hazards.withheld_flags,
+    hazards.segmentation_offload,
+    hazards.extra_ht,
+)
+"""What `check` reports as hazards, on any path that is not blocked."""
+DOUBTS = (
+    *("cpu", "nova-precheck", "version", "machine-type", "emulator", "firmware", "virt-type"),
+    *("cell", "network", "security-driver", "arm-kernel", "pdcm", "arch-capabilities"),
+    "virtio-uso",
+)
+"""The kinds of reason that can make a verdict unknown."""

@@ -10,7 +10,7 @@ from novapool.cpu import GuestCpu, HostCpu, Verdict, check_startup
 from novapool.fleet.backends import Disks
 from novapool.fleet.features.feature import Feature
 from novapool.fleet.hosts import SecurityDriver
-from novapool.fleet.settings import Settings
+from novapool.fleet.settings import ARM, X86, Settings
 from novapool.plan.model import HostPlan, Plan, per_plan
 
 
@@ -18,10 +18,10 @@ class Storage(NamedTuple):
     """Where a host keeps its guests' disks, and which volumes it can attach."""
 
     disks: Disks
-    secret: str | None = None
-    """The libvirt secret that guests' Ceph disks refer to."""
-    secrets: frozenset[str] = frozenset()
-    """Every libvirt secret that the host defines."""
+    secret: tuple[str, str] | None = None
+    """The libvirt secret and the Ceph user that guests' disks refer to."""
+    secrets: frozenset[tuple[str, str]] = frozenset()
+    """Every libvirt secret that the host defines, with the user whose key it holds."""
     volumes: frozenset[str] = frozenset()
 
 
@@ -32,7 +32,7 @@ class HostKind(NamedTuple):
     guests: tuple[GuestCpu, ...]
     """The CPU of new guests, then the earlier ones that this host can have started."""
     machine_types: tuple[str, ...]
-    """The machine types that the settings name, now or earlier."""
+    """The machine types that Nova asks libvirt for, now or earlier. They may be aliases."""
     virt_type: str
     skip_cpu_compare_on_dest: bool
     nova: int
@@ -52,6 +52,8 @@ class HostKind(NamedTuple):
     """QEMU's certificate is from the fleet's CA for guests, and is not the node's."""
     security_driver: SecurityDriver | None
     """What confines the guests that start or arrive here. None if that is not known."""
+    ip_version: int | None = None
+    """Of the address for migrations, if the settings tell."""
 
     @property
     def in_service(self) -> bool:
@@ -80,7 +82,8 @@ def _index(plan: Plan) -> tuple[dict[HostKind, tuple[str, ...]], dict[str, HostK
     for name, host in plan.hosts.items():
         v = host.facts.versions
         place = host.pool, host.zone, host.runs_compute, host.managed, host.facts.security_driver
-        alike[id(host.cpu), place, v.libvirt, v.qemu, v.kernel, v.microcode].append(name)
+        had = plan.pools[host.pool].earlier_on(name)
+        alike[id(host.cpu), place, had, v.libvirt, v.qemu, v.kernel, v.microcode].append(name)
 
     members: dict[HostKind, list[str]] = defaultdict(list)
     for names in alike.values():
@@ -108,10 +111,14 @@ def kind_for(plan: Plan, host: HostPlan) -> HostKind:
 
     # libvirt prints a revision in decimal, and the kernel in hexadecimal.
     revision = versions.microcode or (cpu.microcode if cpu else None)
-    types = (settings.machine_type, *(earlier.machine_type for earlier in settings.earlier))
+    had = pool.earlier_on(host.name)
+    # Nova has these two defaults of its own, whatever QEMU's is.
+    machine = settings.machine_type or {X86: "pc", ARM: "virt"}.get(host.arch or pool.arch)
+    types = (machine, *(settings.earlier[at].machine_type for at in had))
+    earlier = (pool.earlier[at] for at in had)
     return HostKind(
         cpu=cpu,
-        guests=tuple(dict.fromkeys((pool.guest, *filter(may_start, pool.earlier)))),
+        guests=tuple(dict.fromkeys((pool.guest, *filter(may_start, earlier)))),
         machine_types=tuple(dict.fromkeys(filter(None, types))),
         virt_type=settings.virt_type,
         skip_cpu_compare_on_dest=settings.skip_cpu_compare_on_dest,
@@ -132,7 +139,13 @@ def kind_for(plan: Plan, host: HostPlan) -> HostKind:
         security_driver="none"
         if host.managed and not libvirt.apparmor
         else host.facts.security_driver,
+        ip_version=_ip_version(settings),
     )
+
+
+def _ip_version(settings: Settings) -> int | None:
+    address, is_cidr, _ = (settings.live_migration_interface or "").partition("/")
+    return (6 if ":" in address else 4) if is_cidr else settings.live_migration_ip_version
 
 
 def _features(settings: Settings) -> tuple[Feature, ...]:
@@ -141,14 +154,16 @@ def _features(settings: Settings) -> tuple[Feature, ...]:
 
 
 def _storage(settings: Settings) -> Storage:
-    volumes = {f"Ceph cluster {cluster.fsid}" for cluster in settings.volumes.ceph}
+    clusters = settings.volumes.ceph
+    volumes = {f"Ceph cluster {c.fsid} ({c.user}, secret {c.libvirt_secret})" for c in clusters}
     if settings.volumes.iscsi:
         volumes.add("iSCSI")
-    secrets = frozenset(cluster.libvirt_secret for cluster in settings.volumes.ceph)
+    secrets = frozenset((cluster.libvirt_secret, cluster.user) for cluster in clusters)
     disks, ceph = Disks.of(settings.images.identity), settings.images.chosen.ceph_client
     if not ceph:
         return Storage(disks, secrets=secrets, volumes=frozenset(volumes))
-    return Storage(disks, ceph.libvirt_secret, secrets | {ceph.libvirt_secret}, frozenset(volumes))
+    own = ceph.libvirt_secret, ceph.user
+    return Storage(disks, own, secrets | {own}, frozenset(volumes))
 
 
 @lru_cache(maxsize=1 << 14)

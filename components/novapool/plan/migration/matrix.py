@@ -11,9 +11,10 @@ from typing import Literal, NamedTuple
 
 from novapool.base.data import positions
 from novapool.cpu.compare import WORST_FIRST, Verdict
-from novapool.plan.migration.aspects import DECIDING, HAZARDS, Reason
+from novapool.plan.migration.aspects import DECIDING, HAZARDS
 from novapool.plan.migration.kinds import HostKind, host_kinds
 from novapool.plan.migration.paths import Paths, as_set
+from novapool.plan.migration.reasons import Reason
 from novapool.plan.model import Plan
 
 NO_GROUP = "(no CPU facts)"

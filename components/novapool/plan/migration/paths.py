@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from novapool.base.data import grouped, positions, union
 from novapool.cpu import GuestCpu, Verdict
-from novapool.plan.migration.aspects import DECIDING, Aspect, Facts, Reason
+from novapool.plan.migration.aspects import DECIDING
 from novapool.plan.migration.kinds import HostKind, host_kinds
+from novapool.plan.migration.reasons import Aspect, Facts, Reason
 from novapool.plan.migration.verdicts import Migration, judge
 from novapool.plan.model import Plan, per_plan
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from novapool.cpu import GuestCpu, Verdict
 from novapool.cpu.compare import WORST_FIRST
-from novapool.plan.migration.aspects import DECIDING, HAZARDS, Reason, blocker
+from novapool.plan.migration.aspects import DECIDING, HAZARDS
 from novapool.plan.migration.kinds import HostKind, host_kinds, kind_of
+from novapool.plan.migration.reasons import Reason, blocker
 from novapool.plan.model import Plan
 
 
