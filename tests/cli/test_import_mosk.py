@@ -299,6 +299,8 @@ def test_a_cpu_label_that_selects_a_pool_stays_a_label(imported):
     ("arguments", "cause"),
     [
         ([""], "osdpl.yaml: is empty"),
+        (["[DEFAULT]\ndebug = true\n"], "`novapool import` converts a nova.conf"),
+        (["conf: {nova: {}}"], "Helm values, which `novapool import` converts"),
         ([NODES], "holds no OpenStackDeployment"),
         ([f"{OSDPL}---\n{OSDPL}"], "one of 2 deployments"),
         (["spec: text"], "osdpl.yaml:1: spec: must be a mapping"),
@@ -335,8 +337,9 @@ def test_raw_values_without_a_setting_go_to_nova_conf(imported):
     }
     result = imported(fragment(raw=raw, own_raw={"disk_prefix": "sd"}))
     kept = {"disk_prefix": "vd", "disk_cachemodes": ("file=none", "block=none")}
-    assert result.settings("default").nova_conf == {"libvirt": kept}
-    assert result.settings().nova_conf == {"libvirt": kept | {"disk_prefix": "sd"}}
+    kept["hw_disk_discard"] = "unmap"
+    assert result.settings("default").nova_conf["libvirt"] == kept
+    assert result.settings().nova_conf["libvirt"] == kept | {"disk_prefix": "sd"}
     assert result.errors() == set()
     assert "CANARY" not in result.text + result.report
     report = " ".join(result.report.split())
@@ -407,7 +410,7 @@ def test_no_raw_value_contradicts_the_bus_or_the_storage_interface(imported):
 
     result = imported(with_values({"conf": {"nova": top}}, own=own), HOSTS, "--message-bus", "a")
 
-    assert result.settings().nova_conf == {}
+    assert result.settings().nova_conf == imported(with_values()).settings().nova_conf
     assert "rabbit_transient_quorum_queue: belongs to `control_plane.message_bus`" in result.report
     assert "my_block_storage_ip: belongs to `volumes.interface`" in result.report
 

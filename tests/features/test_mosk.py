@@ -72,6 +72,48 @@ def test_what_mosk_sets_without_a_key_is_written_out(imported):
     assert "vtpm.enabled" in result.report
 
 
+def rendered(result, pool="default"):
+    lines = render_pool(result.plan, pool).nova_conf
+    return {".".join(place): value for place, (value, *_) in lines.items()}
+
+
+def test_what_mosk_sets_for_open_vswitch_and_signatures_is_rendered_or_named(imported):
+    signature = {"signature": {"enabled": True, "certificate_validation": True}}
+    result = imported(osdpl({"glance": signature, "neutron": {"backend": "ml2"}}))
+    assert {
+        "DEFAULT.default_ephemeral_format": "ext4",
+        "glance.verify_glance_signatures": "true",
+        "glance.enable_certificate_validation": "true",
+        "workarounds.enable_qemu_monitor_announce_self": "true",
+    }.items() <= rendered(result).items()
+    assert "compute.live_migration_wait_for_vif_plug" not in rendered(result)
+    assert "[os_vif_ovs] isolate_vif" in result.report
+    assert "features.glance" not in result.report
+    assert not result.errors()
+
+
+def test_tungsten_fabric_migrates_without_waiting_for_an_event(imported):
+    result = imported(osdpl({"neutron": {"backend": "tungstenfabric"}}))
+    assert rendered(result)["compute.live_migration_wait_for_vif_plug"] == "false"
+    assert "announce_self" not in result.text
+    assert "verify_glance_signatures" not in result.text
+    assert "[workarounds] skip_migration_revert_events" in result.report
+    assert not result.errors()
+
+
+def test_a_stated_value_beats_what_mosk_sets_by_itself(imported):
+    def ephemeral(name):
+        return {"DEFAULT": {"default_ephemeral_format": name}}
+
+    raw = ephemeral("xfs") | {"os_vif_ovs": {"isolate_vif": False}}
+    result = imported(osdpl(raw=raw, own_raw=ephemeral("ext3")))
+    formats = [
+        rendered(result, pool)["DEFAULT.default_ephemeral_format"] for pool in ("default", "v")
+    ]
+    assert formats == ["xfs", "ext3"]
+    assert "isolate_vif" not in result.report
+
+
 def test_a_label_beats_the_global_values_and_raw_values_beat_features(imported):
     def ratios(**values):
         return {"nova": {"allocation_ratios": values}}
@@ -130,7 +172,7 @@ def test_escaped_dollars_reach_nova_as_they_did(imported):
         "vnc": {"novncproxy_base_url": "https://a/$$b"},
     }
     settings = imported(osdpl(raw=raw)).settings()
-    assert settings.nova_conf == {"DEFAULT": {"instance_name_template": "a$b$c"}}
+    assert settings.nova_conf["DEFAULT"]["instance_name_template"] == "a$b$c"
     assert settings.vnc.proxy_url == "https://a/$b"
 
 

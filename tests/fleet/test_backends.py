@@ -39,7 +39,7 @@ from novapool.plan import build_plan
 from novapool.rules import check
 from novapool.plan.migration import judge, kind_of
 from novapool.readback.conf import read_nova_conf
-from novapool.readback.settings import import_options
+from novapool.readback.host import import_options
 from novapool.render import render_pool
 
 plan = build_plan(load_fleet("fleet.yaml"))

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from novapool.fleet import FleetError, load_fleet
-from novapool.importers.mosk import Given, convert, fleet_text
+from novapool.importers.conversion import fleet_text
+from novapool.importers.mosk import Given, convert
 from novapool.plan import build_plan
 from novapool.rules import check
 from tests.fleet.files import load, write

@@ -34,7 +34,7 @@ from novapool.fleet import FleetError, load_fleet, schema
 from novapool.fleet.model import Model, given_values
 from novapool.fleet.validation import models_below
 from novapool.importers.discovery.store import Store
-from novapool.importers.mosk.inventory import read_inventory
+from novapool.importers.inventory import read_inventory
 from novapool.readback.stack import load_facts
 from novapool.resources import Deployment
 from novapool.snapshot.record import Identity

@@ -165,6 +165,7 @@ def test_what_only_mosk_implies_is_not_invented(adopted):
         "vcpu_type": "host-model",
         "skip_cpu_compare_on_dest": False,
         "images": {"backend": "qcow2"},
+        "host_boot": {"resume_guests": False},
     }
 
 
@@ -222,7 +223,7 @@ def test_vnc_stays_on_where_nova_has_it_on_by_default(adopted):
         ("DEFAULT", "transport_url = rabbit://nova:x@CANARY/y@mq/", "`control_plane.message_bus`"),
         ("DEFAULT", "transport_url = rabbit://nova:x@CANARY,y@mq/", "`control_plane.message_bus`"),
         ("neutron", "password = CANARY", "`control_plane.keystone`"),
-        ("neutron", "metadata_proxy_shared_secret = CANARY", "is a secret"),
+        ("neutron", "metadata_proxy_shared_secret = CANARY", "the control plane"),
         ("key_manager", "fixed_key = CANARY", "is a secret"),
         ("cache", "backend_argument =", "is a secret"),
         ("libvirt", "smbfs_mount_options = user=nova,pass=CANARY", "is a secret"),
@@ -283,8 +284,8 @@ def test_a_folder_is_no_fleet_file():
 def test_values_that_novapool_adds_are_listed(adopted):
     notes = adopted("[libvirt]\ncpu_mode = none\n[upgrade_levels]\ncompute = auto\n").notes
     assert "[libvirt] cpu_mode is `none`" in notes
-    chosen = "[cinder] catalog_info, [key_manager] backend, [libvirt] num_pcie_ports"
-    assert f"Nova's default for {chosen}\n" in notes
+    assert "[libvirt] num_pcie_ports = 16" in notes
+    assert "[upgrade_levels] compute" not in notes
 
 
 BUS = "[DEFAULT]\ntransport_url = rabbit://me:x@mq/\n[oslo_messaging_rabbit]\n"
@@ -315,7 +316,7 @@ def test_the_kinds_of_queue(adopted, release, on, kinds, left):
     result = adopted(BUS + "".join(f"rabbit_{each} = True\n" for each in on.split()), release)
 
     assert result.data["control_plane"]["message_bus"] == {"hosts": ["mq"], "user": "me", **kinds}
-    assert f"] rabbit_{left}" in result.notes if left else "rabbit" not in result.notes
+    assert f"] rabbit_{left}" in result.notes if left else "] rabbit_quorum" not in result.notes
     assert result.errors() == []
 
 

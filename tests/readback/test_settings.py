@@ -4,7 +4,8 @@ import pytest
 
 from novapool.fleet.releases import find_release
 from novapool.readback.conf import read_nova_conf
-from novapool.readback.settings import UnreadableOptions, import_options
+from novapool.readback.host import import_options
+from novapool.readback.settings import UnreadableOptions
 from tests.render.fleets import FSID
 
 RELEASE = find_release("2025.1")
@@ -42,9 +43,10 @@ def test_basic_settings_features_and_raw_options_all_come_over():
         "skip_cpu_compare_on_dest": False,
         "images": {"backend": "ceph", "ceph": ceph},
         "allocation_ratios": {"cpu": 4},
+        "host_boot": {"resume_guests": False},
         "nova_conf": {"DEFAULT": {"debug": "true"}},
     }
-    assert "fill in `images.ceph.user`" in result.notes
+    assert "fill in `images.ceph.user`" in map(str, result.notes)
 
 
 @pytest.mark.parametrize(

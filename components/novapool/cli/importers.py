@@ -8,8 +8,23 @@ from typer import Argument, Option
 from novapool.cli import output
 from novapool.fleet import FleetError
 from novapool.fleet.releases import RELEASES
-from novapool.importers import mosk, scaffold
+from novapool.importers import mosk, options, scaffold
+from novapool.importers.conversion import Conversion, fleet_text, report_lines
 from novapool.report.importers import init_text
+
+HostsOption = Annotated[
+    Path,
+    Option(
+        "--hosts",
+        metavar="HOSTS",
+        help="A hosts file, a fleet file, or the output of `kubectl get nodes -o yaml|json`.",
+    ),
+]
+NameOption = Annotated[str | None, Option(help="The fleet's name.")]
+InterfaceOption = Annotated[
+    str | None, Option(help="The default interface or CIDR for migrations.")
+]
+_RELEASE = "The OpenStack release, by number or code name."
 
 
 @output.refusing(FleetError, OSError)
@@ -53,25 +68,32 @@ def init(
 
 
 @output.refusing(FleetError)
+def import_(
+    files: Annotated[
+        list[Path],
+        Argument(
+            metavar="FILE...",
+            help="nova.conf files or OpenStack-Helm values, and optionally ceph.conf, "
+            "libvirtd.conf and qemu.conf. A path that names a host or a label is for those hosts.",
+        ),
+    ],
+    hosts: HostsOption,
+    release: Annotated[str, Option(help=_RELEASE)],
+    name: NameOption = None,
+    live_migration_interface: InterfaceOption = None,
+) -> None:
+    _print(options.convert(files, hosts, release, name, live_migration_interface))
+
+
+@output.refusing(FleetError)
 def import_mosk(
     deployment: Annotated[
         Path, Argument(metavar="OSDPL", help="An OpenStackDeployment, or just its `spec:`.")
     ],
-    hosts: Annotated[
-        Path,
-        Option(
-            "--hosts",
-            metavar="HOSTS",
-            help="A hosts file, a fleet file, or the output of `kubectl get nodes -o yaml|json`.",
-        ),
-    ],
-    name: Annotated[str | None, Option(help="The fleet's name.")] = None,
-    release: Annotated[
-        str | None, Option(help="The OpenStack release, by number or code name.")
-    ] = None,
-    live_migration_interface: Annotated[
-        str | None, Option(help="The default interface or CIDR for migrations.")
-    ] = None,
+    hosts: HostsOption,
+    name: NameOption = None,
+    release: Annotated[str | None, Option(help=_RELEASE)] = None,
+    live_migration_interface: InterfaceOption = None,
     message_bus: Annotated[
         list[str] | None, Option(help="The cell's RabbitMQ hosts, comma-separated or repeated.")
     ] = None,
@@ -94,10 +116,13 @@ def import_mosk(
     }
     given_ceph = {key: value for key, value in ceph.items() if value}
     given = mosk.Given(name, release, live_migration_interface, given_ceph, _items(message_bus))
-    conversion = mosk.convert(deployment, hosts, given)
-    print(mosk.fleet_text(conversion), end="")
-    output.print_lines(mosk.report_lines(conversion), stderr=True)
+    _print(mosk.convert(deployment, hosts, given))
 
 
-def _items(options: list[str] | None) -> list[str]:
-    return [item.strip() for text in options or () for item in text.split(",")]
+def _print(conversion: Conversion) -> None:
+    print(fleet_text(conversion), end="")
+    output.print_lines(report_lines(conversion), stderr=True)
+
+
+def _items(given: list[str] | None) -> list[str]:
+    return [item.strip() for text in given or () for item in text.split(",")]

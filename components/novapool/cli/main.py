@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import keyword
 import os
 import sys
 from typing import Annotated, Any
@@ -36,6 +37,8 @@ COMMANDS = {
     "status": "Show outdated pods, broken hosts, stale facts and guests with an older CPU or QEMU.",
     "rollout": "Replace outdated `OnDelete` pods: a canary, then waves. Run it again to resume.",
     "drain": "Disable a host, and live-migrate its guests to hosts with a clear verdict.",
+    "import": "Convert nova.conf files or OpenStack-Helm values to a fleet file, and list every "
+    "difference.",
     "import-mosk": "Convert MOSK's compute settings to a fleet file, and list what is not carried "
     "over.",
     "schema": "Print the JSON Schema with which an editor completes and checks a file.",
@@ -43,7 +46,7 @@ COMMANDS = {
 # Each subcommand is a function of its name in one of these modules.
 _MODULES = {
     "cpu": ("cpu", "baseline"),
-    "importers": ("init", "import-mosk"),
+    "importers": ("init", "import", "import-mosk"),
     "live": ("recover", "discover", "adopt", "status", "rollout", "drain"),
     "plan": ("check", "render", "why", "report", "explain", "control-plane", "schema"),
     "review": ("impact", "preview"),
@@ -53,7 +56,8 @@ _MODULES = {
 def load_command(name: str) -> Any:
     """A subcommand with its arguments, as Typer runs it."""
     module = next(module for module, names in _MODULES.items() if name in names)
-    function = getattr(importlib.import_module(f"novapool.cli.{module}"), name.replace("-", "_"))
+    attribute = f"{name}_" if keyword.iskeyword(name) else name.replace("-", "_")
+    function = getattr(importlib.import_module(f"novapool.cli.{module}"), attribute)
     single = typer.Typer(add_completion=False)
     single.command(name, help=COMMANDS[name])(function)
     return typer.main.get_command(single)

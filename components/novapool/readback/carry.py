@@ -4,13 +4,15 @@ Each key's own validation decides, and no answer quotes a value.
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+import tomllib
+from collections.abc import Collection, Mapping
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from novapool.base.data import as_list, grouped, nested
+from novapool.base.data import as_list, nested
 from novapool.fleet.control_plane import ALL_QUORUM_SINCE
+from novapool.fleet.errors import quotable
 from novapool.fleet.features import FEATURES
 from novapool.fleet.features.feature import SettingOption, declared
 from novapool.fleet.nova_options import normal, registry
@@ -19,7 +21,8 @@ from novapool.fleet.nova_options.written import owner_of
 from novapool.fleet.raw_conf import NAME, CephConf, Place, place_of, read_value, spelt
 from novapool.fleet.releases import Release
 from novapool.fleet.runtime import LibvirtSettings
-from novapool.readback.conf import Options, read_ceph_conf
+from novapool.readback.conf import Options, find_credentials, read_ceph_conf
+from novapool.readback.notes import Note, gap, left_out
 
 FeatureKeys = dict[str, dict[str, Any]]
 """Features by their keys, as a fleet file writes them."""
@@ -31,10 +34,17 @@ _CONTROL_PLANE = (
     "cors",
     "database",
     "filter_scheduler",
+    "ironic",
     "keystone_authtoken",
+    "oslo_middleware",
     "quota",
     "scheduler",
     "wsgi",
+)
+_FOR_APIS_AND_PROXIES = re.compile(
+    r"(novnc|html5|serial)proxy_(host|port)|auth_schemes|vencrypt_\w+|service_metadata_proxy"
+    r"|metadata_proxy_shared_secret|(metadata|osapi_compute)_(listen|listen_port|workers)"
+    r"|enabled_(ssl_)?apis"
 )
 _READ_BY_COMPUTE = ("filter_scheduler", "track_instance_changes")
 _MOUNT_PASSWORD = re.compile(r"\bpass=[^\s,]")
@@ -43,12 +53,19 @@ K = TypeVar("K")
 
 OVSDB: Place = ("os_vif_ovs", "ovsdb_connection")
 STORAGE_ADDRESS: Place = ("DEFAULT", "my_block_storage_ip")
+ONE_HOSTS_OWN = (
+    STORAGE_ADDRESS,
+    ("DEFAULT", "my_shared_fs_storage_ip"),
+    ("DEFAULT", "console_host"),
+    ("oslo_messaging_rabbit", "hostname"),
+)
+"""They name or address one host, and no setting owns them."""
 QUORUM, TRANSIENT, STREAMS = BUS_KINDS = tuple(
     ("oslo_messaging_rabbit", f"rabbit_{name}")
     for name in ("quorum_queue", "transient_quorum_queue", "stream_fanout")
 )
 LIBVIRT_FILES = {"libvirtd_conf": "libvirtd.conf", "qemu_conf": "qemu.conf"}
-CONSOLE_TLS = ("vnc_tls", "vnc_tls_x509_verify")
+_CONSOLE_TLS = ("vnc_tls", "vnc_tls_x509_verify")
 """With both of these options of qemu.conf, the console proxy has a certificate."""
 _BOUND_TO_POD = "names a file that our pods may lack"
 
@@ -56,7 +73,6 @@ _BOUND_TO_POD = "names a file that our pods may lack"
 _FOREIGN_PATH = re.compile(r"(^|[\s:=,])(?!(/dev|/run|/var/run|/var/lib/nova)(/|$))/(?!/)")
 _CEPH_CONF: TypeAdapter[CephConf] = TypeAdapter(CephConf)
 
-_PLAIN_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _PLAIN_CEPH_NAME = re.compile(r"[a-z][a-z0-9_ -]*")
 _CEPH_CLUSTER = ("fsid", "mon_host", "mon host")
 
@@ -90,11 +106,17 @@ def unescaped(value: Any) -> Any:
     return value.replace("\\$", "$$").replace("$$", "$") if isinstance(value, str) else value
 
 
+def holds_password(text: str) -> bool:
+    """As a mount's options do, or a value into which the next line of its file has run."""
+    return bool(_MOUNT_PASSWORD.search(text) or any(find_credentials("", text)))
+
+
 def why_unsafe(place: Place, value: Any, release: Release) -> str | None:
     """Why no setting may take the value."""
     known, texts = registry(release.nova), tuple(map(str, as_list(value)))
-    mounts_with_password = any(map(_MOUNT_PASSWORD.search, texts))
-    if mounts_with_password or is_secret(known, place, value if isinstance(value, str) else texts):
+    if any(map(holds_password, texts)) or is_secret(
+        known, place, value if isinstance(value, str) else texts
+    ):
         remedy = "" if owner_of(known, place) else "; write `{secret: NAME}` for it in `nova_conf`"
         return f"is a secret{remedy}"
     for name in references(known, place, texts):
@@ -102,11 +124,17 @@ def why_unsafe(place: Place, value: Any, release: Release) -> str | None:
     return None
 
 
+def is_for_control_plane(place: Place) -> bool:
+    if place[0] in _CONTROL_PLANE:
+        return place != _READ_BY_COMPUTE
+    return bool(_FOR_APIS_AND_PROXIES.fullmatch(place[1]))
+
+
 def why_not_raw(place: Place, value: Any, release: Release) -> str | None:
     """Why an option that no setting took cannot go into `nova_conf`."""
     if owner := owner_of(registry(release.nova), place):
         return f"belongs to `{owner.setting}`" if owner.setting else "belongs to the pod"
-    if place[0] in _CONTROL_PLANE and place != _READ_BY_COMPUTE:
+    if is_for_control_plane(place):
         return "is for the control plane"
     try:
         raw = read_value(value)
@@ -122,35 +150,33 @@ def why_not_raw(place: Place, value: Any, release: Release) -> str | None:
     return next((remark.text for remark in remarks if remark.topic != "deprecated"), None)
 
 
-def carry_options(
-    stated: Options, taken: Collection[Place], release: Release
-) -> tuple[dict[str, Any], list[str]]:
-    """The settings for all but the options already `taken`, and notes on those left out."""
+def carry_options(stated: Options, taken: Collection[Place], release: Release) -> "Carried[Place]":
+    """The settings for all but the options already `taken`."""
     source = _ConfFeatures(stated, release)
     settings: dict[str, Any] = read_features(source)
     if "proxy_url" in settings.get("vnc", ()):
         # Nova's default. Unless it is stated, our pods give the consoles no address.
         settings["vnc"].setdefault("enabled", True)
+    # Nova's default again, and not that of our pods.
+    settings.setdefault("host_boot", {}).setdefault("resume_guests", False)
     for place in sorted(stated.keys() - source.read - source.left.keys() - set(taken)):
-        if why := why_not_raw(place, stated[place], release) or _bound_to_pod(place, stated[place]):
+        value = stated[place]
+        if why := _why_not_kept(place, value, release):
             source.left[place] = why
         else:
             section = settings.setdefault("nova_conf", {}).setdefault(place[0], {})
-            section[place[1]] = unescaped(stated[place])
-
-    reasons = []
-    for (section, name), why in sorted(source.left.items()):
-        # A stray line of a key or a password can read as a name.
-        sure = registry(release.nova).find((section, name)) or (
-            _PLAIN_NAME.fullmatch(name) and str(stated[section, name]).strip("=")
-        )
-        reasons.append((spelt((section, name if sure else "(a stray line)")), why))
-    return settings, left_out(reasons)
+            section[place[1]] = unescaped(value)
+    return Carried(settings, source.left)
 
 
-def _bound_to_pod(place: Place, value: object) -> str | None:
+def _why_not_kept(place: Place, value: Any, release: Release) -> str | None:
+    known = registry(release.nova)
+    if not known.find(place) and known.find(normal(place)):
+        return f"Nova ignores it, as it is not spelt {spelt(normal(place))}"
+    if place in ONE_HOSTS_OWN:
+        return "is one host's own"
     is_bound = place == ("DEFAULT", "log_file") or _names_foreign_file(value)
-    return _BOUND_TO_POD if is_bound else None
+    return why_not_raw(place, value, release) or (_BOUND_TO_POD if is_bound else None)
 
 
 class _ConfFeatures:
@@ -251,6 +277,23 @@ def libvirt_options(key: str, options: Mapping[str, Any]) -> Carried[str]:
         left |= unfit
 
 
+def carry_libvirt_conf(key: str, given: str | Mapping[str, Any], notes: list[Note]) -> FeatureKeys:
+    """The keys of `libvirt` for one of LIBVIRT_FILES, from its text or its options."""
+    name, settings = LIBVIRT_FILES[key], dict[str, Any]()
+    try:
+        # libvirt's numbers, strings, lists and comments are TOML's too.
+        options = tomllib.loads(given) if isinstance(given, str) else given
+    except tomllib.TOMLDecodeError:
+        notes.append(gap(f"its {name} was not understood; compare it with `libvirt.{key}`"))
+        return {}
+    if all(str(options.get(option)) == "1" for option in _CONSOLE_TLS):
+        settings["vnc_tls"] = True
+        options = {option: options[option] for option in options if option not in _CONSOLE_TLS}
+    kept, left = libvirt_options(key, options)
+    notes += left_out(sorted((quotable(option), why) for option, why in left.items()), name)
+    return settings | ({key: kept} if kept else {})
+
+
 def _unfit(name: str, value: object) -> str | None:
     if name == "tls_allowed_dn_list":
         return "could shut out the certificates of our pods"
@@ -274,7 +317,7 @@ def ceph_options(options: Mapping[Place, Any]) -> Carried[Place]:
     return carried
 
 
-def carry_ceph_conf(text: str, notes: list[str]) -> dict[str, Any]:
+def carry_ceph_conf(text: str, notes: list[Note]) -> dict[str, Any]:
     """The `ceph_conf` key of a pool or of `libvirt`. The cluster's own address has other keys."""
     options, reasons = {}, {}
     for (section, name), value in read_ceph_conf(text).items():
@@ -287,13 +330,6 @@ def carry_ceph_conf(text: str, notes: list[str]) -> dict[str, Any]:
     reasons |= {spelt(place): why for place, why in left.items()}
     notes += left_out(sorted(reasons.items()), "ceph.conf")
     return {"ceph_conf": kept} if kept else {}
-
-
-def left_out(reasons: Iterable[tuple[str, str]], file: str | None = None) -> list[str]:
-    """From options' names, each with its reason, to one note for each reason."""
-    names = grouped((why, name) for name, why in reasons)
-    start = f"not carried over from {file}" if file else "not carried over"
-    return [f"{start}: {', '.join(alike)}: {why}" for why, alike in names.items()]
 
 
 def open_consoles(layers: list[dict[str, Any]], vnc_tls: bool) -> str | None:

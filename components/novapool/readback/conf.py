@@ -15,6 +15,8 @@ Options = dict[Place, Any]
 A value is text, or the list of its lines for an option that repeats, or None where it is hidden.
 """
 
+TRANSPORT_URL = ("DEFAULT", "transport_url")
+
 # oslo.config lets such a variable override any file.
 _VARIABLE = re.compile(r"OS_([A-Z0-9_-]+?)__([A-Z0-9_]+)")
 # Not `splitlines`, which also breaks at characters that a value may hold.
@@ -53,22 +55,32 @@ def read_nova_conf(
     Each file is a name and its text. A later file beats an earlier one, and an environment variable
     beats both. The lines of an option that repeats add up.
     """
-    known, faults = registry(release.nova), []
+    read = [(name, *_read_ini(text)) for name, text in files]
+    faults = [f"line {refused} of {name} is not INI" for name, _, refused in read if refused]
+    options = _combined([lines for _, lines, _ in read], release)
+    for name, given in variables:
+        if variable := _VARIABLE.fullmatch(name):
+            options[_section_name(variable[1]), variable[2].lower()] = given
+    return options, faults
+
+
+def read_assignments(assignments: Iterable[tuple[str, str, str]], release: Release) -> Options:
+    """The options of a file that has a line for each section, name and value."""
+    lines = [((_section_name(at), name), _unquoted(text.strip())) for at, name, text in assignments]
+    return _combined([lines], release)
+
+
+def _combined(files: Iterable[list[tuple[Place, str]]], release: Release) -> Options:
+    known = registry(release.nova)
     options: Options = {}
     repeated = defaultdict[Place, list[str]](list)
-    for name, text in files:
-        lines, refused = _read_ini(text)
-        if refused:
-            faults.append(f"line {refused} of {name} is not INI")
+    for lines in files:
         # Within a file, an option's current name beats its old ones.
         for place, value in sorted(lines, key=lambda line: known.current(line[0]) == line[0]):
             place = known.current(place)
             repeated[place].append(value)
             options[place] = repeated[place] if known.repeats(place) else value
-    for name, given in variables:
-        if variable := _VARIABLE.fullmatch(name):
-            options[_section_name(variable[1]), variable[2].lower()] = given
-    return options, faults
+    return options
 
 
 def read_ceph_conf(text: str) -> Options:

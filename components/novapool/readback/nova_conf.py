@@ -11,7 +11,7 @@ from novapool.base.data import as_items
 from novapool.cpu import GuestCpu
 from novapool.fleet.releases import Release
 from novapool.fleet.settings import Settings
-from novapool.readback.conf import Options, ceph_globals, read_nova_conf
+from novapool.readback.conf import TRANSPORT_URL, Options, ceph_globals, read_nova_conf
 from novapool.readback.objects import (
     ALL_KEYS,
     NOVA_COMPUTE,
@@ -23,12 +23,7 @@ from novapool.readback.objects import (
     holds_unknown,
     listed,
 )
-from novapool.readback.settings import (
-    TRANSPORT_URL,
-    UnreadableOptions,
-    map_options,
-    with_nova_defaults,
-)
+from novapool.readback.settings import UnreadableOptions, map_options, with_nova_defaults
 
 _CONFIG_ARGUMENT = re.compile(r"""--config-(file|dir)[= ]+["']?([^\s"';]+)""")
 _NOVA_SECTION = re.compile(r"^\[(DEFAULT|libvirt|workarounds)\]", re.MULTILINE)

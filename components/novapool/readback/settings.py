@@ -1,34 +1,20 @@
-"""From the options of a nova.conf to the settings of a fleet file.
+"""From the options of a nova.conf to the basic settings of a fleet file.
 
-`import_options` gives all that a fleet file can hold of one host's options. `map_options` is its
-core, for the basic settings alone. The policy pack and `import-mosk` call that directly.
+This is the one mapping of the policy pack and of every importer.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
-from urllib.parse import unquote
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from novapool.base.data import as_items, as_list, is_true, nested, without_empty
+from novapool.base.data import as_items, as_list, is_true, nested
 from novapool.fleet.backends import BACKENDS, backend_for
-from novapool.fleet.control_plane import Keystone, MessageBus
-from novapool.fleet.nova_options.written import presets
 from novapool.fleet.raw_conf import Place, place_of, spelt
-from novapool.fleet.releases import Release
 from novapool.fleet.settings import HOST_MODES, Settings
 from novapool.fleet.storage import Encryption
-from novapool.readback.carry import (
-    BUS_KINDS,
-    OVSDB,
-    STORAGE_ADDRESS,
-    bus_kinds,
-    carry_ceph_conf,
-    carry_options,
-    put,
-)
-from novapool.readback.conf import Options, ceph_globals
+from novapool.readback.conf import Options
 
 Keys = tuple[str, ...]
 """A path of keys in a YAML file."""
@@ -39,7 +25,6 @@ CPU_FLAGS = ("libvirt", "cpu_model_extra_flags")
 MACHINE_TYPES = ("libvirt", "hw_machine_type")
 IMAGES_TYPE = ("libvirt", "images_type")
 USE_COW_IMAGES = ("DEFAULT", "use_cow_images")
-TRANSPORT_URL = ("DEFAULT", "transport_url")
 ENCRYPTION = {key: ("ephemeral_storage_encryption", key) for key in Encryption.model_fields}
 _VIRT_TYPE = ("libvirt", "virt_type")
 _SKIP_COMPARE = ("workarounds", "skip_cpu_compare_on_dest")
@@ -58,34 +43,6 @@ _NOVA_DEFAULTS: Options = {
     _SKIP_COMPARE: "false",
     ENCRYPTION["key_size"]: "512",
     **{place_of(k): v for backend in BACKENDS.values() for k, v in backend.nova_defaults.items()},
-}
-_BUS_TLS = ("oslo_messaging_rabbit", "ssl")
-_KEYSTONE = {
-    "auth_url": "auth_url",
-    "user": "username",
-    "project": "project_name",
-    "user_domain": "user_domain_name",
-    "project_domain": "project_domain_name",
-    "region": "region_name",
-}
-_CONTROL_PLANE_OPTIONS = {
-    "message_bus": [TRANSPORT_URL, _BUS_TLS, *BUS_KINDS],
-    "keystone": [("placement", name) for name in _KEYSTONE.values()],
-}
-# The start scripts of OpenStack-Helm and its offspring hold each as NAME_interface or
-# NAME_network_cidr. The last gives `my_ip`, which is what Cinder is told.
-_INTERFACES = {
-    "migration": "live_migration_interface",
-    "client": "console_interface",
-    "hypervisor": "volumes.interface",
-}
-_ADDRESSES = {
-    "console_interface": [
-        ("vnc", "server_proxyclient_address"),
-        ("spice", "server_proxyclient_address"),
-        ("serial_console", "proxyclient_address"),
-    ],
-    "volumes.interface": [STORAGE_ADDRESS, ("DEFAULT", "my_ip")],
 }
 
 
@@ -131,43 +88,6 @@ class Mapped:
             paths = (detail["loc"] for detail in error.errors())
             keys = {".".join(key for key in path if isinstance(key, str)) for path in paths}
         raise UnreadableOptions(f"its options give no valid {', '.join(sorted(keys))}")
-
-
-class Imported(NamedTuple):
-    settings: dict[str, Any]
-    """A pool's keys, as a fleet file writes them."""
-    control_plane: dict[str, Any]
-    """Without passwords."""
-    notes: list[str]
-    """What is not carried over, and why. They name options, and never quote a value."""
-
-
-def import_options(
-    options: Options,
-    release: Release,
-    ceph_conf: str = "",
-    script_variables: Mapping[str, Collection[str]] | None = None,
-) -> Imported:
-    """What a host with these options, from `read_nova_conf`, has. Raises UnreadableOptions.
-
-    `ceph_conf` is the text of the ceph.conf that they name. `script_variables` holds the values
-    that the pod's start scripts give to each variable.
-    """
-    mapped = map_options(with_nova_defaults(options), ceph_globals(ceph_conf))
-    basics, notes = mapped.validated(), list[str]()
-    plane = _control_plane(options, release, notes)
-    notes += (f"{spelt(caveat.place)} {caveat.text}" for caveat in mapped.caveats)
-    of_plane = (place for key in plane for place in _CONTROL_PLANE_OPTIONS[key])
-    taken = {*mapped.taken, *of_plane, OVSDB, STORAGE_ADDRESS}
-    carried, left_out = carry_options(options, taken, release)
-    settings = _as_written(basics, notes) | carried
-    _add_networks(settings, options, script_variables or {}, notes)
-    settings |= carry_ceph_conf(ceph_conf, notes)
-    notes += left_out
-    if chosen := sorted(presets(basics) - options.keys()):
-        names = ", ".join(map(spelt, chosen))
-        notes.append(f"novapool's own choice replaces Nova's default for {names}")
-    return Imported(settings, plane, notes)
 
 
 def with_nova_defaults(options: Options) -> Options:
@@ -244,86 +164,3 @@ def _map_images(mapped: Mapped, options: Options, ceph_conf: Mapping[str, str]) 
         mapped.taken.update(ENCRYPTION.values())
         for key in ENCRYPTION if is_true(options.get(ENCRYPTION["enabled"])) else ["enabled"]:
             mapped.copy(options, ENCRYPTION[key], "images", "encryption", key)
-
-
-def _as_written(basics: Settings, notes: list[str]) -> dict[str, Any]:
-    """The CPU and the backend are written out even where they are novapool's defaults."""
-    images, backend = basics.images, basics.images.chosen
-    settings = basics.model_dump(mode="json", exclude_defaults=True)
-    settings["vcpu_type"] = ", ".join(basics.vcpu_type)
-    settings["images"] = images.model_dump(mode="json", exclude_unset=True)
-    if not images.encryption.enabled:
-        settings["images"].pop("encryption", None)
-    for key in (*backend.required, *backend.field_options):
-        if key not in backend.model_fields_set:
-            notes.append(f"fill in `images.{backend.kind}.{key}`")
-    return settings
-
-
-def _add_networks(
-    settings: dict[str, Any],
-    options: Options,
-    variables: Mapping[str, Collection[str]],
-    notes: list[str],
-) -> None:
-    for name, key in _INTERFACES.items():
-        interfaces = set(variables.get(f"{name}_interface", ()))
-        # 0/0 is the scripts' fallback, the default route.
-        given = interfaces - {""} or set(variables.get(f"{name}_network_cidr", ())) - {"", "0/0"}
-        if key == "volumes.interface" and _is_address(options.get(STORAGE_ADDRESS)):
-            given = set()  # It beats `my_ip`.
-        if len(given) > 1:
-            notes.append(f"set `{key}`: its start scripts name several interfaces for that")
-        elif given and (why := put(settings, Settings, key, min(given))):
-            notes.append(f"not carried over: {name}_interface of its start script: {why}")
-        elif not given and any(_is_address(options.get(at)) for at in _ADDRESSES.get(key, ())):
-            notes.append(f"set `{key}`: its nova.conf gives one host's address, and no interface")
-        elif not given and interfaces:
-            notes.append(f"see to `{key}`: its start script names no interface for that")
-    if settings.get("console_interface") == settings.get("live_migration_interface"):
-        settings.pop("console_interface", None)
-
-    if any(section == "os_vif_contrail_vrouter" for section, _ in options):
-        put(settings, Settings, "network_agent.ovsdb", "none")
-    elif OVSDB in options and (
-        why := put(settings, Settings, "network_agent.ovsdb", options[OVSDB])
-    ):
-        notes.append(f"not carried over: {spelt(OVSDB)}: {why}")
-
-
-def _is_address(value: object) -> bool:
-    return isinstance(value, str) and value not in ("", "0.0.0.0", "127.0.0.1") and "$" not in value
-
-
-def _control_plane(stated: Options, release: Release, notes: list[str]) -> dict[str, Any]:
-    options = {place: value for place, value in stated.items() if isinstance(value, str)}
-    keystone = {key: options.get(("placement", name)) for key, name in _KEYSTONE.items()}
-    if bus := _message_bus(options):
-        flags = {place: is_true(options[place]) for place in BUS_KINDS if place in options}
-        kinds, left = bus_kinds(flags, release)
-        bus |= kinds
-        notes += (f"not carried over: {spelt(place)}: {why}" for place, why in left.items())
-    return without_empty({"message_bus": bus, "keystone": _valid(Keystone, keystone)})
-
-
-def _message_bus(options: Options) -> dict[str, Any] | None:
-    url = options.get(TRANSPORT_URL, "")
-    nodes, _, virtual_host = url.removeprefix("rabbit://").partition("?")[0].partition("/")
-    logins = [node.rpartition("@") for node in nodes.split(",")]
-    if url.count("@") != nodes.count("@") or not all(":" in login for login, _, _ in logins):
-        return None  # The URL may have been cut inside a password.
-    bus = {
-        "hosts": [host for _, _, host in logins],
-        "user": unquote(logins[0][0].partition(":")[0]),
-        "virtual_host": unquote(virtual_host),
-        "tls": is_true(options.get(_BUS_TLS)),
-    }
-    return _valid(MessageBus, bus)
-
-
-def _valid(model: type[BaseModel], values: dict[str, Any]) -> dict[str, Any] | None:
-    try:
-        valid = model.model_validate(without_empty(values))
-    except ValidationError:
-        return None
-    return valid.model_dump(mode="json", exclude_defaults=True)

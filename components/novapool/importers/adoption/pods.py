@@ -3,32 +3,24 @@
 import copy
 import json
 import re
-import tomllib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
-from novapool.base.data import is_true
 from novapool.base.words import name_some
 from novapool.cloud.cluster import Cluster, ForeignPod
 from novapool.cloud.connections import CloudError
 from novapool.fleet.releases import Release
 from novapool.fleet.runtime import LibvirtSettings
 from novapool.fleet.settings import Settings
-from novapool.readback.carry import (
-    CONSOLE_TLS,
-    LIBVIRT_FILES,
-    carry_ceph_conf,
-    left_out,
-    libvirt_options,
-    put,
-)
+from novapool.readback.carry import LIBVIRT_FILES, carry_ceph_conf, carry_libvirt_conf, put
 from novapool.readback.conf import read_libvirt_conf
+from novapool.readback.host import import_options, migrates_by_tls
+from novapool.readback.notes import Note, NoteKind, left_out
 from novapool.readback.nova_conf import NovaConf, nova_conf_of
 from novapool.readback.objects import NOVA_COMPUTE, FoundWorkload, Resource, dig, stores_in
-from novapool.readback.settings import import_options
 from novapool.snapshot.pods import Json
 
 
@@ -37,7 +29,6 @@ class Configuration:
     owner: str
     nodes: list[str]
     notes: list[str]
-    """They name files and options, and never quote a value."""
     settings: Json | None = None
     """As a fleet file writes them. None if they could not be read."""
     control_plane: Json = field(default_factory=dict)
@@ -64,21 +55,15 @@ def _read_compute(cluster: Cluster, pods: list[ForeignPod], release: Release) ->
     variables = _script_variables(workload)
     settings, plane, notes = import_options(conf.options, release, conf.ceph_conf, variables)
     settings |= _dns_policy(workload, Settings, notes)
-    return Configuration(owner, nodes, notes, settings, plane, _migrates_by_tls(conf))
-
-
-def _migrates_by_tls(conf: NovaConf) -> bool:
-    scheme, uri, native = (
-        conf.libvirt(f"live_migration_{name}") for name in ("scheme", "uri", "with_native_tls")
-    )
-    return scheme == "tls" or uri.startswith("qemu+tls:") or is_true(native)
+    by_tls = migrates_by_tls(conf.options)
+    return Configuration(owner, nodes, list(map(str, notes)), settings, plane, by_tls)
 
 
 def libvirt_settings(cluster: Cluster, pods: Iterable[ForeignPod], notes: list[str]) -> Json:
     """Those that most hosts have, since a fleet has one libvirt."""
-    kinds: dict[str, tuple[Json, list[str], list[ForeignPod]]] = {}
+    kinds: dict[str, tuple[Json, list[Note], list[ForeignPod]]] = {}
     for members in _alike(pods):
-        said: list[str] = []
+        said: list[Note] = []
         try:
             settings = _read_libvirt(cluster, members[0], said)
         except CloudError as error:
@@ -96,35 +81,24 @@ def libvirt_settings(cluster: Cluster, pods: Iterable[ForeignPod], notes: list[s
     return settings
 
 
-def _read_libvirt(cluster: Cluster, pod: ForeignPod, notes: list[str]) -> Json:
+def _read_libvirt(cluster: Cluster, pod: ForeignPod, notes: list[Note]) -> Json:
     workload = _workload_of(cluster, pod)
     settings = _dns_policy(workload, LibvirtSettings, notes)
     for key, name in LIBVIRT_FILES.items():
-        try:
-            # libvirt's numbers, strings, lists and comments are TOML's too.
-            options = tomllib.loads(workload.text_of(f"/etc/libvirt/{name}"))
-        except tomllib.TOMLDecodeError:
-            notes.append(f"its {name} was not understood; compare it with `libvirt.{key}` yourself")
-            continue
-        if all(str(options.get(option)) == "1" for option in CONSOLE_TLS):
-            settings["vnc_tls"] = True
-            options = {option: options[option] for option in options if option not in CONSOLE_TLS}
-        kept, left = libvirt_options(key, options)
-        settings |= {key: kept} if kept else {}
-        notes += left_out(sorted(left.items()), name)
+        settings |= carry_libvirt_conf(key, workload.text_of(f"/etc/libvirt/{name}"), notes)
     return settings | carry_ceph_conf(workload.text_of("/etc/ceph/ceph.conf"), notes)
 
 
-def _dns_policy(workload: FoundWorkload, model: type[BaseModel], notes: list[str]) -> Json:
+def _dns_policy(workload: FoundWorkload, model: type[BaseModel], notes: list[Note]) -> Json:
     """The `pod` key of a pool or of `libvirt`."""
     settings: Json = {}
     policy = workload.pod.get("dnsPolicy")
     if policy == "ClusterFirst":  # On the host's network the kubelet takes it for `Default`.
         policy = "Default" if workload.pod.get("hostNetwork") else "ClusterFirstWithHostNet"
     if policy and (why := put(settings, model, "pod.dns_policy", policy)):
-        notes.append(f"not carried over: its dnsPolicy: {why}")
+        notes += left_out([("its dnsPolicy", why)])
     if workload.pod.get("dnsConfig"):
-        notes.append("not carried over: its dnsConfig")
+        notes.append(Note(NoteKind.LEFT_OUT, "its dnsConfig"))
     return settings
 
 

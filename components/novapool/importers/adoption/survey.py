@@ -23,6 +23,7 @@ from novapool.importers.adoption.pods import Configuration, configurations, libv
 from novapool.importers.discovery.merge import service_names
 from novapool.importers.discovery.scan import NovaHosts, scan
 from novapool.importers.discovery.store import Store
+from novapool.importers.layers import NODE_CERTIFICATE, POOL_LABEL, beyond, shared_by
 from novapool.plan.names import FLEET_KEY
 from novapool.readback.carry import open_consoles
 from novapool.snapshot import LiveAggregate, LiveNode
@@ -34,7 +35,6 @@ _HEADER = (
     "per CPU group, and leaves the pods to whatever runs them now."
 )
 
-POOL_LABEL = "adopted-pool"
 # Of a pod's labels, these differ between the pods of one deployment.
 _VARYING = ("controller-revision-hash", "pod-template-generation")
 
@@ -186,12 +186,12 @@ def _take_settings(
             f"no nova.conf was read for {name_some(unread)}: verdicts assume novapool's defaults "
             "until you state their `vcpu_type` and `images`. Do so before a hand-over"
         )
-    shared = {} if unread else _shared(list(pools.values()))
+    shared = {} if unread else shared_by(list(pools.values()))
     result.keys["defaults"] = shared
     if len(pools) == 1 and not unread:
         return
     result.keys["pools"] = {
-        name: {"match": {POOL_LABEL: name}} | _beyond(shared, pool) for name, pool in pools.items()
+        name: {"match": {POOL_LABEL: name}} | beyond(shared, pool) for name, pool in pools.items()
     }
     for host, name in pool_of.items():
         result.hosts[host]["labels"] = {POOL_LABEL: name}
@@ -200,37 +200,11 @@ def _take_settings(
 def _take_libvirt(result: Adoption, settings: Json, computes: Sequence[Configuration]) -> None:
     if any(compute.migrates_by_tls for compute in computes):
         settings = {"qemu_certificate": "node", **settings}
-        result.notes.append(
-            "`libvirt.qemu_certificate: node` lets guests migrate between our pods and the present "
-            "ones, and gives QEMU a key that is root on every host. After the hand-over remove it, "
-            "and run `pulumi up` and `novapool rollout`"
-        )
+        result.notes.append(NODE_CERTIFICATE)
     result.keys["libvirt"] = settings
     layers = [compute.settings for compute in computes if compute.settings]
     if note := open_consoles(layers, "vnc_tls" in settings):
         result.notes.append(note)
-
-
-def _shared(layers: Sequence[Json]) -> Json:
-    """Mappings count key by key, as they do when a pool is laid over the defaults."""
-    shared = {}
-    for key, first in layers[0].items():
-        values = [layer.get(key) for layer in layers]
-        if all(value == first for value in values):
-            shared[key] = first
-        elif all(isinstance(value, dict) for value in values) and (
-            inner := _shared([layer[key] for layer in layers])
-        ):
-            shared[key] = inner
-    return shared
-
-
-def _beyond(shared: Json, layer: Json) -> Json:
-    return {
-        key: _beyond(shared[key], value) if key in shared else value
-        for key, value in layer.items()
-        if key not in shared or shared[key] != value
-    }
 
 
 def _pool_name(owner: str, taken: Mapping[str, object]) -> str:

@@ -4,19 +4,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import yaml
+from typing import Any
 
 from novapool.base.data import grouped
-from novapool.base.words import comment_text
 from novapool.fleet.backends import CephImages
 from novapool.fleet.errors import FleetError, Location
-from novapool.fleet.hosts import Host, NfdCpu
+from novapool.fleet.hosts import Host
 from novapool.fleet.releases import RELEASES, find_release
 from novapool.fleet.schema import DEFAULT_POOL, FleetFile
 from novapool.fleet.validation import validate
-from novapool.importers.mosk.inventory import read_inventory
+from novapool.importers.conversion import Conversion, some
+from novapool.importers.inventory import read_inventory
+from novapool.importers.mosk.implied import note_implied
 from novapool.importers.mosk.pools import (
     Layers,
     add_raw_conf,
@@ -25,7 +24,7 @@ from novapool.importers.mosk.pools import (
     read_libvirt,
     read_message_bus,
 )
-from novapool.importers.mosk.spec import Note, NoteKind, Spec, read_deployment, some
+from novapool.importers.mosk.spec import Spec, read_deployment
 from novapool.readback.carry import open_consoles
 
 ASSUMED_RELEASE = "2025.1"
@@ -44,13 +43,6 @@ class Given:
     message_bus: Sequence[str] = ()
 
 
-class Conversion(NamedTuple):
-    settings: dict[str, Any]
-    """The fleet file without its hosts."""
-    hosts: dict[str, Host]
-    notes: list[Note]
-
-
 def convert(deployment: Path, inventory: Path, given: Given) -> Conversion:
     """Raises FleetError unless the result is a fleet file that loads."""
     spec = read_deployment(deployment)
@@ -64,8 +56,9 @@ def convert(deployment: Path, inventory: Path, given: Given) -> Conversion:
     _add_interface(spec, layers, given.live_migration_interface)
     _add_ceph(spec, layers, given.ceph)
     shared = read_message_bus(spec, given.message_bus, known) | read_libvirt(spec)
-    _note_fleet_wide(spec, layers, "vnc_tls" in shared.get("libvirt", ()))
     add_raw_conf(spec, layers, known)
+    _note_fleet_wide(spec, layers, "vnc_tls" in shared.get("libvirt", ()))
+    note_implied(spec)
     spec.note_unread()
     matched = {key for pool in layers.pools.values() for key in pool["match"]}
     hosts = {}
@@ -86,7 +79,7 @@ def convert(deployment: Path, inventory: Path, given: Given) -> Conversion:
     }
     # All that came from the files is checked by now, so what fails here is in `given`.
     validate(FleetFile, {**settings, "hosts": {}}, lambda _: Location("options"))
-    return Conversion(settings, hosts, list(dict.fromkeys(spec.notes)))
+    return Conversion("MOSK", "import-mosk", settings, hosts, list(dict.fromkeys(spec.notes)))
 
 
 def _release(spec: Spec, given: str | None) -> str:
@@ -174,6 +167,8 @@ def _note_fleet_wide(spec: Spec, layers: Layers, vnc_tls: bool) -> None:
             "Nova's own CPU check before a migration is skipped; "
             "`skip_cpu_compare_on_dest: false` matches MOSK"
         )
+    if "num_pcie_ports" not in layers.defaults.get("nova_conf", {}).get("libvirt", {}):
+        spec.differs("novapool sets [libvirt] num_pcie_ports, so that q35 guests can add devices")
     vnc = layers.defaults.get("vnc", {})
     if vnc.get("enabled", True) and "proxy_url" not in vnc:
         spec.gap("`vnc.enabled` and `vnc.proxy_url`: MOSK derives its proxy's address")
@@ -197,39 +192,3 @@ def _note_overlaps(spec: Spec, layers: Layers, hosts: Mapping[str, Host]) -> Non
     for both, names in overlaps.items():
         message = f"the pools {both} both match {some(names)}, where MOSK runs no nova-compute"
         spec.gap(f"{message}; `check` reports an error until you relabel them")
-
-
-def fleet_text(conversion: Conversion) -> str:
-    lines = ["Converted from an OpenStackDeployment by `novapool import-mosk`.", ""]
-    comments = "".join(f"# {line}".rstrip() + "\n" for line in lines + report_lines(conversion))
-    hosts = {"hosts": _host_entries(conversion.hosts)}
-    return f"{comments}\n{_dump(conversion.settings, False)}{_dump(hosts, None)}"
-
-
-def report_lines(conversion: Conversion) -> list[str]:
-    lines: list[str] = []
-    by_line = sorted(conversion.notes, key=lambda note: (note.location and note.location.line) or 0)
-    for kind in NoteKind:
-        if notes := [note for note in by_line if note.kind is kind]:
-            lines.append(f"{kind.value}:")
-            lines += (f"- {f'{n.location}: ' if n.location else ''}{n.message}" for n in notes)
-    return [comment_text(line) for line in lines]
-
-
-def _host_entries(hosts: Mapping[str, Host]) -> dict[str, Any]:
-    # Equal CPUs are one object, which YAML writes once and then refers to.
-    cpus: dict[NfdCpu, Any] = {}
-    entries = {}
-    for name, host in hosts.items():
-        entry = entries[name] = host.model_dump(mode="json", exclude_defaults=True)
-        if not host.labels:
-            entry.pop("labels", None)
-        if host.nfd:
-            entry["nfd"] = cpus.setdefault(host.nfd, entry["nfd"])
-    return entries
-
-
-def _dump(data: Mapping[str, Any], flow: bool | None) -> str:
-    return yaml.dump(
-        data, None, yaml.CSafeDumper, sort_keys=False, default_flow_style=flow, width=100
-    )

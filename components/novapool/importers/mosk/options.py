@@ -16,7 +16,8 @@ from novapool.fleet.raw_conf import Place, place_of
 from novapool.fleet.releases import Release
 from novapool.fleet.settings import HOST_MODES, Settings
 from novapool.fleet.validation import validate
-from novapool.importers.mosk.spec import Spec
+from novapool.importers.mosk.implied import implied_options
+from novapool.importers.mosk.spec import Spec, raw_conf
 from novapool.readback.carry import FeatureKeys, unescaped, why_unsafe
 from novapool.readback.settings import (
     CPU_MODE,
@@ -35,15 +36,6 @@ ENCRYPTED = ("images", "encryption", "enabled")
 # The chart's own value, which its start script turns into options.
 _INTERFACE = ("chart", "live_migration_interface")
 _VOLUME_GROUP = place_of(Lvm.field_options["volume_group"])
-
-# What MOSK sets without being told.
-_IMPLIED = {
-    "DEFAULT.initial_cpu_allocation_ratio": "8.0",
-    "DEFAULT.initial_ram_allocation_ratio": "1.0",
-    "DEFAULT.initial_disk_allocation_ratio": "1.6",
-    "DEFAULT.resume_guests_state_on_host_boot": "true",
-    "libvirt.live_migration_permit_auto_converge": "true",
-}
 
 
 class Sourced(NamedTuple):
@@ -76,12 +68,6 @@ def read_options(spec: Spec, level: Keys) -> SourcedOptions:
         else:
             checked(spec, {BACKEND: backend})  # This reports it, with the nearest name.
     return options
-
-
-def raw_conf(level: Keys) -> Keys:
-    """Where a level has the chart's `conf`."""
-    values = ("nova_compute", "values") if level else ("values",)
-    return (*level, "services", "compute", "nova", *values, "conf")
 
 
 def unwrapped(value: Any) -> Any:
@@ -225,6 +211,7 @@ class LevelFeatures:
 
     def __init__(self, spec: Spec, level: Keys, release: Release) -> None:
         self._spec, self._level, self._release = spec, level, release
+        self._implied = implied_options(spec)
         self._levels: list[Keys] = []
         self._found: list[Keys] = []
 
@@ -234,7 +221,7 @@ class LevelFeatures:
         if self._level and not any(path[: len(features)] == features for path in self._found):
             self._levels.append(())
             value = option.value_in(self)
-        return value or _IMPLIED.get(option.name or "", value)
+        return value or self._implied.get(place_of(option.name or ""), value)
 
     def refuse(self, message: str) -> None:
         self._spec.leave_out(message, self._found[0])

@@ -7,28 +7,29 @@ from typing import Any, NamedTuple
 
 from novapool.base.data import is_true
 from novapool.fleet.nova_options import normal, registry
+from novapool.fleet.nova_options.written import owner_of
 from novapool.fleet.raw_conf import Place
 from novapool.fleet.releases import Release
 from novapool.fleet.runtime import LibvirtSettings
 from novapool.fleet.schema import DEFAULT_POOL
 from novapool.fleet.settings import Settings
+from novapool.importers.layers import free_name, slug
+from novapool.importers.mosk.implied import has_tungsten, implied_options
 from novapool.importers.mosk.options import (
     LevelFeatures,
     beyond,
     checked,
     note_inheritance,
-    raw_conf,
     read_options,
     settings_of,
     unwrapped,
 )
-from novapool.importers.mosk.spec import Spec
+from novapool.importers.mosk.spec import Spec, raw_conf
 from novapool.readback import carry
 from novapool.readback.carry import read_features, unescaped, why_not_raw
 from novapool.readback.objects import mapping
 from novapool.readback.settings import Keys
 
-_LONGEST_NAME = 50
 _SAYS_NOTHING = re.compile(r"|true|false|yes|no|on|off|enabled|disabled|[0-9-]+")
 
 _LIBVIRT = ("services", "compute", "libvirt", "values")
@@ -102,25 +103,17 @@ def _compute_labels(spec: Spec) -> list[str]:
 
 def pool_names(labels: Iterable[str]) -> dict[str, str]:
     """A valid name of its own for each `key::value`: the value, where that says enough."""
-    short = {label: _slug(label.partition("::")[2]) for label in sorted(labels)}
+    short = {label: slug(label.partition("::")[2]) for label in sorted(labels)}
     uses = Counter([*short.values(), DEFAULT_POOL])
     names: dict[str, str] = {}
     taken = {DEFAULT_POOL}
     for label, wanted in short.items():
         if uses[wanted] > 1 or _SAYS_NOTHING.fullmatch(wanted):
             key, _, value = label.partition("::")
-            wanted = _slug(f"{key.rpartition('/')[2]}-{value}") or "pool"
-        name, number = wanted, 1
-        while name in taken:
-            number += 1
-            name = f"{wanted[: _LONGEST_NAME - len(str(number)) - 1].rstrip('-')}-{number}"
-        taken.add(name)
-        names[label] = name
+            wanted = slug(f"{key.rpartition('/')[2]}-{value}") or "pool"
+        names[label] = free_name(wanted, taken)
+        taken.add(names[label])
     return names
-
-
-def _slug(text: str) -> str:
-    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))[:_LONGEST_NAME].rstrip("-")
 
 
 def add_raw_conf(spec: Spec, layers: Layers, release: Release) -> None:
@@ -138,6 +131,11 @@ def add_raw_conf(spec: Spec, layers: Layers, release: Release) -> None:
             # Under one name throughout, so that a pool's value replaces the global one.
             section, name = names.setdefault(known.current(normal(place)), place)
             layer.setdefault("nova_conf", {}).setdefault(section, {})[name] = unescaped(value)
+    for place, value in implied_options(spec).items():
+        if not owner_of(known, place):  # The features have taken the others.
+            section, name = names.get(place, place)
+            options = layers.defaults.setdefault("nova_conf", {}).setdefault(section, {})
+            options.setdefault(name, value)
 
 
 def _unread(spec: Spec, conf: Keys) -> Iterator[Place]:
@@ -149,8 +147,7 @@ def _unread(spec: Spec, conf: Keys) -> Iterator[Place]:
 
 def add_surroundings(spec: Spec, layers: Layers) -> None:
     """Call it once each layer has its migration interface, which is the consoles' default."""
-    backend = spec.peek("features", "neutron", "backend")
-    if backend == "tungstenfabric" or (not backend and spec.peek("preset") == "compute-tf"):
+    if has_tungsten(spec):
         layers.defaults["network_agent"] = {"ovsdb": "none"}
     for level, layer in layers.by_level.items():
         conf = raw_conf(level)

@@ -4,39 +4,30 @@ A note names keys, and never a value that could be a secret.
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from enum import Enum
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from novapool.base.data import is_true
-from novapool.base.words import name_some
 from novapool.fleet.document import Document, parse_documents, read_text
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
 from novapool.fleet.validation import suggestion
+from novapool.importers.formats import (
+    DEPLOYMENT,
+    is_fragment,
+    is_helm_values,
+    is_ini,
+    kind_of,
+    objects_in,
+)
+from novapool.readback.notes import Note, NoteKind
 from novapool.readback.settings import Keys
 
 # Below these, each key is listed. The rest is the control plane's, and is listed by section.
 _COMPUTE = (("features", "nova"), ("services", "compute"), ("nodes",))
 _FALSE = ("false", "no", "off", "0")
 
-_KIND = "OpenStackDeployment"
-_SPEC_KEYS = frozenset({"features", "nodes", "services", "openstack_version"})
 _LABEL_WITHOUT_COLON = re.compile(r"""( +["']?[\w./<>-]+::[\w.<>-]+["']?)( +#.*| *)""")
-
-_KINDS = {kind.lower(): kind for kind in ("Node", "OpenStackDeployment")}
-
-
-class NoteKind(Enum):
-    GAP = "To complete"
-    DIFFERENCE = "Differs from MOSK"
-    LEFT_OUT = "Not carried over"
-
-
-class Note(NamedTuple):
-    kind: NoteKind
-    message: str
-    location: Location | None = None
 
 
 class Spec:
@@ -123,8 +114,10 @@ class Spec:
         return f"MOSK has no such key{hint}" if hint else ""
 
 
-def some(names: Iterable[str]) -> str:
-    return name_some(sorted(names), 20)
+def raw_conf(level: Keys) -> Keys:
+    """Where `()` or `("nodes", LABEL)` has the chart's `conf`."""
+    values = ("nova_compute", "values") if level else ("values",)
+    return (*level, "services", "compute", "nova", *values, "conf")
 
 
 def _dotted(path: Keys) -> str:
@@ -132,13 +125,18 @@ def _dotted(path: Keys) -> str:
 
 
 def read_deployment(path: Path) -> Spec:
-    documents, notes = _parse(read_text(path), str(path))
+    text = read_text(path)
+    if is_ini(text):
+        raise FleetError.at(str(path), None, "is INI; `novapool import` converts a nova.conf")
+    documents, notes = _parse(text, str(path))
     objects = objects_in(documents)
-    found = [document for document in objects if kind_of(document) == _KIND] or [
-        document for document in objects if _is_fragment(document)
+    found = [document for document in objects if kind_of(document) == DEPLOYMENT] or [
+        document for document in objects if is_fragment(document)
     ]
+    if not found and any(map(is_helm_values, objects)):
+        raise FleetError.at(str(path), None, "holds Helm values, which `novapool import` converts")
     if not found:
-        message = f"holds no {_KIND} and no `spec:` fragment of one" if objects else "is empty"
+        message = f"holds no {DEPLOYMENT} and no `spec:` fragment of one" if objects else "is empty"
         raise FleetError.at(str(path), None, f"{message}; save `kubectl get osdpl -A -o yaml`")
     if len(found) > 1:
         message = f"one of {len(found)} deployments in this file; convert one at a time"
@@ -175,15 +173,6 @@ def _parse(text: str, file: str) -> tuple[list[Document], list[Note]]:
     return parse_documents("\n".join(lines), file), notes
 
 
-def _is_fragment(document: Document) -> bool:
-    data = document.data
-    return (
-        isinstance(data, dict)
-        and kind_of(document) is None
-        and ("spec" in data or not _SPEC_KEYS.isdisjoint(data))
-    )
-
-
 def _beside_spec(deployment: Document) -> Iterator[Note]:
     for key in deployment.data:
         if key not in ("apiVersion", "kind", "metadata", "spec", "status"):
@@ -193,19 +182,3 @@ def _beside_spec(deployment: Document) -> Iterator[Note]:
 
 def _start(document: Document) -> Location:
     return document.locate(list(document.data)[:1] if isinstance(document.data, dict) else [])
-
-
-def objects_in(documents: Iterable[Document]) -> list[Document]:
-    found: list[Document] = []
-    for document in documents:
-        data = document.data
-        if isinstance(data, dict) and isinstance(data.get("items"), list):
-            data = data["items"]
-        items = data if isinstance(data, list) else [data]
-        found += (Document(document.file, item) for item in items)
-    return found
-
-
-def kind_of(document: Document) -> str | None:
-    kind = document.data.get("kind") if isinstance(document.data, dict) else None
-    return _KINDS.get(kind.strip().lower(), kind) if isinstance(kind, str) else None

@@ -17,7 +17,9 @@ from novapool.fleet.load import (
 )
 from novapool.fleet.model import Labels, Model, ObjectName
 from novapool.fleet.validation import validate
-from novapool.importers.mosk.spec import Note, NoteKind, kind_of, objects_in, some
+from novapool.importers.conversion import some
+from novapool.importers.formats import kind_of, objects_in
+from novapool.readback.notes import Note, NoteKind
 from novapool.readback.objects import dig
 
 COMPUTE_LABEL = "openstack-compute-node"
