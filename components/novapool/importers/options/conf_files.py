@@ -102,9 +102,7 @@ def _audiences(
         for word in (value, f"{key.rpartition('/')[2]}={value}")
     )
     shapes = {re.sub(r"\d+", "0", name.lower().partition(".")[0]) for name in hosts}
-    services = {
-        file: stated[file].get(HOST) for file in stated if is_address(stated[file].get(HOST))
-    }
+    services = {file: own[HOST] for file, own in stated.items() if is_address(own.get(HOST))}
 
     def audience(file: File, words: Sequence[str]) -> Audience:
         by_option = [services[file]] if file in services and len({*services.values()}) > 1 else []
@@ -112,10 +110,10 @@ def _audiences(
             if name := names.find(word):
                 return Audience(2, name, (name,))
         for word in words:
-            if len(found := spellings.get(word, ())) == 1:
+            if len(found := spellings.get(word, [])) == 1:
                 return Audience(1, found[0][1], tuple(labels[found[0]]), found[0])
         for word in words:
-            if found := spellings.get(word):
+            if found := spellings.get(word, []):
                 keys = " and ".join(sorted(key for key, _ in found))
                 fault = f"{word} is a value of the labels {keys}; {_HOW}"
             elif "=" in word or re.sub(r"\d+", "0", word.lower().partition(".")[0]) in shapes:

@@ -101,7 +101,7 @@ def convert(
 
 def _take_services(sources: Sequence[Source], hosts: dict[str, Host], notes: list[Note]) -> None:
     """Moves `[DEFAULT] host` from the options to the entry of the host that it names."""
-    names, unnamed = HostNames(hosts), []
+    names, unnamed = HostNames(hosts), list[str]()
     for source in sources:
         service = source.options.pop(HOST, None)
         owner = None

@@ -271,13 +271,20 @@ def _check_conf(document: Document, at: KeyPath) -> None:
 
 
 def _mapping_at(document: Document, path: KeyPath) -> Values:
+    """A number in the path is the index of an override, in a list that has been checked."""
     node = document.data
-    for depth in range(len(path) + 1):
-        key = path[depth] if depth < len(path) else ""
-        if node is not None and not isinstance(node, list if isinstance(key, int) else dict):
-            raise _refusal(document, path[:depth], "must be a mapping")
-        if node is not None and depth < len(path):
-            node = node[key] if isinstance(key, int) else node.get(key)
+    for depth, key in enumerate(path):
+        node = (
+            node[key]
+            if isinstance(key, int)
+            else _as_mapping(document, path[:depth], node).get(key)
+        )
+    return _as_mapping(document, path, node)
+
+
+def _as_mapping(document: Document, path: KeyPath, node: Any) -> Values:
+    if node is not None and not isinstance(node, dict):
+        raise _refusal(document, path, "must be a mapping")
     return mapping(node)
 
 
