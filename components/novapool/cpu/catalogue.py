@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict
 from xml.etree.ElementTree import Element
 
-from novapool.base.versions import parse_version
+from novapool.base.versions import copied_version, parse_version
 from novapool.cpu.description import libvirt_flag, squeezed
 from novapool.cpu.files import MAX_NAMES, CpuInputError, attributes, parse_xml, reading
 from novapool.cpu.flags import ARCH_CAPABILITIES, SVM, mask, names, vmx_details
@@ -255,6 +255,10 @@ class Catalogues:
 
 def parse_release(version: str) -> LibvirtRelease:
     """The major and minor number of a libvirt version. Raises CpuInputError."""
+    try:
+        version = copied_version("libvirt", version)
+    except ValueError as error:
+        raise CpuInputError(f"the libvirt version {error}") from None
     numbers = parse_version(version)
     cut_short = len(numbers) == 1 and not version.strip().endswith(str(numbers[0]))
     if not numbers or numbers[0] > 999 or cut_short:

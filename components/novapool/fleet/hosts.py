@@ -1,8 +1,12 @@
 """One host's facts: the entries of `hosts`, in the fleet file or in a file of their own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 from typing import Annotated, Literal
 
+from pydantic import BeforeValidator
+
+from novapool.base.versions import copied_kernel, copied_microcode, copied_version
 from novapool.fleet.model import (
     FilePaths,
     HostName,
@@ -63,9 +67,24 @@ def nfd_from_labels(labels: Mapping[str, str]) -> dict[str, str] | None:
     return named | {"cpuid": " ".join(flags)}
 
 
+def _copied(read: Callable[[str], str]) -> BeforeValidator:
+    """Lets a version be given as its tool prints it. Most hosts give the same few."""
+    remembered = lru_cache(maxsize=1024)(read)
+    return BeforeValidator(
+        lambda value: remembered(value) if isinstance(value, str) and len(value) < 4096 else value
+    )
+
+
 Version = Annotated[
+    str, matching(r"[0-9]{1,9}(\.[0-9]{1,9})*([-+~_ ][ -~]*)?", "a version such as 10.0.0")
+]
+LibvirtVersion = Annotated[Version, _copied(partial(copied_version, "libvirt")), Unquoted]
+QemuVersion = Annotated[Version, _copied(partial(copied_version, "qemu")), Unquoted]
+Kernel = Annotated[Text, _copied(copied_kernel), Unquoted]
+Microcode = Annotated[
     str,
-    matching(r"[0-9]{1,9}(\.[0-9]{1,9})*([-+~_ ][ -~]*)?", "a version such as 10.0.0"),
+    matching(r"0[xX][0-9a-fA-F]{1,16}|[0-9]{1,20}", "a revision such as 0x830107a"),
+    _copied(copied_microcode),
     Unquoted,
 ]
 Digest = Annotated[str, matching(r"sha256:[0-9a-f]{64}", "`sha256:` and 64 hexadecimal digits")]
@@ -73,12 +92,12 @@ SecurityDriver = Literal["apparmor", "selinux", "none"]
 
 
 class Versions(Model):
-    libvirt: Version | None = optional(None, "Picks the catalogue of CPU models.")
-    qemu: Version | None = optional(None, "Guests do not migrate to an older QEMU.")
-    kernel: Annotated[Text, Unquoted] | None = optional(None, "As `uname -r` prints it.")
-    microcode: (
-        Annotated[str, matching(r"0[xX][0-9a-fA-F]{1,16}|[0-9]{1,20}", "a number"), Unquoted] | None
-    ) = optional(None, "The revision, in hexadecimal (`0x830107a`) or decimal.")
+    libvirt: LibvirtVersion | None = optional(None, "Picks the catalogue of CPU models.")
+    qemu: QemuVersion | None = optional(None, "Guests do not migrate to an older QEMU.")
+    kernel: Kernel | None = optional(None, "As `uname -r` prints it.")
+    microcode: Microcode | None = optional(
+        None, "The revision, in hexadecimal (`0x830107a`) or decimal."
+    )
 
 
 class Host(Model):
