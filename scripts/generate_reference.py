@@ -177,6 +177,7 @@ def control_plane_page() -> Iterator[str]:
 def limits_page() -> Iterator[str]:
     limits = {
         "Size of a fleet or hosts file": f"{document.MAX_BYTES >> 20} MiB",
+        "Keys and values written in one": f"{document.MAX_VALUES:,}",
         "Values that a YAML file's aliases expand to": f"{document.MAX_ALIASED_VALUES:,}",
         "Nesting of YAML, JSON or XML": f"{MAX_DEPTH} levels",
         "Size of a CPU description": f"{cpu_files.MAX_BYTES >> 20} MiB",

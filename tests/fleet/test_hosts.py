@@ -74,3 +74,9 @@ def test_inline_nfd_facts_read_like_a_file_of_the_same_labels(tmp_path):
     cpus = load(tmp_path, HEAD + hosts).cpus
     assert cpus["a"] is cpus["b"]
     assert "sha-ni" in cpus["b"].features
+
+
+def test_a_misspelt_key_does_not_hide_a_bad_cpu_path(tmp_path):
+    found = problems(tmp_path, f"{HEAD}zonez: {{}}\nhosts:\n  a: {{cpu: gone.xml, lables: {{}}}}\n")
+    assert len(found) == 3
+    assert any("gone.xml: cannot be read" in problem for problem in found)

@@ -59,3 +59,11 @@ def test_fifty_thousand_hosts_can_share_an_anchor(tmp_path):
     fleet = load(tmp_path, f"{HEAD}{base}hosts:\n{hosts}")
     assert len(fleet.cpus) == 50_000
     assert len(fleet.hosts["h49999"].labels) == 20
+
+
+@pytest.mark.parametrize(
+    "content", [START + f"x-a: [{'a,' * 200}]\n", '{"x-a": "\\ud83d\\ude00", ' + '"a": 1,' * 200]
+)
+def test_a_file_of_too_many_short_values_is_refused(content, tmp_path, monkeypatch):
+    monkeypatch.setattr(document, "MAX_VALUES", 100)
+    assert "more than the limit of 100 keys and values" in problems(tmp_path, content)[0]

@@ -27,12 +27,14 @@ from novapool.base.files import MAX_DEPTH, TOO_DEEP
 from novapool.fleet.errors import FleetError, Location, Problem, quotable
 
 MAX_BYTES = 256 << 20
+MAX_VALUES = 2_000_000
 MAX_ALIASED_VALUES = 5_000_000
 MAX_DUPLICATES = 200
 
 KeyPath = Sequence[str | int]
 Locate = Callable[[KeyPath], Location]
 
+_TOO_MANY = "has more than the limit of {:,} keys and values"
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 # Long text counts as several values, or aliases of it would be a bomb of their own.
 _CHARACTERS_PER_VALUE = 64
@@ -93,28 +95,31 @@ def read_text(path: Path) -> str:
 
 def read_document(path: Path, duplicates: list[Problem] | None = None) -> Document:
     """Read a file that holds one YAML (or JSON) document."""
-    documents = read_documents(path, duplicates)
+    documents = parse_documents(read_text(path), str(path), duplicates, MAX_VALUES)
     if len(documents) > 1:
         raise FleetError.at(str(path), None, f"holds {len(documents)} YAML documents; expected one")
     return documents[0] if documents else Document(str(path), None)
 
 
 def read_documents(path: Path, duplicates: list[Problem] | None = None) -> list[Document]:
+    """Read any number of documents, which may be as large as a cluster's list of its Nodes."""
     return parse_documents(read_text(path), str(path), duplicates)
 
 
 def parse_documents(
-    text: str, file: str, duplicates: list[Problem] | None = None
+    text: str, file: str, duplicates: list[Problem] | None = None, max_values: int = MAX_BYTES
 ) -> list[Document]:
     """Parse a YAML stream or JSON; `file` names it in messages.
 
     Duplicate keys are raised, or added to `duplicates` for a caller that looks for more problems.
     """
-    builder = _Builder(file)
+    builder = _Builder(file, max_values)
     try:
         documents = [document for document in builder.build(text) if document.data is not None]
     except yaml.YAMLError as error:
         if _STARTS_AS_JSON.match(text):
+            if text.count(",") > max_values:
+                raise FleetError.at(file, None, _TOO_MANY.format(max_values)) from None
             return list(_json_documents(text, file))
         raise _syntax_error(error, text, file) from None
     if duplicates is not None:
@@ -177,6 +182,7 @@ def _hint(line: str, error: yaml.MarkedYAMLError) -> str:
 @dataclass
 class _Builder:
     file: str
+    max_values: int
     problems: list[Problem] = field(default_factory=list)
 
     def build(self, text: str) -> Iterator[Document]:
@@ -190,7 +196,10 @@ class _Builder:
         merges: Any = None
         value: Any = None
         values = aliased = 0
+        max_values = self.max_values
         while (event := next_event()) is not None:
+            if values - aliased > max_values:
+                raise self._error(event, _TOO_MANY.format(max_values))
             kind = type(event)
             if kind is ScalarEvent:
                 values += 1

@@ -2,8 +2,11 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from pydantic import ValidationError
 
 from novapool.base.data import grouped
 from novapool.cpu import (
@@ -16,7 +19,7 @@ from novapool.cpu import (
     read_description,
 )
 from novapool.fleet.document import Document, Locate, read_document
-from novapool.fleet.errors import FleetError, Problem
+from novapool.fleet.errors import FleetError, Problem, quotable
 from novapool.fleet.fleet import Fleet, Sources
 from novapool.fleet.hosts import Host
 from novapool.fleet.releases import find_release
@@ -84,7 +87,10 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
     try:
         spec = validate(FleetFile, data, sources.locate)
     except FleetError as error:
-        raise FleetError([*problems, *error.problems]) from None
+        problems += error.problems
+        described = _with_files(data.get("hosts"))
+        read_cpus(described, hosts_folder, Catalogues.builtin(), sources.locate, problems)
+        raise FleetError(problems) from None
     faults = list(spec.control_plane.beyond(find_release(spec.openstack_release)))
     if any(layer.nova_conf for layer in (spec.defaults, *spec.pools.values())):
         from novapool.fleet.nova_options.review import overlaps_in, secrets_in
@@ -110,6 +116,16 @@ def _load(document: Document, folder: Path, problems: list[Problem]) -> Fleet:
         raise FleetError(problems)
     folders = folder.absolute(), hosts_folder.absolute()
     return Fleet(spec, cpus, catalogues, sources, {}, rule_files, *folders).with_stand_ins()
+
+
+def _with_files(hosts: object) -> dict[str, Host]:
+    """Of an invalid fleet, the hosts whose CPU files can be checked all the same."""
+    found = {}
+    for name, entry in hosts.items() if isinstance(hosts, dict) else ():
+        if isinstance(entry, dict) and "cpu" in entry:
+            with suppress(ValidationError):
+                found[quotable(name)] = Host.model_validate({"cpu": entry["cpu"]})
+    return found
 
 
 def fleet_keys(document: Document) -> dict[str, Any]:
