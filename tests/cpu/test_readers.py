@@ -44,6 +44,9 @@ SAMPLES = {
     Format.cpuinfo: CPUINFO,
     Format.lscpu: LSCPU,
     Format.nfd: "".join(f" {key}={value}\n" for key, value in LABELS.items()),
+    Format.kubevirt: "host-model-cpu.node.kubevirt.io/Nehalem=true\nkubernetes.io/os=linux\n",
+    Format.ironic: json.dumps({"cpu": {"model_name": "Intel Xeon", "flags": FLAGS.split()}}),
+    Format.ansible: json.dumps({"ansible_processor": ["Intel"], "ansible_flags": FLAGS.split()}),
 }
 SAVED_AS = {
     "bom": lambda s: codecs.BOM_UTF8 + s.encode(),

@@ -52,6 +52,8 @@ def parse_json(
         json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         cause = "remove the comment" if text.startswith(("//", "/*"), error.pos) else error.msg
+        if text.startswith("\n", error.pos) and "control" in error.msg:
+            cause = "a line ends within quotes, as in text that a terminal has cut or folded"
         message = f"the JSON is malformed or cut short: {cause}"
         raise UnreadableError(message, error.lineno) from None
     except RecursionError:

@@ -173,7 +173,7 @@ def _hypervisor(host: HostCpu, view: View, request: Request) -> Outcome:
     only_disables = not request.required and request.listed is None
     if host.host_model is None:
         return _without_qemu(view, model, request, by_flags, only_disables)
-    opinion = host.qemu_models.get(request.model.lower())
+    opinion = host.qemu_opinions.get(request.model.lower())
     if opinion is None or opinion.usable is None:
         return by_flags
     if opinion.usable and only_disables:

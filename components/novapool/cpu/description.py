@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -17,18 +17,21 @@ class Format(StrEnum):
 
     domcapabilities = "domcapabilities"
     hypervisor_cpu = "hypervisor-cpu"
+    kubevirt = "kubevirt-labels"
     capabilities = "capabilities"
     host_cpu = "host-cpu"
     guest_cpu = "guest-cpu"
     cpu_info = "nova-cpu-info"
     cpuinfo = "proc-cpuinfo"
     lscpu = "lscpu"
+    ironic = "ironic-inventory"
+    ansible = "ansible-facts"
     nfd = "nfd-labels"
 
     @property
     def shows_hypervisor(self) -> bool:
         """Whether it describes what KVM offers to guests, as opposed to the host's own CPU."""
-        return self in (Format.domcapabilities, Format.hypervisor_cpu)
+        return self in (Format.domcapabilities, Format.hypervisor_cpu, Format.kubevirt)
 
 
 class Signature(NamedTuple):
@@ -65,6 +68,12 @@ class Description:
     """Flags that it may have although the file does not show them."""
     qemu_models: tuple[QemuModel, ...] = field(default=(), hash=False, repr=False)
     platform: Platform = field(default=UNKNOWN_PLATFORM, repr=False)
+    beside: tuple["Description", ...] = ()
+    """The other descriptions in the same file."""
+
+
+def together(found: Sequence[Description]) -> Description:
+    return replace(found[0], beside=tuple(found[1:])) if found[1:] else found[0]
 
 
 # The kernel's flags that libvirt spells in another way than with `-` for `_`.
@@ -121,6 +130,12 @@ def libvirt_vendor(name: str | None) -> str | None:
     if name.lower() in ("", "unknown", "vendorunknown"):
         return None
     return _VENDORS.get(squeezed(name), name)
+
+
+def is_cut_name(value: str | None) -> bool:
+    """Whether it is only the beginning of a vendor, an architecture or `true`."""
+    text, whole = (value or "").lower(), {*_VENDORS, *_ARCHES, "arm", "x86_64", "aarch64", "true"}
+    return bool(text) and text not in whole and any(name.startswith(text) for name in whole)
 
 
 def libvirt_arch(name: str) -> str:

@@ -67,6 +67,8 @@ class HostCpu:
     catalogues: Catalogues = field(repr=False)
     platform: Platform = field(default=UNKNOWN_PLATFORM, repr=False)
     """Of all the descriptions together, which keep none of their own. It names no group."""
+    named_after: "HostCpu | None" = field(default=None, repr=False, compare=False)
+    """The CPU without KubeVirt's labels, so that installing KubeVirt renames no group."""
 
     def __hash__(self) -> int:
         return self._hash
@@ -108,7 +110,13 @@ class HostCpu:
     @cached_property
     def qemu_models(self) -> dict[str, QemuModel]:
         """QEMU's models by lower-case name. Empty without domcapabilities."""
-        return {m.name.lower(): m for d in self.descriptions for m in d.qemu_models}
+        listing = (d for d in self.descriptions if d.format is not Format.kubevirt)
+        return {m.name.lower(): m for d in listing for m in d.qemu_models}
+
+    @cached_property
+    def qemu_opinions(self) -> dict[str, QemuModel]:
+        """Also KubeVirt's usable models, which do not show what names the host's libvirt knows."""
+        return {m.name.lower(): m for d in self.descriptions[::-1] for m in d.qemu_models}
 
     @cached_property
     def features(self) -> frozenset[str]:
@@ -122,6 +130,8 @@ class HostCpu:
     @cached_property
     def group_name(self) -> str:
         """The name of this CPU's group. Aggregates and zones carry it, so it must never change."""
+        if self.named_after:
+            return self.named_after.group_name
         prefix = _slug(self.vendor or "x86") if self.is_x86 else _slug(self.arch)
         if self.signature:
             return "-".join([prefix, *map(str, self.signature)])
@@ -178,7 +188,9 @@ def _identify(
 ) -> HostCpu:
     if not given:
         raise CpuInputError("no description of the CPU is given")
-    ranked = sorted(given, key=_rank)
+    each_alone = {replace(d, beside=()) for file in given for d in (file, *file.beside)}
+    ranked = sorted(each_alone, key=_rank)
+    others = frozenset(d for d in ranked if d.format is not Format.kubevirt)
     found = tuple(dict.fromkeys(replace(each, platform=UNKNOWN_PLATFORM) for each in ranked))
     arch, platform = _agreed(found, "arch", "architecture"), merged([d.platform for d in ranked])
     # Tools name an Arm vendor in different ways, and `merged` has compared its number.
@@ -200,6 +212,7 @@ def _identify(
         release is None or around[0].release in (None, release),
         catalogues,
         platform,
+        _identify(others, release, catalogues) if 0 < len(others) < len(ranked) else None,
     )
 
 

@@ -133,7 +133,7 @@ def _named(source: HostCpu, destination: HostCpu, guest: GuestCpu, model: str) -
 
 
 def _host_model(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outcome:
-    if frozen := source.host_model:
+    if (frozen := source.host_model) and not frozen.hidden:
         requests, alike = [], _same_catalogues(source, destination)
         for view in source.views:
             # The model and flags that libvirt puts in place of host-model when a guest starts.

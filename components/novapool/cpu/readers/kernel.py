@@ -1,8 +1,7 @@
 """/proc/cpuinfo and lscpu: the CPU as the Linux kernel names it."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from collections.abc import Mapping, Sequence
 
 from novapool.cpu.arm import ArmCore, arm_core
 from novapool.cpu.description import (
@@ -10,6 +9,7 @@ from novapool.cpu.description import (
     Description,
     Format,
     flag_names,
+    is_cut_name,
     libvirt_arch,
     libvirt_flag,
     libvirt_vendor,
@@ -20,6 +20,8 @@ from novapool.cpu.description import (
 from novapool.cpu.files import CpuInputError
 from novapool.cpu.flags import EVERY_FLAG, X86_64, mask
 from novapool.cpu.platform import Platform
+from novapool.cpu.readers.flags_line import beyond_the_end, check_whole
+from novapool.cpu.readers.kernel_fields import Field, fields_of, json_fields, text_fields
 
 # A kernel that can give one of these flags to a guest also prints it, so its absence counts.
 # Any other flag may be there unseen.
@@ -52,75 +54,62 @@ _SUMMARIES = frozenset({"ibrs", "ibpb", "stibp", "ssbd", "spec_ctrl"})
 _INTEL_SUMMARIES = {"ibrs": "spec-ctrl", "spec_ctrl": "spec-ctrl", "stibp": "stibp", "ssbd": "ssbd"}
 _AMD_SUMMARIES = {"ibpb": "ibpb", "ibrs": "ibrs", "stibp": "amd-stibp"}
 
-_FIELDS = frozenset(
-    {"architecture", "vendor id", "cpu family", "model", "stepping", "microcode", "flags"}
-    | {"features", "cpu implementer", "cpu part", "model name", "cpu", "processor"}
-    | {"cpu variant", "cpu revision", "address sizes"}
+# What a processor cannot have without the first flag, wherever its line of flags ends.
+_BUILT_ON = {
+    "avx512f": mask(
+        "avx512vbmi avx512vbmi2 avx512vnni avx512bitalg avx512-vpopcntdq avx512-4vnniw avx512-bf16 "
+        "avx512-4fmaps avx512-vp2intersect avx512-fp16 amx-bf16 amx-tile amx-int8 avx512dq "
+        "avx512ifma avx512pf avx512er avx512cd avx512bw avx512vl"
+    ),
+    "avx": mask("avx2 avx512f avx-vnni vaes vpclmulqdq"),
+    "svm": mask("npt nrip-save"),
+}
+_INTEL_ONLY = mask(
+    "md-clear serialize tsx-ldtrk amx-bf16 amx-tile amx-int8 avx512-4vnniw avx512-4fmaps "
+    "avx512-fp16 cldemote vmx"
 )
-_CONTINUATION = re.compile(r"(?=.*\S)[a-z0-9_ \t]+")
-_WIDEST_TERMINAL = 300
-
-Field = tuple[str, str, int | None]
+_NOT_OF = {"Intel": mask("svm npt nrip-save clzero"), "AMD": _INTEL_ONLY, "Hygon": _INTEL_ONLY}
+_BRAND = re.compile(r"Intel|AMD|Hygon")
 
 
 def read_kernel_text(text: str) -> Description | None:
     """Read /proc/cpuinfo or lscpu's text. None if `text` is neither."""
-    found = list(_text_fields(text))
-    keys = {key for key, _, _ in found}
-    if not keys & {"vendor id", "flags", "architecture", "cpu implementer", "cpu"}:
+    found = text_fields(text)
+    keys = {field.key for field in found}
+    is_power = any(field.key == "cpu" and field.value.startswith("POWER") for field in found)
+    if not (is_power or keys & {"vendor id", "flags", "architecture", "cpu implementer"}):
         return None
-    is_cpuinfo = "processor" in keys or "vendor_id" in text
+    if "kubernetes.io/" in text:  # `kubectl describe node` has a line `Architecture:` too.
+        return None
+    is_cpuinfo = "processor" in keys or any(field.label == "vendor_id" for field in found)
     return _describe(found, Format.cpuinfo if is_cpuinfo else Format.lscpu)
 
 
 def read_lscpu_json(entries: object) -> Description:
-    return _describe(_json_fields(entries), Format.lscpu)
+    return _describe(list(json_fields(entries)), Format.lscpu)
 
 
-def _key(label: str) -> str:
-    return label.strip().rstrip(":").lower().replace("_", " ")
+def read_inventory(data: Mapping[str, object]) -> Description | None:
+    """The `cpu` of Ironic's inventory, or Ansible's facts. Both copy the kernel's flags."""
+    facts = {key.removeprefix("ansible_"): value for key, value in data.items()}
+    flags, name = facts.get("flags"), facts.get("model_name", facts.get("processor"))
+    if not isinstance(flags, list) or (name is None and "architecture" not in facts):
+        return None
+    brand = _BRAND.search(str(name))
+    values = {
+        "architecture": str(facts.get("architecture") or ""),
+        "vendor id": brand[0] if brand else "",
+        "model name": name if isinstance(name, str) else "",
+        "flags": " ".join(flag_names(flags)),
+    }
+    format = Format.ironic if data.keys() & {"model_name", "count"} else Format.ansible
+    return _describe(fields_of(values.items()), format)
 
 
-def _text_fields(text: str) -> Iterator[Field]:
-    lines = text.split("\n")
-    for number, line in enumerate(lines, 1):
-        label, colon, value = line.partition(":")
-        if colon and (key := _key(label)) in _FIELDS:
-            if key == "flags" and len(line) < _WIDEST_TERMINAL:
-                rest = (lines[index] for index in range(number, len(lines)))
-                value = _unfold(line, list(takewhile(_CONTINUATION.fullmatch, rest)))
-            yield key, value.strip(), number
-
-
-def _unfold(first: str, rest: list[str]) -> str:
-    """Join a flags line that lscpu or a terminal folded, between words or at a fixed column."""
-    value = first.partition(":")[2].lstrip()
-    if not rest:
-        return value
-    column = len(first) - len(value) if rest[0].startswith("  ") else 0
-    pieces = [value, *(line[column:] if line[:column].isspace() else line for line in rest)]
-    widths = [len(line.expandtabs()) for line in (first, *rest[:-1])]
-    if len(widths) > 1 and max(widths) - min(widths) <= 1:
-        # A line that is one short has lost the space at its end.
-        padding = [" " * (max(widths) - width) for width in widths]
-        return "".join(map(str.__add__, pieces, [*padding, ""]))
-    return " ".join(pieces)
-
-
-def _json_fields(entries: object) -> Iterator[Field]:
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise CpuInputError("`lscpu` must be a list of objects with `field` and `data`")
-    for entry in entries:
-        key, data = _key(str(entry.get("field"))), entry.get("data")
-        if key in _FIELDS and data is not None:
-            yield key, str(data).strip(), None
-        yield from _json_fields(entry.get("children") or [])
-
-
-def _describe(found: Iterable[Field], format: Format) -> Description:
+def _describe(found: Sequence[Field], format: Format) -> Description:
     values: dict[str, dict[str, int | None]] = {}
-    for key, value, line in found:
-        values.setdefault(key, {}).setdefault(value, line)
+    for field in found:
+        values.setdefault(field.key, {}).setdefault(field.value, field.line)
     first = {key: next(iter(given)) for key, given in values.items()}
     vendor = libvirt_vendor(first.get("vendor id") or first.get("cpu implementer"))
     arch = libvirt_arch(first.get("architecture") or _guess_arch(first))
@@ -128,13 +117,20 @@ def _describe(found: Iterable[Field], format: Format) -> Description:
     # A guest may run on any of the processors, so it has what they all have.
     by_processor = [_words(text, line) for text, line in flag_lines.items()]
     words = set.intersection(*by_processor) if by_processor else set()
+    _check_fields(found, first, arch)
     if arch not in X86_ARCHES:
+        if words >= {"fpu", "cx8", "lm"}:
+            raise CpuInputError(
+                f"the architecture is given as {arch}, but the flags are those of x86",
+                line=next(iter(values.get("architecture", {}).values()), None),
+            )
         model = first.get("cpu part") or first.get("model name") or first.get("cpu")
         # A host with two kinds of core has no one identity.
         is_uniform = len(values.get("cpu part") or values.get("model name") or ()) <= 1
         platform = Platform(arm=_arm(first) if arch == "aarch64" and is_uniform else None)
+        present, hidden = mask(words), 0 if words else EVERY_FLAG
         return Description(
-            format, arch, vendor, model=model, present=mask(words), platform=platform
+            format, arch, vendor, model=model, present=present, hidden=hidden, platform=platform
         )
 
     for key in ("vendor id", "cpu family", "model"):
@@ -149,6 +145,7 @@ def _describe(found: Iterable[Field], format: Format) -> Description:
             f"the line of CPU flags {problem}; save the whole output of `cat /proc/cpuinfo`",
             line=next(iter(flag_lines.values()), None),
         )
+    unseen = _unseen(words, vendor)
     steppings = {parse_number(value, "stepping") for value in values.get("stepping", ())}
     return Description(
         format,
@@ -159,15 +156,41 @@ def _describe(found: Iterable[Field], format: Format) -> Description:
         parse_microcode(first.get("microcode")),
         # Old 64-bit kernels hide sep, which every such processor has.
         present=_translate(words, vendor) | mask("sep"),
-        hidden=EVERY_FLAG & ~_SHOWN | (0 if vendor else mask("spec-ctrl")),
-        platform=_x86_platform(first, words),
+        hidden=EVERY_FLAG & ~_SHOWN | unseen | (0 if vendor else mask("spec-ctrl")),
+        platform=_x86_platform(first, words, unseen),
     )
 
 
-def _x86_platform(first: dict[str, str], words: set[str]) -> Platform:
-    width = re.match(r"[0-9]{2}\b", first.get("address sizes", ""))
+def _check_fields(found: Sequence[Field], first: dict[str, str], arch: str) -> None:
+    for field in found:
+        is_cut_part = field.key == "cpu part" and re.fullmatch(r"(0x?\w{0,2})?", field.value)
+        if is_cut_part or (field.key == "vendor id" and is_cut_name(field.value)):
+            raise CpuInputError(f"the {field.key} is cut short or folded", line=field.line)
+    is_translated = any(field.is_translated for field in found if field.key != "address sizes")
+    needed = {"cpu family", "model", "stepping"} if arch in X86_ARCHES else {"model name"}
+    if is_translated and (lacked := sorted({"vendor id", *needed} - first.keys())):
+        raise CpuInputError(
+            f"this is not in English, and no line is known to give the {' or the '.join(lacked)}; "
+            "save the output of `LC_ALL=C lscpu`"
+        )
+
+
+def _unseen(words: set[str], vendor: str | None) -> int:
+    """The flags that the processor may have, if its line was cut between two words."""
+    # Some kernels repeat `ibrs` at the end as `spec_ctrl`.
+    later = {*beyond_the_end(words)} - {"spec_ctrl"}
+    unseen = _translate(later, vendor) & ~_NOT_OF.get(vendor or "", 0)
+    for base in ("avx", "avx512f", "svm"):
+        if base not in words and not unseen & mask(base):
+            unseen &= ~_BUILT_ON[base]
+    return unseen
+
+
+def _x86_platform(first: dict[str, str], words: set[str], unseen: int) -> Platform:
+    width = re.match(r"[0-9]{2}(?= bits)", first.get("address sizes", ""))
     bits = int(width[0]) if width else None
-    if words & {"vmx", "svm"}:  # The module may still be missing, so this proves nothing.
+    # With the flag, the module may still be missing.
+    if words & {"vmx", "svm"} or unseen & mask("vmx svm"):
         return Platform(address_bits=bits)
     return Platform(False, "the kernel shows neither vmx nor svm", address_bits=bits)
 
@@ -190,9 +213,11 @@ def _arm(first: dict[str, str]) -> ArmCore | None:
 
 def _words(text: str, line: int | None) -> set[str]:
     try:
-        return set(flag_names(text.split()))
+        words = flag_names(text.split())
+        check_whole(words)
     except CpuInputError as error:
         raise CpuInputError(error.message, line=line) from None
+    return set(words)
 
 
 def _guess_arch(first: dict[str, str]) -> str:

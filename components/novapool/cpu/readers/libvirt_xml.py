@@ -17,6 +17,7 @@ from novapool.cpu.description import (
     parse_family_model,
     parse_microcode,
     parse_number,
+    together,
 )
 from novapool.cpu.files import CpuInputError, attributes, child_text, line_at, parse_xml
 from novapool.cpu.flags import ARCH_CAPABILITIES, EVERY_FLAG, HYPERVISOR, mask
@@ -29,6 +30,7 @@ _ROOT = re.compile(
     re.MULTILINE,
 )
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_FOLDED = re.compile(r"""=(?:'[^'<\n]*+|"[^"<\n]*+)\n|>[^<\s][^<\n]*+\n[^<\s]""")
 _POLICIES = ("require", "force", "disable", "forbid", "optional")
 _USABLE = {"yes": True, "no": False}
 _NEVER_OFFERED = mask("osxsave est tm2 pbe skinit wdt")
@@ -37,7 +39,7 @@ _DISABLED_FOR_QEMU = ARCH_CAPABILITIES | mask("core-capability split-lock-detect
 
 
 def read_xml(text: str) -> Description:
-    """Read the one libvirt document in `text`, whatever a shell printed around it."""
+    """Read the libvirt documents in `text`, whatever a shell printed around it."""
     if "<!--" in text:
         text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     opening = _ROOT.search(text)
@@ -46,20 +48,33 @@ def read_xml(text: str) -> Description:
         raise CpuInputError(
             f"expected <domainCapabilities>, <capabilities> or <cpu>, but found <{root.tag:.80}>"
         )
-    if opening[2] == "domain":
-        raise CpuInputError(
-            "this is a guest's XML, which does not describe its host; "
-            "use the output of `virsh domcapabilities`",
-            line=line_at(text, opening.start()),
-        )
-    closing = re.compile(rf"</{opening[2]}\s*>").search(text, opening.start())
-    end = closing.end() if closing else len(text)
-    root = parse_xml(text, opening.start(1), end)
-    if second := _ROOT.search(text, end):
-        raise CpuInputError(
-            "a second description starts here; save each in a file of its own and list both",
-            line=line_at(text, second.start()),
-        )
+    found: dict[str, Description] = {}
+    while opening:
+        if opening[2] == "domain":
+            raise CpuInputError(
+                "this is a guest's XML, which does not describe its host; "
+                "use the output of `virsh domcapabilities`",
+                line=line_at(text, opening.start()),
+            )
+        if opening[2] in found:
+            raise CpuInputError(
+                "a second description starts here; save each in a file of its own and list both",
+                line=line_at(text, opening.start()),
+            )
+        closing = re.compile(rf"</{opening[2]}\s*>").search(text, opening.start())
+        end = closing.end() if closing else len(text)
+        root = parse_xml(text, opening.start(1), end)
+        if fold := _FOLDED.search(text, opening.start(1), end):
+            raise CpuInputError(
+                "a value is folded over two lines; send virsh's output straight to a file",
+                line=line_at(text, fold.start()),
+            )
+        found[opening[2]] = _document(root)
+        opening = _ROOT.search(text, end)
+    return together(list(found.values()))
+
+
+def _document(root: Element) -> Description:
     if root.tag.startswith("{"):
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2]

@@ -9,19 +9,12 @@ from novapool.cpu.description import (
     Description,
     Format,
     flag_mask,
-    libvirt_arch,
     libvirt_vendor,
     parse_family_model,
 )
-from novapool.cpu.files import CpuInputError, line_at
 from novapool.cpu.flags import X86_64, mask
 
 PREFIX = "feature.node.kubernetes.io/cpu-"
-
-_LABEL = re.compile(
-    r"""(feature\.node\.kubernetes\.io/cpu-[\w.-]{1,99}|kubernetes\.io/arch)"""
-    r"""["']?[ \t]*[=:][ \t]*["']?([\w.-]*)"""
-)
 
 
 def _table(entries: str) -> dict[str, str]:
@@ -65,26 +58,14 @@ _V2 = "cx16 lahf_lm popcnt pni sse4.1 sse4.2 ssse3"
 _IMPLIED = {"X86_64_V2": _V2, "AVX": f"{_V2} xsave", "X86_64_V3": "abm bmi1 bmi2 f16c movbe"}
 
 
-def labels_in_text(text: str) -> dict[str, str]:
-    """The labels in `kubectl label --list`, `--show-labels`, `describe` or YAML output."""
-    labels: dict[str, str] = {}
-    for match in _LABEL.finditer(text):
-        key, value = match.groups()
-        if key in labels and (labels[key] != value or key.startswith(PREFIX)):
-            raise CpuInputError(
-                f"the label {key} is given twice; keep each node in a file of its own",
-                line=line_at(text, match.start()),
-            )
-        labels[key] = value
-    return labels
+def sorted_by(key: str) -> str:
+    """The part of a key that kubectl sorts alike in every form. Its YAML sorts numbers by value."""
+    return re.split("[0-9_]", key)[0]
 
 
-def read_labels(labels: Mapping[str, object]) -> Description:
-    cpu = {
-        key.removeprefix(PREFIX): str(value).strip()
-        for key, value in labels.items()
-        if key.startswith(PREFIX) and value is not None
-    }
+def read_labels(labels: Mapping[str, str], arch: str, last: str | None) -> Description | None:
+    """None if they say nothing of the CPU. Labels that sort after `last` may have been cut off."""
+    cpu = {key.removeprefix(PREFIX): v for key, v in labels.items() if key.startswith(PREFIX)}
     found = {
         key.removeprefix("cpuid.").upper()
         for key, value in cpu.items()
@@ -92,9 +73,7 @@ def read_labels(labels: Mapping[str, object]) -> Description:
     }
     vendor = libvirt_vendor(cpu.get("model.vendor_id"))
     if not found and not vendor:
-        raise CpuInputError(f"there is no {PREFIX}cpuid.* or {PREFIX}model.* label")
-    guess = "aarch64" if "ASIMD" in found else "x86_64"
-    arch = libvirt_arch(str(labels.get("kubernetes.io/arch", guess)))
+        return None
     if arch not in X86_ARCHES:
         return Description(
             Format.nfd, arch, vendor, model=cpu.get("model.id"), present=flag_mask(found)
@@ -103,7 +82,12 @@ def read_labels(labels: Mapping[str, object]) -> Description:
     by_vendor = {"Intel": _INTEL, "AMD": _AMD, "Hygon": _AMD}.get(vendor or "", {})
     meanings = _ALWAYS | _WITH_MODEL | _SOMETIMES | by_vendor
     present = union(mask(table.get(label, "")) for table in (meanings, _IMPLIED) for label in found)
-    shown = mask(_ALWAYS.values()) | (mask(_WITH_MODEL.values()) if vendor else 0)
+
+    def is_before_the_end(label: str) -> bool:
+        return not last or sorted_by(f"{PREFIX}cpuid.{label}") < sorted_by(last)
+
+    counted = _ALWAYS | _WITH_MODEL if vendor else _ALWAYS
+    shown = mask(f for label, f in counted.items() if is_before_the_end(label))
     numbers = parse_family_model(cpu.get("model.family"), cpu.get("model.id"))
     hidden = ~(shown if found else 0)
     return Description(Format.nfd, arch, vendor, numbers, present=X86_64 | present, hidden=hidden)
