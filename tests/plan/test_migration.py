@@ -220,7 +220,7 @@ def test_working_by_classes_gives_what_judging_every_pair_of_hosts_gives(seed):
             verdicts[groups, found.verdict] += 1
             for reason in found.blockers or (*found.unknowns, *found.notes):
                 reasons[groups, reason] += reason.kind != "service"
-    cells = group_matrix(plan).cells.items()
+    cells = group_matrix(plan, most_reasons=1000).cells.items()
     assert Counter({(g, v): n for g, cell in cells for v, n in cell.pairs.items()}) == verdicts
     counted = {(g, r): n for g, cell in cells for r, n in cell.reasons.items()}
     assert Counter({key: n for key, n in counted.items() if key[1].kind != "service"}) == reasons

@@ -100,7 +100,8 @@ def report(
     ] = None,
 ) -> None:
     plan, today = build_plan(load_fleet(fleet)), datetime.date.today()
-    findings, matrix = rules.check(plan, today), group_matrix(plan)
+    findings = rules.check(plan, today)
+    matrix = group_matrix(plan) if file else group_matrix(plan, most_reasons=0)
     if file:
         from novapool.report.page import render_page  # Only the page needs Jinja.
 

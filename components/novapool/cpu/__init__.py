@@ -10,6 +10,7 @@ from novapool.cpu.arm import ArmCore
 from novapool.cpu.baseline import Baseline, advise_baseline
 from novapool.cpu.catalogue import Catalogues
 from novapool.cpu.compare import Verdict
+from novapool.cpu.demands import Fit
 from novapool.cpu.description import Description, Format
 from novapool.cpu.files import CpuInputError
 from novapool.cpu.guest import (
@@ -23,7 +24,7 @@ from novapool.cpu.guest import (
     unmigratable_flags,
 )
 from novapool.cpu.host import HostCpu, identify
-from novapool.cpu.migration import Fit, guest_fits, known_hazards, nova_precheck
+from novapool.cpu.migration import guest_fits, known_hazards, nova_precheck
 from novapool.cpu.platform import Machine, Platform
 from novapool.cpu.profile import (
     GuestProfile,

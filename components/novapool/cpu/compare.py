@@ -1,7 +1,8 @@
 """libvirt's two comparisons of a CPU definition with a host, and their three-valued answers.
 
 `compare_hypervisor` follows virConnectCompareHypervisorCPU (qemuDomainCheckCPU), and
-`compare_host` follows virConnectCompareCPU (x86Compute).
+`compare_host` follows virConnectCompareCPU (x86Compute). Each first settles all that does not
+depend on the request's flags, as a `Comparison`, which then answers any number of requests.
 """
 
 from collections.abc import Callable, Iterable
@@ -114,14 +115,126 @@ class Request(NamedTuple):
     measured: bool = False
     """It describes another host, as opposed to a setting."""
 
+    @property
+    def question(self) -> "Question":
+        only_disables = not self.required and self.listed is None
+        return Question(self.model, self.vendor, only_disables, bool(self.disabled))
+
+
+class Question(NamedTuple):
+    """A request without its flags."""
+
+    model: str
+    vendor: str | None
+    only_disables: bool
+    disables: bool
+
+
+class Naming(NamedTuple):
+    """What follows from a flag that a catalogue has no name for."""
+
+    label: str
+    blocks: bool
+    """False if the host's own libvirt may know more names."""
+    catalogued: int
+
+
+class Terms(NamedTuple):
+    """The terms on which a host takes a model, besides having the flags that are asked for."""
+
+    lacked: int
+    """The model's flags that must be disabled."""
+    hidden: int = 0
+    """The model's flags that the host is not known to have."""
+    naming: Naming | None = None
+    """Given where libvirt compares flags itself, and so reads their names and the listed ones."""
+    doubt: Outcome = CLEAR
+    """The answer if the flags pass."""
+    overruling: Outcome | None = None
+    """The answer unless a flag is missing."""
+
+    def outcome(self, available: Bounds, known: int, request: Request) -> Outcome:
+        _, sure, disabled, _, listed, _ = request
+        possible = sure
+        if listed and self.naming:
+            sure, possible = sure | listed.sure, possible | listed.possible
+        missing = (sure & ~available.possible | self.lacked) & ~disabled
+        if self.naming and (strange := (sure | disabled) & ~known):
+            cause = _no_such_flag(self.naming.label, strange)
+            if self.naming.blocks and request.measured:
+                return Outcome(Verdict.blocked, missing | strange & ~disabled, 0, cause)
+            if self.naming.blocks:
+                # A name that a person wrote and no libvirt knows is a misspelling, not a lack.
+                return blocked(cause, strange & request.required & self.naming.catalogued)
+            if not missing:
+                return unknown(f"{cause}, but the host's may; {OWN_MAP}", strange)
+        if missing:
+            return Outcome(Verdict.blocked, missing)
+        if self.overruling:
+            return self.overruling
+        if hidden := (possible & ~available.sure | self.hidden) & ~disabled:
+            return Outcome(Verdict.unknown, hidden=hidden)
+        return self.doubt
+
+
+Answers = tuple[Terms | Outcome, ...]
+"""One of these holds, and it is not known which. An outcome holds whatever the flags."""
+
+
+class Reading(NamedTuple):
+    """A comparison by one of the catalogues that may be the host's."""
+
+    available: Bounds
+    known_flags: int
+    answers: Answers
+
+
+class Comparison(NamedTuple):
+    """A host, ready for any request with one question."""
+
+    readings: tuple[Reading, ...]
+    doubt: str
+
+    def outcome(self, request: Request) -> Outcome:
+        outcomes = []
+        for available, known, answers in self.readings:
+            found = [
+                answer.outcome(available, known, request) if isinstance(answer, Terms) else answer
+                for answer in answers
+            ]
+            outcomes.append(found[0] if len(found) == 1 else whichever(found))
+        first = outcomes[0]
+        return first if first == outcomes[-1] else whichever(outcomes, self.doubt)
+
+
+Comparer = Callable[[HostCpu, Question], Comparison]
+
 
 @lru_cache(maxsize=1 << 16)
+def with_hypervisor(host: HostCpu, question: Question) -> Comparison:
+    readings = (
+        Reading(view.offered, view.known_flags, _shared(_hypervisor(host, view, question)))
+        for view in host.views
+    )
+    return Comparison(tuple(readings), _views_disagree(host))
+
+
+@lru_cache(maxsize=1 << 16)
+def with_host(host: HostCpu, question: Question) -> Comparison:
+    def answers(view: View) -> Answers:
+        refusal = _name_problem(host, view, question.model)
+        return _shared((refusal or _by_flags(host, view, view.own, question),))
+
+    readings = (Reading(view.own, view.known_flags, answers(view)) for view in host.views)
+    return Comparison(tuple(readings), _views_disagree(host))
+
+
 def compare_hypervisor(host: HostCpu, request: Request) -> Outcome:
-    return across_views(host, request.model, lambda view: _hypervisor(host, view, request))
+    return with_hypervisor(host, request.question).outcome(request)
 
 
 def compare_host(host: HostCpu, request: Request) -> Outcome:
-    return across_views(host, request.model, lambda view: _by_flags(host, view, view.own, request))
+    return with_host(host, request.question).outcome(request)
 
 
 def compare_model(
@@ -137,12 +250,31 @@ def compare_model(
 
 def across_views(host: HostCpu, model: str, judge: Callable[[View], Outcome]) -> Outcome:
     """Judge by each catalogue that may be the host's, once the model's name is accepted."""
-    labels = " and ".join(view.catalogue.label for view in host.views)
-    return whichever(
-        (_name_problem(host, view, model) or judge(view) for view in host.views),
-        f"the catalogues of {labels}, between which the host's libvirt lies, disagree {{about}}; "
-        + OWN_MAP,
+    outcomes = (_name_problem(host, view, model) or judge(view) for view in host.views)
+    return whichever(outcomes, _views_disagree(host))
+
+
+def _views_disagree(host: HostCpu) -> str:
+    return _disagreement(host.views[0].catalogue.label, host.views[-1].catalogue.label)
+
+
+@lru_cache(maxsize=64)
+def _disagreement(older: str, newer: str) -> str:
+    return (
+        f"the catalogues of {older} and {newer}, between which the host's libvirt lies, "
+        f"disagree {{about}}; {OWN_MAP}"
     )
+
+
+@lru_cache(maxsize=4096)
+def _no_such_flag(label: str, flags: int) -> str:
+    return f"{label} has no CPU flag {listing(names(flags))}"
+
+
+@lru_cache(maxsize=1 << 14)
+def _shared(answers: Answers) -> Answers:
+    """Many hosts give the same answers, which are then kept once."""
+    return answers
 
 
 def _name_problem(host: HostCpu, view: View, model: str) -> Outcome | None:
@@ -165,78 +297,59 @@ def _name_problem(host: HostCpu, view: View, model: str) -> Outcome | None:
     )
 
 
-def _hypervisor(host: HostCpu, view: View, request: Request) -> Outcome:
-    by_flags = _by_flags(host, view, view.offered, request)
-    if not view.asks_qemu:
-        return by_flags
-    model = host.definition(request.model, view)
-    only_disables = not request.required and request.listed is None
-    if host.host_model is None:
-        return _without_qemu(view, model, request, by_flags, only_disables)
-    opinion = host.qemu_opinions.get(request.model.lower())
-    if opinion is None or opinion.usable is None:
-        return by_flags
-    if opinion.usable and only_disables:
-        return CLEAR
-    if model and model.compat:
-        return by_flags
-    return _by_blockers(view, model, opinion, request)
+def _hypervisor(host: HostCpu, view: View, question: Question) -> Answers:
+    if refusal := _name_problem(host, view, question.model):
+        return (refusal,)
+    if view.asks_qemu:
+        model = host.definition(question.model, view)
+        if host.host_model is None:
+            by_flags = _by_flags(host, view, view.offered, question)
+            return by_flags, *_without_qemu(view, model, question)
+        opinion = host.qemu_opinions.get(question.model.lower())
+        if opinion and opinion.usable is not None:
+            if opinion.usable and question.only_disables:
+                return (CLEAR,)
+            if not (model and model.compat):
+                return (_by_blockers(view, model, opinion, question),)
+    return (_by_flags(host, view, view.offered, question),)
 
 
-def _by_flags(host: HostCpu, view: View, available: Bounds, request: Request) -> Outcome:
-    if request.vendor and host.vendor and request.vendor != host.vendor:
-        return blocked(f"the CPU vendors differ ({request.vendor} and {host.vendor})")
-    listed = request.listed or Bounds(0, 0)
-    model = host.definition(request.model, view)
-    needed = listed.edited(request.required | (model.features if model else 0), request.disabled)
-    outcome = flag_test(needed, available)
-    if strange := (request.required | request.disabled | listed.sure) & ~view.known_flags:
-        cause = f"{view.catalogue.label} has no CPU flag {listing(names(strange))}"
-        if host.catalogue_is_exact or len(host.views) > 1:
-            if request.measured:
-                return blocked(cause, outcome.missing | strange & ~request.disabled)
-            # A name that a person wrote and no libvirt knows is a misspelling, not a lack.
-            return blocked(cause, strange & request.required & host.catalogues.newest.flags)
-        outcome = worst([unknown(f"{cause}, but the host's may; {OWN_MAP}", strange), outcome])
+def _by_flags(host: HostCpu, view: View, available: Bounds, question: Question) -> Terms | Outcome:
+    if question.vendor and host.vendor and question.vendor != host.vendor:
+        return blocked(f"the CPU vendors differ ({question.vendor} and {host.vendor})")
+    model, doubt = host.definition(question.model, view), CLEAR
     if model is None:
-        return worst([outcome, unknown(f"no catalogue defines {request.model}; {OWN_MAP}")])
-    if request.vendor and not host.vendor:
-        return worst([outcome, unknown(f"the host's vendor is not known; run {DOMCAPABILITIES}")])
-    return outcome
+        doubt = unknown(f"no catalogue defines {question.model}; {OWN_MAP}")
+    elif question.vendor and not host.vendor:
+        doubt = unknown(f"the host's vendor is not known; run {DOMCAPABILITIES}")
+    is_sure = host.catalogue_is_exact or len(host.views) > 1
+    naming = Naming(view.catalogue.label, is_sure, host.catalogues.newest.flags)
+    features = model.features if model else 0
+    return Terms(features & ~available.possible, features & ~available.sure, naming, doubt)
 
 
 def _by_blockers(
-    view: View, model: CpuModel | None, opinion: QemuModel, request: Request
-) -> Outcome:
-    extras = flag_test(Bounds(request.required, request.required), view.offered)
-    blockers = opinion.blockers
-    if not opinion.usable and not blockers:
-        # The file is from a libvirt that does not print blockers.
-        lacked = (model.features if model else 0) & ~view.offered.possible
-        blockers = lacked & ~_waived(view)
-        if not blockers & ~request.disabled and extras.verdict is not Verdict.blocked:
-            cause = f"QEMU calls {opinion.name} unusable without naming the flags"
-            if request.disabled:
-                return unknown(f"{cause}; from libvirt 10.9 on, {DOMCAPABILITIES} names them")
-            return blocked(cause, lacked)
-    if missing := blockers & ~request.disabled | extras.missing:
-        return Outcome(Verdict.blocked, missing)
-    return extras
+    view: View, model: CpuModel | None, opinion: QemuModel, question: Question
+) -> Terms:
+    if opinion.usable or opinion.blockers:
+        return Terms(opinion.blockers)
+    # The file is from a libvirt that does not print blockers.
+    lacked = (model.features if model else 0) & ~view.offered.possible
+    cause = f"QEMU calls {opinion.name} unusable without naming the flags"
+    outcome = blocked(cause, lacked)
+    if question.disables:
+        outcome = unknown(f"{cause}; from libvirt 10.9 on, {DOMCAPABILITIES} names them")
+    return Terms(lacked & ~_waived(view), overruling=outcome)
 
 
-def _without_qemu(
-    view: View, model: CpuModel | None, request: Request, by_flags: Outcome, only_disables: bool
-) -> Outcome:
-    """Allow for each answer that QEMU could give, when the facts do not hold its answer."""
-    if model is None or (model.compat and not only_disables):
-        return by_flags
-    certain = model.features & ~_waived(view)
+def _without_qemu(view: View, model: CpuModel | None, question: Question) -> Answers:
+    """What else QEMU could answer, when the facts do not hold its answer."""
+    if model is None or (model.compat and not question.only_disables):
+        return ()
+    lacked = model.features & ~_waived(view) & ~view.offered.possible
     if model.compat:
-        could_be_usable = not certain & ~view.offered.possible
-        return whichever([by_flags, CLEAR]) if could_be_usable else by_flags
-    at_most = model.features | qemu_may_add(model.name)
-    needed = Bounds(certain, at_most).edited(request.required, request.disabled)
-    return whichever([by_flags, flag_test(needed, view.offered)])
+        return () if lacked else (CLEAR,)
+    return (Terms(lacked, (model.features | qemu_may_add(model.name)) & ~view.offered.sure),)
 
 
 def _waived(view: View) -> int:

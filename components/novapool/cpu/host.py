@@ -86,6 +86,10 @@ class HostCpu:
         return tuple(description.format for description in self.descriptions)
 
     @cached_property
+    def catalogues_read(self) -> tuple[Catalogue, ...]:
+        return tuple(view.catalogue for view in self.views)
+
+    @cached_property
     def own(self) -> Bounds:
         return either(view.own for view in self.views)
 

@@ -5,54 +5,47 @@ There are two answers. `nova_precheck` is the test that Nova runs first, unless 
 allow the move. Versions, storage and zones are not judged here.
 """
 
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from novapool.base.data import union
 from novapool.base.versions import Version, is_older, parse_version
 from novapool.cpu.arm import ArmCore
 from novapool.cpu.compare import (
-    BOTH_SIGNS,
     CAPABILITIES,
     CLEAR,
     DOMCAPABILITIES,
+    Comparer,
     Outcome,
-    Request,
     Verdict,
     blocked,
-    compare_host,
-    compare_hypervisor,
-    compare_model,
     flag_test,
     unknown,
     whichever,
-    worst,
+    with_host,
+    with_hypervisor,
+)
+from novapool.cpu.demands import (
+    LIBVIRT,
+    Demand,
+    Fit,
+    cpu_info,
+    for_cpu_info,
+    for_host_model,
+    for_model,
+    precheck,
 )
 from novapool.cpu.description import Signature
 from novapool.cpu.flags import (
-    DROPPED_FROM_MODELS,
     INVTSC,
-    NOT_IN_CPU_INFO,
     XSAVES,
-    Bounds,
     listing,
     mask,
     names,
 )
 from novapool.cpu.guest import GuestCpu
-from novapool.cpu.host import HostCpu, View
+from novapool.cpu.host import HostCpu
 from novapool.cpu.profile import guest_flags
 from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE
-
-_SOURCE_UNSURE = "the catalogues around the source's libvirt disagree {about}"
-
-
-class Fit(NamedTuple):
-    verdict: Verdict
-    reason: str
-    missing: tuple[str, ...] = ()
-    """The flags that the destination is proven to lack, for any of the models."""
 
 
 @lru_cache(maxsize=1 << 16)
@@ -80,7 +73,7 @@ def guest_fits(
         outcomes = {None: _passthrough(source, destination, guest)}
     else:
         return Fit(Verdict.clear, "QEMU's default CPU needs nothing that a host could lack.")
-    return _fit(outcomes, guest, "libvirt", f"{DOMCAPABILITIES} on it would settle it")
+    return LIBVIRT.fit(outcomes, guest)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -93,60 +86,34 @@ def nova_precheck(
     if destination.arch == "aarch64":
         return Fit(Verdict.clear, "On aarch64 Nova compares the destination only with itself.")
     old = nova < HYPERVISOR_COMPARE_SINCE
-    compare = compare_host if old else compare_hypervisor
+    comparer = with_host if old else with_hypervisor
     outcomes: dict[str | None, Outcome]
     if source.arch != destination.arch:
         outcomes = {None: _other_arch(source, destination)}
     elif not source.is_x86:
         outcomes = {None: _same_core(source, destination)}
     elif guest.mode == "custom":
-        outcomes = {name: compare_model(destination, guest, name, compare) for name in guest.models}
-    elif model := source.reported_model:
-        requests = (
-            Request(model, vendor=source.vendor, listed=_cpu_info(view), measured=True)
-            for view in source.views
-        )
-        outcomes = {None: whichever((compare(destination, r) for r in requests), _SOURCE_UNSURE)}
+        outcomes = {m: _answer(for_model(guest, m), destination, comparer) for m in guest.models}
+    elif demand := for_cpu_info(source):
+        outcomes = {None: _answer(demand, destination, comparer)}
     else:
         outcomes = {None: _without_cpu_info(source, destination, old)}
-    judge = "Nova's pre-check"
-    if guest.mode != "custom":
-        judge += ", which compares the source host's own CPU and not the guest's,"
-    remedy = f"{CAPABILITIES if old else DOMCAPABILITIES} on it would settle it"
-    return _fit(outcomes, guest, judge, remedy)
+    return precheck(guest, old=old).fit(outcomes, guest)
+
+
+def _answer(demand: Demand, destination: HostCpu, comparer: Comparer = with_hypervisor) -> Outcome:
+    comparisons = (comparer(destination, request.question) for request in demand.requests)
+    return demand.outcome(destination, *comparisons)
 
 
 def _named(source: HostCpu, destination: HostCpu, guest: GuestCpu, model: str) -> Outcome:
-    outcome = compare_model(destination, guest, model)
-    if _same_catalogues(source, destination):
-        return outcome
-    defined = ((source.definition(model, view), view) for view in source.views)
-    in_model = union(found.features & view.offered.possible for found, view in defined if found)
-    carried = in_model & DROPPED_FROM_MODELS & ~guest.disabled & ~destination.offered.sure
-    if not carried:
-        return outcome
-    cause = (
-        f"the source's libvirt may count {listing(names(carried))} as part of {model}, and the "
-        "destination is not known to have it; `virsh dumpxml` shows whether a guest does"
-    )
-    return worst([outcome, unknown(cause, carried)])
+    unlike = None if _same_catalogues(source, destination) else source
+    return _answer(for_model(guest, model, unlike), destination)
 
 
 def _host_model(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outcome:
-    if (frozen := source.host_model) and not frozen.hidden:
-        requests, alike = [], _same_catalogues(source, destination)
-        for view in source.views:
-            # The model and flags that libvirt puts in place of host-model when a guest starts.
-            has, lacks = frozen.present & ~INVTSC, frozen.disabled
-            if not alike:
-                # The two hosts may expand the model's name differently, so spell out what differs.
-                has |= DROPPED_FROM_MODELS & view.offered.sure
-                lacks |= DROPPED_FROM_MODELS & ~view.offered.possible
-            for required, disabled in guest.readings():
-                flags = (has | required) & ~disabled, (lacks | disabled) & ~required
-                requests.append(Request(frozen.model or "", *flags, source.vendor, measured=True))
-        doubt = BOTH_SIGNS if guest.required & guest.disabled else _SOURCE_UNSURE
-        return whichever((compare_hypervisor(destination, request) for request in requests), doubt)
+    if demand := for_host_model(source, guest, alike=_same_catalogues(source, destination)):
+        return _answer(demand, destination)
     needed = source.offered.edited(guest.required, guest.disabled | INVTSC)
     outcome = _other_vendor(source, destination) or flag_test(needed, destination.offered)
     if outcome.verdict is Verdict.blocked:
@@ -184,11 +151,6 @@ def _passthrough(source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Outc
     )
 
 
-def _cpu_info(view: View) -> Bounds:
-    kept = view.known_flags & ~NOT_IN_CPU_INFO
-    return Bounds(view.own.sure & kept, view.own.possible & kept)
-
-
 def _without_cpu_info(source: HostCpu, destination: HostCpu, old: bool) -> Outcome:
     """What the pre-check must say whichever model the source's libvirt reports."""
     may_ask_qemu = any(view.asks_qemu for view in destination.views) and (
@@ -197,7 +159,7 @@ def _without_cpu_info(source: HostCpu, destination: HostCpu, old: bool) -> Outco
     if old or not may_ask_qemu:
         available = destination.own if old else destination.offered
         outcome = _other_vendor(source, destination) or whichever(
-            flag_test(_cpu_info(view), available) for view in source.views
+            flag_test(cpu_info(view), available) for view in source.views
         )
         if outcome.verdict is Verdict.blocked:
             return outcome
@@ -207,22 +169,8 @@ def _without_cpu_info(source: HostCpu, destination: HostCpu, old: bool) -> Outco
     )
 
 
-def _fit(outcomes: Mapping[str | None, Outcome], guest: GuestCpu, judge: str, remedy: str) -> Fit:
-    outcome = worst(outcomes.values())
-    if outcome.verdict is Verdict.clear:
-        return Fit(Verdict.clear, f"{judge} finds no blocker in the CPU.")
-    model = next(name for name, other in outcomes.items() if other is outcome)
-    missing = union(other.missing for other in outcomes.values())
-    verb = "would refuse" if outcome.verdict is Verdict.blocked else "may refuse"
-    reason = f"{judge} {verb} a guest with {model or guest.mode}: "
-    reason += outcome.explain("the destination", remedy)
-    if more := missing & ~outcome.missing:
-        reason += f"; for later models it also lacks {listing(names(more))}"
-    return Fit(outcome.verdict, f"{reason}.", names(missing))
-
-
 def _same_catalogues(one: HostCpu, other: HostCpu) -> bool:
-    return [view.catalogue for view in one.views] == [view.catalogue for view in other.views]
+    return one.catalogues_read == other.catalogues_read
 
 
 def _differ(one: object, other: object) -> bool:
@@ -333,6 +281,13 @@ def source_facts(source: HostCpu, guest: GuestCpu) -> tuple[object, ...]:
     """All that `known_hazards` reads of a source and its guest, to tell which are alike."""
     flags = guest_flags(guest, source.catalogues, source).sure
     return source.is_x86, source.vendor, _has(source, _PKU), flags & (_PKU | XSAVES)
+
+
+def destination_facts(destination: HostCpu) -> tuple[object, ...]:
+    """All that `known_hazards` reads of a destination."""
+    offered, family = destination.offered, destination.family_model and destination.family_model[0]
+    flags = offered.possible & _PKU, offered.sure & XSAVES
+    return destination.is_x86, destination.vendor, family, flags
 
 
 def _pkru(

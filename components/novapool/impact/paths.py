@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
+from novapool.base.data import positions
 from novapool.cpu import GuestCpu
 from novapool.impact.hosts import host_pairs
 from novapool.plan import Plan
 from novapool.plan.migration import HostKind, judge, kind_of
 from novapool.plan.migration.paths import HostPaths
+from novapool.plan.migration.testers import KindSet
 
 
 class Cohort(NamedTuple):
@@ -85,13 +88,13 @@ class PathComparison:
             for (old, new, listed, to, closed), at in rows.items()
         ]
 
-    def _change(self, sources: list[int], to: list[int], reasons: Iterable[str]) -> PathChange:
+    def _change(self, sources: list[int], to: KindSet, reasons: Iterable[str]) -> PathChange:
         distinct = tuple(dict.fromkeys(reasons))
-        return PathChange(self._now.hosts_at(sources), self._now.hosts_at(to), distinct)
+        return PathChange(self._now.hosts_at(sources), self._now.hosts_in(to), distinct)
 
-    def _reasons(self, sources: list[int], to: list[int]) -> Iterator[str]:
+    def _reasons(self, sources: list[int], to: KindSet) -> Iterator[str]:
         """A sample; `novapool why` has every reason of every pair."""
-        for destination in to[:3]:
+        for destination in islice(positions(to), 3):
             verdict = judge(self._kinds[sources[0]], self._kinds[destination])
             yield from (reason.message for reason in (*verdict.blockers, *verdict.unknowns)[:1])
 

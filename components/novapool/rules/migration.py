@@ -249,7 +249,7 @@ def migration_one_way(plan: Plan) -> Iterator[Found]:
     """Where guests can move in one direction only, every drain shifts them the same way, and the
     hosts at that end have ever fewer places to send their own."""
     paths = fleet_paths(plan)
-    for kind, slopes in grouped((slope.reason.kind, slope) for slope in paths.one_way()).items():
+    for kind, slopes in grouped((slope.kind, slope) for slope in paths.one_way()).items():
         slopes.sort(key=lambda slope: -slope.size)
         remedy = _ONE_WAY_REMEDIES.get(kind, "")
         shown = len(slopes) if len(slopes) <= MOST_FINDINGS + 1 else MOST_FINDINGS

@@ -275,22 +275,27 @@ def _compare(
     for index, guest in enumerate(source.guests):
         origin, named = source.cpu, guest.mode == "custom"
         if named and destination.cpu and not origin:
-            origin = _any_cpu(source.libvirt, destination.cpu)
+            origin = any_cpu(source.libvirt, destination.cpu)
         if origin is None or destination.cpu is None:
             hosts = "the destination" if origin or named else "both hosts"
             hosts = "the source" if destination.cpu else hosts
             yield doubt(kind, f"CPU facts are lacking; {DOMCAPABILITIES} on {hosts} gives them.")
             continue
         fit = compare(origin, destination.cpu, guest)
-        message = f"Under the earlier setting {guest}: {fit.reason}" if index else fit.reason
-        if fit.verdict is Verdict.blocked:
-            yield blocker(kind, message, fit.missing)
-        elif fit.verdict is Verdict.unknown:
-            hint = "" if "`" in message else " `virsh dumpxml` shows the CPU that a guest has."
-            yield doubt(kind, message + hint)
+        if fit.verdict is not Verdict.clear:
+            yield cpu_reason(kind, fit, guest if index else None)
 
 
-def _any_cpu(libvirt: str | None, like: HostCpu) -> HostCpu | None:
+def cpu_reason(kind: str, fit: Fit, earlier: GuestCpu | None) -> Reason:
+    """For a verdict that is not clear, on new guests or on those of an earlier setting."""
+    message = f"Under the earlier setting {earlier}: {fit.reason}" if earlier else fit.reason
+    if fit.verdict is Verdict.blocked:
+        return blocker(kind, message, fit.missing)
+    hint = "" if "`" in message else " `virsh dumpxml` shows the CPU that a guest has."
+    return doubt(kind, message + hint)
+
+
+def any_cpu(libvirt: str | None, like: HostCpu) -> HostCpu | None:
     """Stands in for a source without facts, as its libvirt still decides what a model holds."""
     nothing_known = Description(Format.domcapabilities, like.arch, hidden=EVERY_FLAG)
     try:

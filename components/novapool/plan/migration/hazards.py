@@ -7,7 +7,7 @@ from typing import NamedTuple
 from novapool.base.versions import Version, is_older, parse_version
 from novapool.cpu import GuestCpu, HostCpu, known_hazards
 from novapool.cpu.flags import PDCM, mask
-from novapool.cpu.migration import source_facts
+from novapool.cpu.migration import destination_facts, source_facts
 from novapool.cpu.profile import guest_flags
 from novapool.plan.migration.kinds import HostKind
 from novapool.plan.migration.machines import MachineType, qemu_of
@@ -30,7 +30,7 @@ def _exposure(kind: HostKind) -> Hashable:
     return guests, kind.virt_type, kernel_series(kind)
 
 
-@aspect(_exposure, lambda kind: (kind.plain_cpu, kernel_series(kind)))
+@aspect(_exposure, lambda kind: (kind.cpu and destination_facts(kind.cpu), kernel_series(kind)))
 def cpu_hazards(source: HostKind, destination: HostKind) -> Iterator[Reason]:
     """Known ways in which a migration that nothing blocks can still go wrong."""
     if not (source.cpu and destination.cpu and source.virt_type == "kvm"):

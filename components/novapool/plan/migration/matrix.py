@@ -7,18 +7,22 @@ share a zone: the others are blocked by design, and would make every cell look m
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from heapq import nsmallest
 from typing import Literal, NamedTuple
 
-from novapool.base.data import positions
+from novapool.base.data import grouped, positions
 from novapool.cpu.compare import WORST_FIRST, Verdict
 from novapool.plan.migration.aspects import DECIDING, HAZARDS
 from novapool.plan.migration.kinds import HostKind, host_kinds
-from novapool.plan.migration.paths import Paths, as_set
+from novapool.plan.migration.paths import Cause, Paths
 from novapool.plan.migration.reasons import Reason
+from novapool.plan.migration.testers import Gist, KindSet, as_set, worded
 from novapool.plan.model import Plan
 
 NO_GROUP = "(no CPU facts)"
 MOST_GROUPS = 60
+MOST_REASONS = 8
 
 State = Literal["clear", "mixed", "unknown", "blocked", "apart", "alone"]
 
@@ -29,7 +33,8 @@ class Cell:
 
     pairs: Counter[Verdict] = field(default_factory=Counter)
     reasons: Counter[Reason] = field(default_factory=Counter)
-    """How many pairs each reason applies to."""
+    """The first reasons in the order of `ranked`, and how many pairs each applies to."""
+    more_reasons: int = 0
     examples: dict[Reason, tuple[str, str]] = field(default_factory=dict)
     is_one_host: bool = False
 
@@ -58,7 +63,8 @@ class Matrix(NamedTuple):
     """The number of groups beyond the largest `MOST_GROUPS`."""
 
 
-def group_matrix(plan: Plan) -> Matrix:
+def group_matrix(plan: Plan, most_reasons: int = MOST_REASONS) -> Matrix:
+    """Reasons take much longer than verdicts, so ask for none where none is shown."""
     groups = {name: hosts for name, hosts in plan.groups.items() if hosts}
     if unread := tuple(host.name for host in plan.hosts.values() if host.group is None):
         groups[NO_GROUP] = unread
@@ -69,69 +75,169 @@ def group_matrix(plan: Plan) -> Matrix:
         for one in shown
         for other in shown
     }
-    rows = defaultdict[tuple[HostKind, str], list[str]](list)
-    for kind, hosts in host_kinds(plan).items():
-        for host in hosts:
-            if (group := plan.hosts[host].group or NO_GROUP) in shown:
-                rows[kind, group].append(host)
-    _Tally(rows, cells).run()
+    rows = [
+        _Row(kind, group, hosts)
+        for kind, members in host_kinds(plan).items()
+        for group, hosts in grouped((plan.hosts[h].group or NO_GROUP, h) for h in members).items()
+        if group in shown
+    ]
+    tally = _Tally(sorted(rows, key=lambda row: row.group), cells, most_reasons)
+    tally.count_verdicts()
+    if most_reasons:
+        tally.count_reasons()
     return Matrix(shown, cells, len(groups) - len(shown))
 
 
-class _Tally:
-    """Fills cells from the paths between rows. A row is the hosts of one kind in one group."""
+class _Row(NamedTuple):
+    """The hosts of one kind in one group."""
 
-    def __init__(
-        self, rows: Mapping[tuple[HostKind, str], list[str]], cells: Mapping[tuple[str, str], Cell]
-    ) -> None:
-        kinds = [kind for kind, _ in rows]
-        self.paths, self.cells = Paths(kinds, kinds), cells
-        self.hosts = list(rows.values())
-        self.group_of = [group for _, group in rows]
-        self.members = defaultdict[str, int](int)
-        for row, group in enumerate(self.group_of):
-            self.members[group] |= 1 << row
+    kind: HostKind
+    group: str
+    hosts: list[str]
+
+
+@dataclass(slots=True)
+class _Count:
+    """The pairs in one cell that a reason applies to, and where to look for an example."""
+
+    pairs: int
+    sources: list[int]
+    destinations: KindSet
+
+
+_Counts = dict[str, dict[Gist, _Count]]
+"""For one group of sources, by the group of destinations."""
+
+
+class _Tally:
+    """Fills cells from the paths between rows, which come group by group."""
+
+    def __init__(self, rows: list[_Row], cells: Mapping[tuple[str, str], Cell], most: int) -> None:
+        kinds = [row.kind for row in rows]
+        self.paths, self.rows, self.cells, self.most = Paths(kinds, kinds), rows, cells, most
+        by_group = grouped((row.group, at) for at, row in enumerate(rows))
+        self.members = {group: as_set(members) for group, members in by_group.items()}
         # For each binary digit of a host count, the rows that have it.
-        sizes = [len(hosts) for hosts in self.hosts]
+        sizes = [len(row.hosts) for row in rows]
         self.digits = [
             as_set(row for row, size in enumerate(sizes) if size >> digit & 1)
             for digit in range(max(sizes, default=0).bit_length())
         ]
+        self.spread = lru_cache(maxsize=1 << 14)(self._spread)
 
-    def run(self) -> None:
+    def count_verdicts(self) -> None:
         paths = self.paths
-        for row, source in enumerate(self.group_of):
+        for at, row in enumerate(self.rows):
             for verdict, reached in (
-                (Verdict.clear, paths.clear[row]),
-                (Verdict.unknown, paths.open[row] & ~paths.clear[row]),
-                (Verdict.blocked, paths.neighbours[row] & ~paths.open[row]),
+                (Verdict.clear, paths.clear[at]),
+                (Verdict.unknown, paths.open[at] & ~paths.clear[at]),
+                (Verdict.blocked, paths.neighbours[at] & ~paths.open[at]),
             ):
-                for group, members in self.members.items():
-                    self.cells[source, group].pairs[verdict] += self._pairs(row, reached & members)
+                for group, pairs in self._pairs(at, reached):
+                    self.cells[row.group, group].pairs[verdict] += pairs
+        for cell in self.cells.values():
+            cell.pairs = Counter({verdict: cell.pairs[verdict] for verdict in WORST_FIRST[::-1]})
+
+    def count_reasons(self) -> None:
         for aspect in (*DECIDING, *HAZARDS):
-            among = paths.open if aspect in HAZARDS else paths.neighbours
-            for reason, sources, targets in paths.reasons(aspect, among):
+            among = self.paths.open if aspect in HAZARDS else self.paths.neighbours
+            counts: dict[str, _Counts] = defaultdict(lambda: defaultdict(dict))
+            for cause in self.paths.causes(aspect, among):
+                # No later cause has sources in an earlier group, so those need not be kept.
+                first = self.rows[cause.sources[0]].group
+                for group in [group for group in counts if group < first]:
+                    self._keep_first(group, counts.pop(group))
+                if cause.gists:
+                    by_group = grouped((self.rows[at].group, at) for at in cause.sources)
+                    for group, sources in by_group.items():
+                        self._count(Cause(sources, cause.gists), counts[group])
+            for group, found in counts.items():
+                self._keep_first(group, found)
+
+    def _count(self, cause: Cause, counts: _Counts) -> None:
+        """For sources of one group."""
+        sources, rows = cause.sources, self.rows
+        ours, own_group = as_set(sources), rows[sources[0]].group
+        by_zone = Counter[str | None]()
+        for at in sources:
+            by_zone[rows[at].kind.zone] += len(rows[at].hosts)
+        zones = list(by_zone.items())
+        for gist, destinations in cause.gists.items():
+            if gist.verdict is Verdict.blocked:
+                found = []
+                for group, there in self.spread(destinations):
+                    pairs = 0
+                    for zone, hosts in zones:
+                        pairs += hosts * there.get(zone, 0)
+                    if group == own_group and (themselves := ours & destinations):
+                        pairs -= self._hosts(themselves)
+                    found.append((group, pairs))
+            else:
                 # What is merely open to doubt does not matter on a path that is blocked.
-                scope = paths.neighbours if reason.verdict is Verdict.blocked else paths.open
-                for group, members in self.members.items():
-                    if members & targets:
-                        for row in sources:
-                            self._add(reason, row, group, scope[row] & members & targets)
+                reach = self.paths.open
+                found = [
+                    each for at in sources for each in self._pairs(at, reach[at] & destinations)
+                ]
+            for group, pairs in found:
+                if count := counts[group].get(gist):
+                    count.pairs += pairs
+                elif pairs:
+                    counts[group][gist] = _Count(pairs, sources, destinations)
 
-    def _add(self, reason: Reason, row: int, group: str, reached: int) -> None:
-        if pairs := self._pairs(row, reached):
-            cell = self.cells[self.group_of[row], group]
-            cell.reasons[reason] += pairs
-            if reason not in cell.examples:
-                source = self.hosts[row][0]
-                others = (h for at in positions(reached) for h in self.hosts[at] if h != source)
-                cell.examples[reason] = source, next(others)
+    def _keep_first(self, source: str, counts: _Counts) -> None:
+        def rank(item: tuple[Gist, _Count]) -> tuple[int, int]:
+            return WORST_FIRST.index(item[0].verdict), -item[1].pairs
 
-    def _pairs(self, row: int, reached: int) -> int:
+        for group, found in counts.items():
+            cell, first = self.cells[source, group], nsmallest(self.most, found.items(), key=rank)
+            for gist, count in first:
+                cell.reasons[reason := worded(gist)] += count.pairs
+                cell.examples.setdefault(reason, self._example(reason, count, group))
+            cell.more_reasons += len(found) - len(first)
+            for reason, _ in cell.ranked()[self.most :]:
+                del cell.reasons[reason], cell.examples[reason]
+                cell.more_reasons += 1
+
+    def _example(self, reason: Reason, count: _Count, group: str) -> tuple[str, str]:
+        scope = self.paths.neighbours if reason.verdict is Verdict.blocked else self.paths.open
+        return next(
+            (self.rows[at].hosts[0], host)
+            for at in count.sources
+            for to in positions(scope[at] & count.destinations & self.members[group])
+            for host in self.rows[to].hosts
+            if host != self.rows[at].hosts[0]
+        )
+
+    def _pairs(self, at: int, reached: KindSet) -> list[tuple[str, int]]:
+        """From one row to others in its zone, by their group."""
         if not reached:
-            return 0
-        hosts = sum((reached & rows).bit_count() << digit for digit, rows in enumerate(self.digits))
-        return len(self.hosts[row]) * (hosts - (reached >> row & 1))
+            return []
+        row, is_reached = self.rows[at], reached >> at & 1
+        return [
+            (group, len(row.hosts) * (self._hosts(some) - (is_reached and group == row.group)))
+            for group, members in self.members.items()
+            if (some := reached & members)
+        ]
+
+    def _spread(self, reached: KindSet) -> list[tuple[str, dict[str | None, int]]]:
+        """How many of these hosts each group has in each zone."""
+        found = []
+        for group, members in self.members.items():
+            rest, zones = reached & members, {}
+            while rest:
+                at = rest.bit_length() - 1
+                in_zone = rest & self.paths.neighbours[at]
+                zones[self.rows[at].kind.zone] = self._hosts(in_zone)
+                rest ^= in_zone
+            if zones:
+                found.append((group, zones))
+        return found
+
+    def _hosts(self, rows: KindSet) -> int:
+        hosts = 0
+        for digit, having in enumerate(self.digits):
+            hosts += (rows & having).bit_count() << digit
+        return hosts
 
 
 def _natural(name: str) -> tuple[bool, list[str]]:

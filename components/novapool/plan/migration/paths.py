@@ -1,34 +1,45 @@
 """The verdicts between all kinds of host, without judging every pair of kinds.
 
-Each aspect reads few facts, so it tells few classes of kinds apart, and is tested once per pair of
-classes. A set of kinds is an integer with one bit per kind, which makes combining aspects cheap.
+A set of kinds is an integer with one bit per kind, which makes combining aspects cheap. Only the
+verdicts are kept; reasons are worked out for the paths that someone asks about.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
-from novapool.base.data import grouped, positions, union
+from novapool.base.data import positions, union
 from novapool.cpu import GuestCpu, Verdict
 from novapool.plan.migration.aspects import DECIDING
 from novapool.plan.migration.kinds import HostKind, host_kinds
 from novapool.plan.migration.reasons import Aspect, Facts, Reason
+from novapool.plan.migration.testers import (
+    Gist,
+    KindSet,
+    Tester,
+    as_set,
+    classes_of,
+    lacked,
+    tester,
+    worded,
+)
 from novapool.plan.migration.verdicts import Migration, judge
 from novapool.plan.model import Plan, per_plan
 
-KindSet = int
-"""One bit for each position. Outside this package it is only compared, or given to `hosts_in`."""
-Bundles = list[tuple[list[int], list[int]]]
-"""Sources, and the destinations that they share, by position."""
+Bundles = list[tuple[list[int], KindSet]]
+"""Sources by position, and the destinations that they share."""
+
+_AS_BYTES = bytes.maketrans(b"01", b"\0\1")
 
 
 class Cause(NamedTuple):
-    """A reason that holds from each of these sources to each of these destinations."""
+    """Reasons that hold from each of these sources, each with its destinations."""
 
-    reason: Reason
     sources: list[int]
-    destinations: KindSet
+    gists: Mapping[Gist, KindSet]
 
 
 class Paths:
@@ -43,22 +54,23 @@ class Paths:
         """For each source, the destinations in its zone."""
         self.open = self.neighbours.copy()
         """For each source, the destinations to which nothing is proven to block it."""
-        self.causes: list[Cause] = []
-        """Blockers and unknowns within zones. Of a pair's several blockers, the first at least."""
-        self._stages: list[list[int]] = []
+        self._testers: dict[Aspect, Tester] = {}
+        self._classes: dict[tuple[Facts, int], list[list[int]]] = {}
+        self._stages: list[tuple[Aspect, list[KindSet]]] = []
+        """Each aspect that blocks any path, with the paths that were open before it."""
         doubted = [0] * len(sources)
         for aspect in DECIDING:
-            self._stages.append(self.open.copy())
-            for cause in list(self.reasons(aspect)):
-                if cause.reason.verdict is Verdict.blocked:
-                    for index in cause.sources:
-                        self.open[index] &= ~cause.destinations
-                elif cause.reason.verdict is Verdict.unknown:
-                    for index in cause.sources:
-                        doubted[index] |= cause.destinations
-                else:
-                    continue
-                self.causes.append(cause)
+            before, blocks, split = self.open.copy(), False, self._tester(aspect).split
+            for members, among in self._reaching(aspect, before):
+                blocked, doubts = split(sources[members[0]], among)
+                if blocked:
+                    blocks, rest = True, ~blocked
+                    for index in members:
+                        self.open[index] &= rest
+                for index in members if doubts else ():
+                    doubted[index] |= doubts
+            if blocks:
+                self._stages.append((aspect, before))
         self.clear = [open & ~doubts for open, doubts in zip(self.open, doubted, strict=True)]
 
     def verdict(self, source: int, destination: int) -> Verdict:
@@ -68,35 +80,55 @@ class Paths:
 
     def nearest_misses(self, source: int, among: KindSet) -> KindSet:
         """Those of these destinations that passed the most aspects. Other zones pass none."""
-        stages = (stage[source] & among for stage in reversed([*self._stages, self.open]))
+        opened = (self.open, *(stage for _, stage in reversed(self._stages)))
+        stages = (stage[source] & among for stage in opened)
         return next(filter(None, stages), 0)
 
-    def reasons(self, aspect: Aspect, among: Sequence[KindSet] | None = None) -> Iterator[Cause]:
+    def causes(self, aspect: Aspect, among: Sequence[KindSet] | None = None) -> Iterator[Cause]:
         """What an aspect says about the open paths, or else about those in `among`.
 
         A cause covers whole classes, and so can hold other paths as well.
         """
-        among = self.open if among is None else among
-        targets = [
-            (self.destinations[members[0]], as_set(members))
-            for members in _classes(self.destinations, aspect.of_destination)
-        ]
-        for members in _classes(self.sources, aspect.of_source):
-            source = self.sources[members[0]]
-            wanted = union(among[index] for index in members)
-            for destination, alike in targets:
-                if alike & wanted:
-                    for reason in dict.fromkeys(aspect.test(source, destination)):
-                        yield Cause(reason, members, alike)
+        gists = self._tester(aspect).gists
+        for members, wanted in self._reaching(aspect, self.open if among is None else among):
+            yield Cause(members, gists(self.sources[members[0]], wanted))
+
+    def _reaching(
+        self, aspect: Aspect, among: Sequence[KindSet]
+    ) -> Iterator[tuple[list[int], KindSet]]:
+        """The classes of sources that have any of these paths, and where those lead."""
+        for members in self._classes_of(self.sources, aspect.of_source):
+            if wanted := union(map(among.__getitem__, members)):
+                yield members, wanted
+
+    def _tester(self, aspect: Aspect) -> Tester:
+        if aspect not in self._testers:
+            classes = self._classes_of(self.destinations, aspect.of_destination)
+            self._testers[aspect] = tester(aspect, self.destinations, classes)
+        return self._testers[aspect]
+
+    def _classes_of(self, kinds: Sequence[HostKind], facts: Facts) -> list[list[int]]:
+        if (key := (facts, id(kinds))) not in self._classes:
+            self._classes[key] = classes_of(kinds, facts)
+        return self._classes[key]
 
 
-@dataclass
+@dataclass(slots=True)
 class OneWay:
     """Kinds whose guests are refused, and the kinds that refuse them but can send their own."""
 
-    reason: Reason
-    refused: KindSet = 0
-    refusing: KindSet = 0
+    gist: Gist
+    refused: KindSet
+    refusing: KindSet
+
+    @property
+    def kind(self) -> str:
+        return self.gist.kind
+
+    @property
+    def reason(self) -> Reason:
+        """Words take time, so ask only for those that are shown."""
+        return worded(self.gist)
 
     @property
     def size(self) -> int:
@@ -115,7 +147,19 @@ class HostPaths(Paths):
         return -1 if len(self.hosts[source]) > 1 else ~(1 << source)
 
     def hosts_in(self, *sets: KindSet) -> tuple[str, ...]:
-        return self.hosts_at(positions(union(sets)))
+        members = union(sets)
+        if members.bit_count() * 8 < len(self.hosts):
+            return self.hosts_at(positions(members))
+        names, places = self._by_name
+        digits = f"{members:0{len(self.hosts)}b}".encode().translate(_AS_BYTES)[::-1]
+        return tuple(compress(names, map(digits.__getitem__, places)))
+
+    @cached_property
+    def _by_name(self) -> tuple[list[str], list[int]]:
+        """All hosts in the order of their names, and the position of each."""
+        places = {host: at for at, hosts in enumerate(self.hosts) for host in hosts}
+        names = sorted(places)
+        return names, [places[name] for name in names]
 
     def hosts_at(self, members: Iterable[int]) -> tuple[str, ...]:
         return tuple(sorted(host for at in members for host in self.hosts[at]))
@@ -124,34 +168,43 @@ class HostPaths(Paths):
         self, aspect: Aspect
     ) -> Iterator[tuple[Reason, tuple[str, ...], tuple[str, ...]]]:
         """Each reason, with the sources and destinations of the open paths that it applies to."""
-        leaving, arriving = defaultdict[Reason, KindSet](int), defaultdict[Reason, KindSet](int)
-        reachable = [row & self.others(source) for source, row in enumerate(self.open)]
-        for reason, sources, destinations in self.reasons(aspect):
-            leaving.setdefault(reason, 0)
-            for source in sources:
-                if reached := reachable[source] & destinations:
-                    leaving[reason] |= 1 << source
-                    arriving[reason] |= reached
-        for reason, senders in leaving.items():
+        leaving, arriving = defaultdict[Gist, list[int]](list), defaultdict[Gist, KindSet](int)
+        for sources, gists in self.causes(aspect):
+            for gist, destinations in gists.items():
+                senders, reached = leaving[gist], 0
+                for source in sources:
+                    if some := self._reachable[source] & destinations:
+                        senders.append(source)
+                        reached |= some
+                arriving[gist] |= reached
+        for gist, senders in leaving.items():
             if senders:
-                yield reason, self.hosts_in(senders), self.hosts_in(arriving[reason])
+                yield worded(gist), self.hosts_at(senders), self.hosts_in(arriving[gist])
+
+    @cached_property
+    def _reachable(self) -> list[KindSet]:
+        return [row & self.others(source) for source, row in enumerate(self.open)]
 
     def one_way(self) -> list[OneWay]:
         """The paths that are blocked in one direction and clear in the other, by cause."""
         arrivals = _transposed(self.clear)
+        backward = [senders & ~open for senders, open in zip(arrivals, self.open, strict=True)]
         found: dict[tuple[str, object], OneWay] = {}
-        for reason, sources, destinations in self.causes:
-            if reason.verdict is not Verdict.blocked:
-                continue
-            refused = refusing = 0
-            for source in sources:
-                if back := arrivals[source] & destinations:
-                    refused, refusing = refused | 1 << source, refusing | back
-            if refused:
-                key = reason.kind, reason.missing or reason.message
-                cause = found.setdefault(key, OneWay(reason))
-                cause.refused |= refused
-                cause.refusing |= refusing
+        for aspect, stage in self._stages:
+            for members, senders in self._reaching(aspect, backward):
+                tested = union(map(stage.__getitem__, members))
+                gists = self._tester(aspect).gists(self.sources[members[0]], senders, tested)
+                ends = [(1 << at, backward[at]) for at in members if backward[at]]
+                for gist, destinations in gists.items():
+                    if gist.verdict is not Verdict.blocked:
+                        continue
+                    refused = union([source for source, back in ends if back & destinations])
+                    key = gist.kind, lacked(gist) or worded(gist).message
+                    if known := found.get(key):
+                        known.refused |= refused
+                        known.refusing |= senders & destinations
+                    else:
+                        found[key] = OneWay(gist, refused, senders & destinations)
         return list(found.values())
 
     def changes_since(self, earlier: Sequence[HostKind | None]) -> tuple[Bundles, Bundles]:
@@ -189,7 +242,7 @@ def fleet_paths(plan: Plan) -> HostPaths:
 
 
 def _bundles(sources: Mapping[KindSet, list[int]]) -> Bundles:
-    return [(members, list(positions(to))) for to, members in sources.items() if to]
+    return [(members, to) for to, members in sources.items() if to]
 
 
 def _transposed(rows: Sequence[KindSet]) -> list[KindSet]:
@@ -197,14 +250,6 @@ def _transposed(rows: Sequence[KindSet]) -> list[KindSet]:
     # Slicing rows of digits is done in C; a loop over the bits would not be.
     digits = "".join(format(row, f"0{size}b") for row in reversed(rows))
     return [int(digits[size - 1 - column :: size], 2) for column in range(size)]
-
-
-def as_set(members: Iterable[int]) -> KindSet:
-    return union(1 << position for position in members)
-
-
-def _classes(kinds: Sequence[HostKind], facts: Facts) -> Iterable[list[int]]:
-    return grouped((facts(kind), index) for index, kind in enumerate(kinds)).values()
 
 
 class Stuck(NamedTuple):

@@ -1,0 +1,296 @@
+"""`guest_fits` and `nova_precheck` for many destinations at once, all of them x86-64 with KVM.
+
+A set of destinations is an integer. With one such set for each flag, of the destinations that lack
+it, a guest takes one operation per flag, however many destinations there are.
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache, reduce
+from typing import NamedTuple, TypeVar
+
+from novapool.base.data import positions, union
+from novapool.cpu.compare import (
+    Comparer,
+    Comparison,
+    Outcome,
+    Question,
+    Reading,
+    Request,
+    Terms,
+    Verdict,
+    with_host,
+    with_hypervisor,
+)
+from novapool.cpu.demands import (
+    LIBVIRT,
+    Demand,
+    Fit,
+    Judge,
+    for_cpu_info,
+    for_host_model,
+    for_model,
+    precheck,
+)
+from novapool.cpu.flags import INVTSC
+from novapool.cpu.guest import GuestCpu
+from novapool.cpu.host import HostCpu
+from novapool.cpu.migration import guest_fits, nova_precheck
+from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE
+
+K = TypeVar("K", bound=Hashable)
+Demands = Mapping[str | None, Demand]
+
+
+class Split(NamedTuple):
+    """Two sets of destinations. The verdict on the others is unknown."""
+
+    blocked: int
+    clear: int
+
+
+def _either(one: Split, other: Split) -> Split:
+    """As `whichever`."""
+    return Split(one.blocked & other.blocked, one.clear & other.clear)
+
+
+def _both(one: Split, other: Split) -> Split:
+    """As `worst`."""
+    return Split(one.blocked | other.blocked, one.clear & other.clear)
+
+
+def _sets(pairs: Iterable[tuple[K, int]]) -> dict[K, int]:
+    sets: dict[K, int] = {}
+    for key, members in pairs:
+        sets[key] = sets[key] | members if key in sets else members
+    return sets
+
+
+class _ByFlag:
+    """Sets of destinations, each with some flags, to look up by flag."""
+
+    def __init__(self, pairs: Iterable[tuple[int, int]]) -> None:
+        self._sets = _sets(pairs)
+        self._flags = union(self._sets)
+        self._with_flag = cache(lambda position: self._search(1 << position))
+
+    def with_any(self, flags: int) -> int:
+        flags &= self._flags
+        return self._search(flags) if flags < 0 else union(map(self._with_flag, positions(flags)))
+
+    def _search(self, flags: int) -> int:
+        return union([members for own, members in self._sets.items() if own & flags])
+
+
+class _Offers:
+    """What one reading of each destination says of its flags, whatever the model."""
+
+    def __init__(self, readings: Sequence[tuple[Reading, int]]) -> None:
+        self.lacking = _ByFlag((~each.available.possible, members) for each, members in readings)
+        self.unsure = _ByFlag(
+            (each.available.possible & ~each.available.sure, members) for each, members in readings
+        )
+        self.unnamed = _ByFlag((~each.known_flags, members) for each, members in readings)
+
+
+class _Table:
+    """One answer of each destination to a question. `split` is `Terms.outcome` on sets."""
+
+    def __init__(self, offers: _Offers, answers: Mapping[Terms | Outcome, int]) -> None:
+        def those(test: Callable[[Terms], object]) -> int:
+            return union(members for each, members in terms if test(each))
+
+        terms = [(each, members) for each, members in answers.items() if isinstance(each, Terms)]
+        fixed = defaultdict[Verdict, int](int)
+        for each, members in answers.items():
+            at_best = each if isinstance(each, Outcome) else each.overruling or each.doubt
+            fixed[at_best.verdict] |= members
+        self._at_best = Split(fixed[Verdict.blocked], fixed[Verdict.clear])
+        self._offers = offers
+        self._on_terms = those(lambda _: True)
+        self._naming = those(lambda each: each.naming)
+        self._strict = those(lambda each: each.naming and each.naming.blocks)
+        self._lacking = _ByFlag((each.lacked, members) for each, members in terms)
+        self._unsure = _ByFlag((each.hidden & ~each.lacked, members) for each, members in terms)
+
+    def split(self, request: Request) -> Split:
+        offers, kept = self._offers, ~request.disabled
+        sure, possible = request.listed or (0, 0)
+        strange = offers.unnamed.with_any(request.required | request.disabled | sure)
+        blocked = self._at_best.blocked | self._lacking.with_any(kept) | self._strict & strange
+        blocked |= self._on_terms & offers.lacking.with_any(request.required & kept)
+        blocked |= self._naming & offers.lacking.with_any(sure & kept)
+        doubted = self._unsure.with_any(kept) | self._naming & strange
+        doubted |= self._on_terms & offers.unsure.with_any(request.required & kept)
+        doubted |= self._naming & offers.unsure.with_any(possible & kept)
+        doubted |= self._naming & offers.lacking.with_any(possible & ~sure & kept)
+        return Split(blocked, self._at_best.clear & ~blocked & ~doubted)
+
+
+class Sieve(ABC):
+    """Each destination is a CPU and the set that stands for it, and is named by its position."""
+
+    def __init__(self, destinations: Sequence[tuple[HostCpu, int]], comparer: Comparer) -> None:
+        self._cpus = [cpu for cpu, _ in destinations]
+        self._members = [members for _, members in destinations]
+        self._all = union(self._members)
+        self._by_catalogues = self._by(lambda cpu: cpu.catalogues_read)
+        self._by_vendor = self._by(lambda cpu: cpu.vendor)
+        self._lacking = _ByFlag((~cpu.offered.possible, members) for cpu, members in destinations)
+        self._unsure = _ByFlag((~cpu.offered.sure, members) for cpu, members in destinations)
+        self._offers: dict[int, _Offers] = {}
+        self._comparisons = cache(lambda question: [comparer(cpu, question) for cpu in self._cpus])
+        self._tables = cache(self._tables_for)
+
+    @abstractmethod
+    def _demands(self, source: HostCpu, guest: GuestCpu, alike: bool) -> Demands:
+        """Empty where no request decides. `alike` is for those with the source's catalogues."""
+
+    @abstractmethod
+    def _judge(self, guest: GuestCpu) -> Judge: ...
+
+    @abstractmethod
+    def _fit(self, source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Fit: ...
+
+    @abstractmethod
+    def _without_demands(self, source: HostCpu, guest: GuestCpu) -> tuple[int, int]:
+        """The destinations that are blocked, and those that must be judged one by one."""
+
+    def split(self, source: HostCpu, guest: GuestCpu, among: int) -> Split:
+        """The verdicts on these destinations at least."""
+        alike = self._by_catalogues.get(source.catalogues_read, 0)
+        blocked = clear = 0
+        for is_alike, part in ((True, alike & among), (False, self._all & ~alike & among)):
+            if not part:
+                continue
+            if not (demands := self._demands(source, guest, is_alike)):
+                return self._one_by_one(source, guest, among)
+            split = reduce(_both, map(self._split, demands.values()))
+            blocked, clear = blocked | split.blocked & part, clear | split.clear & part
+        return Split(blocked, clear)
+
+    def fits(self, source: HostCpu, guest: GuestCpu, among: Iterable[int]) -> dict[Fit, int]:
+        """The destinations at these positions by their verdict, with all that its words need."""
+        sides = [self._demands(source, guest, alike) for alike in (False, True)]
+        cpus, members, ours = self._cpus, self._members, source.catalogues_read
+        if not sides[0]:
+            return _sets((self._fit(source, cpus[at], guest), members[at]) for at in among)
+        # For each demand, the destinations' comparisons for each of its requests.
+        asked = [
+            [(d, [self._comparisons(r.question) for r in d.requests]) for d in side.values()]
+            for side in sides
+        ]
+        found: dict[tuple[Outcome, ...], int] = {}
+        for at in among:
+            cpu, outcomes = cpus[at], tuple[Outcome, ...]()
+            for demand, comparisons in asked[cpu.catalogues_read == ours]:
+                if len(comparisons) == 1:
+                    outcomes += (demand.outcome(cpu, comparisons[0][at]),)
+                else:
+                    outcomes += (demand.outcome(cpu, *[each[at] for each in comparisons]),)
+            before = found.get(outcomes)
+            found[outcomes] = before | members[at] if before else members[at]
+        judge, models = self._judge(guest), list(sides[0])
+        return _sets(
+            (judge.fit(dict(zip(models, outcomes, strict=True)), guest), alike)
+            for outcomes, alike in found.items()
+        )
+
+    def _split(self, demand: Demand) -> Split:
+        splits = (t.split(r) for r in demand.requests for t in self._tables(r.question))
+        blocked, clear = reduce(_either, splits)
+        return Split(blocked, clear & ~self._unsure.with_any(demand.carried))
+
+    def _tables_for(self, question: Question) -> list[_Table]:
+        """A host has one or two readings, each with one or two answers."""
+        comparisons: list[Comparison] = self._comparisons(question)
+        tables = []
+        for view in range(max(len(each.readings) for each in comparisons)):
+            readings = [
+                (each.readings[-view], members)
+                for each, members in zip(comparisons, self._members, strict=True)
+            ]
+            if view not in self._offers:
+                self._offers[view] = _Offers(readings)
+            for answer in range(max(len(each.answers) for each, _ in readings)):
+                answers = _sets((each.answers[-answer], members) for each, members in readings)
+                tables.append(_Table(self._offers[view], answers))
+        return tables
+
+    def _one_by_one(self, source: HostCpu, guest: GuestCpu, among: int) -> Split:
+        blocked, rest = self._without_demands(source, guest)
+        rest &= among & ~blocked
+        found = defaultdict[Verdict, int](int)
+        for cpu, members in zip(self._cpus, self._members, strict=True) if rest else ():
+            if members & rest:
+                found[self._fit(source, cpu, guest).verdict] |= members
+        return Split(blocked | found[Verdict.blocked], found[Verdict.clear])
+
+    def _by(self, fact: Callable[[HostCpu], K]) -> dict[K, int]:
+        return _sets(zip(map(fact, self._cpus), self._members, strict=True))
+
+    @staticmethod
+    def _unlike(sets: Mapping[K | None, int], ours: K | None) -> int:
+        """Those of which a fact is known to differ from ours."""
+        return union(members for fact, members in sets.items() if ours and fact and fact != ours)
+
+
+class LibvirtSieve(Sieve):
+    """As `guest_fits`."""
+
+    def __init__(self, destinations: Sequence[tuple[HostCpu, int]]) -> None:
+        super().__init__(destinations, with_hypervisor)
+        self._by_numbers = self._by(lambda cpu: cpu.family_model)
+        self._having = _ByFlag((cpu.offered.sure, members) for cpu, members in destinations)
+
+    def _demands(self, source: HostCpu, guest: GuestCpu, alike: bool) -> Demands:
+        if guest.required & INVTSC:
+            return {}
+        if guest.mode == "custom":
+            return {
+                name: for_model(guest, name, None if alike else source) for name in guest.models
+            }
+        demand = guest.mode == "host-model" and for_host_model(source, guest, alike=alike)
+        return {None: demand} if demand else {}
+
+    def _judge(self, guest: GuestCpu) -> Judge:
+        return LIBVIRT
+
+    def _fit(self, source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Fit:
+        return guest_fits(source, destination, guest)
+
+    def _without_demands(self, source: HostCpu, guest: GuestCpu) -> tuple[int, int]:
+        if guest.required & INVTSC:
+            return self._all, 0
+        ours, kept = source.offered, ~(guest.disabled | INVTSC)
+        blocked = self._unlike(self._by_vendor, source.vendor)
+        if guest.mode == "host-model":
+            return blocked | self._lacking.with_any((ours.sure | guest.required) & kept), 0
+        if guest.mode == "host-passthrough":
+            blocked |= self._unlike(self._by_numbers, source.family_model)
+            blocked |= self._lacking.with_any(ours.sure & kept)
+            return blocked | self._having.with_any(~ours.possible & kept), self._all
+        return 0, self._all
+
+
+class NovaSieve(Sieve):
+    """As `nova_precheck`."""
+
+    def __init__(self, destinations: Sequence[tuple[HostCpu, int]], nova: int) -> None:
+        self._nova, self._is_old = nova, nova < HYPERVISOR_COMPARE_SINCE
+        super().__init__(destinations, with_host if self._is_old else with_hypervisor)
+
+    def _demands(self, source: HostCpu, guest: GuestCpu, alike: bool) -> Demands:
+        if guest.mode == "custom":
+            return {name: for_model(guest, name) for name in guest.models}
+        return {None: demand} if (demand := for_cpu_info(source)) else {}
+
+    def _judge(self, guest: GuestCpu) -> Judge:
+        return precheck(guest, old=self._is_old)
+
+    def _fit(self, source: HostCpu, destination: HostCpu, guest: GuestCpu) -> Fit:
+        return nova_precheck(source, destination, guest, nova=self._nova)
+
+    def _without_demands(self, source: HostCpu, guest: GuestCpu) -> tuple[int, int]:
+        return 0, self._all
