@@ -167,6 +167,11 @@ def test_each_saved_form_gives_the_same_fleet(tmp_path, saved):
     assert Imported(tmp_path, saved).data == Imported(tmp_path, KOLLA).data
 
 
+def test_a_switch_that_is_neither_true_nor_false_is_named(tmp_path):
+    result = Imported(tmp_path, "[workarounds]\nskip_cpu_compare_on_dest = maybe\n")
+    assert "instead writes [workarounds] skip_cpu_compare_on_dest = false" in result.report
+
+
 def test_an_option_that_nova_ignores_is_not_carried_over(tmp_path):
     result = Imported(tmp_path, "[default]\ncpu_allocation_ratio = 9\n")
     assert ("DEFAULT", "cpu_allocation_ratio") not in result.conf()
@@ -184,6 +189,7 @@ def test_an_option_that_nova_ignores_is_not_carried_over(tmp_path):
         ("[DEFAULT]\nmy_ip = {{ api_interface_address }}\n", "nova.conf:2: is a Jinja template"),
         ("[credentials-default]\nauthname = CANARY\n", "holds no option of Nova 2025.1"),
         ("[libvirt]\ncpu_mode = CANARY\n", "[libvirt] cpu_mode must be"),
+        ("[DEFAULT]\ndebug = true # CANARY\n", "[DEFAULT] debug has a comment after its value"),
         (CEPH, "needs a nova.conf or Helm values"),
         (HOSTS, "a list of hosts goes after --hosts"),
         ("spec: {features: {}}", "`novapool import-mosk` converts"),

@@ -10,7 +10,7 @@ from typing import Any
 
 from novapool.base.data import as_items, as_list, grouped, is_true
 from novapool.fleet import fleet_from_data
-from novapool.fleet.nova_options import Registry, normal, registry
+from novapool.fleet.nova_options import Registry, fault_in, normal, registry
 from novapool.fleet.nova_options.written import owner_of
 from novapool.fleet.raw_conf import Place, place_of, spelt
 from novapool.fleet.releases import Release
@@ -126,7 +126,10 @@ def _same(known: Registry, place: Place, theirs: Any, ours: Any) -> bool:
     if theirs is None or ours is None:
         # A template that has no CA file to name leaves the option empty.
         return not (theirs or ours) and place[1] in ("cafile", "verify_ssl_path")
-    kind = next((option.kind["type"] for option in known.find(place)), "text")
+    found = known.find(place)
+    kind = found[0].kind["type"] if found else "text"
+    if kind == "boolean" and fault_in(found[0], theirs):
+        return False
     lines = [line[1:-1] if re.fullmatch(r'".*"', line) else line for line in as_list(ours)]
     try:
         return _meaning(kind, unescaped(as_list(theirs))) == _meaning(kind, unescaped(lines))

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from novapool.base.data import as_list
 from novapool.fleet.document import Document, parse_documents, read_text
 from novapool.fleet.errors import FleetError, Problem
-from novapool.fleet.nova_options import normal, registry
+from novapool.fleet.nova_options import fault_in, normal, registry
+from novapool.fleet.raw_conf import spelt
 from novapool.fleet.releases import Release
 from novapool.importers.formats import (
     DEPLOYMENT,
@@ -22,11 +23,13 @@ from novapool.importers.formats import (
 )
 from novapool.readback.carry import LIBVIRT_FILES
 from novapool.readback.conf import Options, read_nova_conf
+from novapool.readback.settings import MAPPED
 
 _CEPH_SECTION = re.compile(r"^[ \t]*\[global\]", re.MULTILINE)
 _JINJA = re.compile(r"^[ \t]*\{%|^[^#\n]*\{\{ .* \}\}", re.MULTILINE)
 _ASSIGNMENT = re.compile(r"^[ \t]*\w+[ \t]*=", re.MULTILINE)
 _FIRST_LINE = re.compile(r"^[ \t]*[^#;\s].*", re.MULTILINE)
+_COMMENT = re.compile(r"[ \t][#;]")
 _NEW_START = re.compile(r"\[\w+\]|(\w+)[ \t]*=.*")
 
 
@@ -119,7 +122,12 @@ def _check_nova_conf(file: File, release: Release) -> None:
         raise FleetError.at(name, None, "has options above its first [section]")
     if options and not any(known.find(normal(place)) for place in options):
         raise FleetError.at(name, None, f"holds no option of Nova {release.name}")
-    for (section, _), value in options.items():
+    for (section, option), value in options.items():
+        if isinstance(value, str) and _COMMENT.search(value):
+            found = known.find((section, option))
+            if (section, option) in MAPPED or (found and fault_in(found[0], value)):
+                message = "has a comment after its value, which Nova takes for a part of it"
+                raise FleetError.at(name, None, f"{spelt((section, option))} {message}")
         for line in (line for text in as_list(value) for line in text.split("\n")[1:]):
             start = _NEW_START.fullmatch(line)
             if start and (not start[1] or known.find((section, start[1]))):
