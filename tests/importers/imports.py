@@ -65,7 +65,7 @@ class Imported:
         defaults = self.effective(as_ini({at: [value] for at, value in NOVA_DEFAULTS.items()}))
         theirs, ours = defaults | self.effective(source), defaults | self.conf(host)
         for options in (theirs, ours):
-            _resolve_backend(options)
+            _resolve_choices(options)
         return {place for place in theirs | ours if theirs.get(place) != ours.get(place)}
 
     def unnamed(self, places):
@@ -84,7 +84,9 @@ def as_ini(options):
     )
 
 
-def _resolve_backend(options):
+def _resolve_choices(options):
+    """As Nova does on x86."""
+    options.setdefault(("libvirt", "cpu_mode"), "host-model")
     by_default = "qcow2" if options.get(("DEFAULT", "use_cow_images"), True) else "raw"
     kind = options.get(("libvirt", "images_type"), "default")
     options["libvirt", "images_type"] = {"default": by_default, "flat": "raw"}.get(kind, kind)

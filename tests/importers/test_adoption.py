@@ -162,7 +162,6 @@ def test_the_message_bus_comes_without_its_password(adopted):
 
 def test_what_only_mosk_implies_is_not_invented(adopted):
     assert adopted("[libvirt]\nvirt_type = kvm\n").data["defaults"] == {
-        "vcpu_type": "host-model",
         "skip_cpu_compare_on_dest": False,
         "images": {"backend": "qcow2"},
         "host_boot": {"resume_guests": False},

@@ -65,6 +65,7 @@ def test_a_bare_file_has_novas_defaults_and_none_of_mosks(tmp_path):
     assert conf["DEFAULT", "resume_guests_state_on_host_boot"] is False
     assert conf["workarounds", "skip_cpu_compare_on_dest"] is False
     assert not any("initial_" in name or "auto_converge" in name for _, name in conf)
+    assert "vcpu_type" not in result.data["defaults"], "Arm hosts have another default"
     assert "[libvirt] num_pcie_ports = 16" in result.report
     assert result.errors() == set()
 

@@ -19,7 +19,7 @@ from novapool.plan import build_plan
 from novapool.readback.carry import BUS_KINDS, OVSDB, unescaped
 from novapool.readback.conf import Options
 from novapool.readback.notes import Note, difference, gap, left_out
-from novapool.readback.settings import IMAGES_TYPE
+from novapool.readback.settings import CPU_MODE, IMAGES_TYPE
 from novapool.render import Workload, render_pool
 
 NOVA_DEFAULTS: Options = {
@@ -64,9 +64,11 @@ def differences(
     on_node = dict(_set_on_node(workload))
     secrets = workload.secret.options if workload.secret else {}
 
-    lost, written = {at: left[at] for at in (OVSDB, *BUS_KINDS) if at in left and at in on_node}, []
-    # `default` and `flat` are only other names for the backend that is written.
-    for place in sorted((stated.keys() | ours.keys()) - {*on_node, *secrets, IMAGES_TYPE}):
+    lost = {at: left[at] for at in (OVSDB, *BUS_KINDS) if at in left and at in on_node}
+    written = []
+    # What is written for these two is what Nova chooses by itself, or knows by a second name.
+    alike = {IMAGES_TYPE, *(() if stated.get(CPU_MODE) else [CPU_MODE])}
+    for place in sorted((stated.keys() | ours.keys()) - {*on_node, *secrets, *alike}):
         default = NOVA_DEFAULTS.get(place)
         theirs = stated.get(place, default)
         is_hidden = place in stated and theirs is None

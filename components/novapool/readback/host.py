@@ -20,7 +20,7 @@ from novapool.readback.conf import TRANSPORT_URL, Options, ceph_globals
 from novapool.readback.control_plane import BUS_OPTIONS, read_control_plane
 from novapool.readback.differences import differences
 from novapool.readback.notes import Note, difference, gap, left_out
-from novapool.readback.settings import map_options, with_nova_defaults
+from novapool.readback.settings import CPU_MODE, map_options, with_nova_defaults
 
 HOST: Place = ("DEFAULT", "host")
 MY_IP: Place = ("DEFAULT", "my_ip")
@@ -80,6 +80,8 @@ def import_options(
     if _NOTIFICATIONS_URL in left and options[_NOTIFICATIONS_URL] == options.get(TRANSPORT_URL):
         left[_NOTIFICATIONS_URL] = "is not needed, since notifications go to the same bus"
     settings = _as_written(basics, notes) | carried
+    if not options.get(CPU_MODE):
+        del settings["vcpu_type"]  # Nova's default goes by the architecture, as a pool's does.
     _add_interfaces(settings, options, script_variables or {}, notes)
     if any(section == "os_vif_contrail_vrouter" for section, _ in options):
         put(settings, Settings, "network_agent.ovsdb", "none")
