@@ -116,6 +116,8 @@ FORMS = {
     json.dumps(INFO): {
         "table": table(HYPERVISOR | {"cpu_info": COLUMN}),
         "narrow table": table(HYPERVISOR | {"cpu_info": COLUMN}, 17),
+        "padded table": table(HYPERVISOR | {"cpu_info": COLUMN}, 40).replace("\n", " \n"),
+        "YAML with comments": yaml.safe_dump(HYPERVISOR).replace("\n", "  # seen\n"),
         "older table": table(HYPERVISOR | {"cpu_info": json.dumps(INFO)}, 40),
         "nova's table": table({f"cpu_info_{key}": value for key, value in INFO.items()}, 60),
         "YAML": yaml.safe_dump(HYPERVISOR),

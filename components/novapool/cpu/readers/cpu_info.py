@@ -29,13 +29,14 @@ _FEATURES = re.compile(_KEY.format("features") + r"(?:'?\s*\[|\n *- )")
 _LIST = re.compile(r"(?<=\[)[^][|]*+(?=\])|(?<=- )\S+(?:\n *- \S+)*+(?=\n *\w+:)")
 _NOT_A_NAME = re.compile(r"""\bu(?=['"]\s*\w)|[\s\\'"]""")
 _WRAPPED_CELL = re.compile(r"(?<! ) *+\|\n\| ++\| ")
+_END_OF_LINE = re.compile(r"(?<! ) ++(?:#.*)?$", re.MULTILINE)
 _OPEN_ROW = re.compile(r"^\|.*+(?<![| ])$", re.MULTILINE)
 _CUT = "this cpu_info is cut short or folded; save it with `openstack hypervisor show -f json`"
 
 
 def info_in_text(text: str) -> dict[str, object] | None:
     """None if the text shows no list of features."""
-    text = _WRAPPED_CELL.sub("", text)
+    text = _WRAPPED_CELL.sub("", _END_OF_LINE.sub("", text))
     starts = list(_FEATURES.finditer(text))
     if not starts:
         return None

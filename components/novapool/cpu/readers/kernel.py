@@ -79,7 +79,8 @@ def read_kernel_text(text: str) -> Description | None:
     is_power = any(field.key == "cpu" and field.value.startswith("POWER") for field in found)
     if not (is_power or keys & {"vendor id", "flags", "architecture", "cpu implementer"}):
         return None
-    if "kubernetes.io/" in text:  # `kubectl describe node` has a line `Architecture:` too.
+    # `kubectl describe node` has a line `Architecture:` too.
+    if "flags" not in keys and "kubernetes.io/" in text:
         return None
     is_cpuinfo = "processor" in keys or any(field.label == "vendor_id" for field in found)
     return _describe(found, Format.cpuinfo if is_cpuinfo else Format.lscpu)
