@@ -246,11 +246,11 @@ def test_explain_gives_each_options_line(tmp_path):
     }
     assert raw["DEFAULT.max_concurrent_builds"] == ("20", "pool", 13)
     assert raw["libvirt.disk_cachemodes"] == (["file=none", "block=none"], "defaults", 7)
-    assert raw["vault.approle_secret_id.secret"] == ("vault_secret_id", "pool", 14)
+    assert raw["vault.approle_secret_id.secret"] == ("(not shown)", "pool", 14)
     assert "nova_conf.DEFAULT.debug" in [each["key"] for each in said["dropped"]]
 
 
-def test_impact_lists_repeated_lines_and_secrets_by_name():
+def test_impact_lists_repeated_lines_and_secrets_without_their_names():
     changes = {
         "pools/batch/nova_conf/oslo_policy/policy_dirs": ["a", "b"],
         "pools/batch/nova_conf/vault/approle_secret_id": {"secret": "other"},
@@ -261,8 +261,8 @@ def test_impact_lists_repeated_lines_and_secrets_by_name():
     assert effect.nova_conf == (
         "+ [oslo_policy] policy_dirs = a",
         "+ [oslo_policy] policy_dirs = b",
-        "- [vault] approle_secret_id = <the secret vault_secret_id>",
-        "+ [vault] approle_secret_id = <the secret other>",
+        "- [vault] approle_secret_id = <a secret>",
+        "+ [vault] approle_secret_id = <another secret>",
     )
 
 

@@ -130,7 +130,7 @@ def _conf_lines(old: Workload, new: Workload) -> tuple[str, ...]:
         return ()
     before, after = _options(old), _options(new)
     return tuple(
-        f"{sign} [{key[0]}] {key[1]} = {value}"
+        f"{sign} [{key[0]}] {key[1]} = {_shown(value, sign, key in before)}"
         for key in sorted(before.keys() | after.keys())
         if before.get(key) != after.get(key)
         for sign, options, other in (("-", before, after), ("+", after, before))
@@ -139,8 +139,17 @@ def _conf_lines(old: Workload, new: Workload) -> tuple[str, ...]:
     )
 
 
+class _SecretName(str):
+    """It may be a password that was typed in the wrong place, and so is compared but not shown."""
+
+
+def _shown(value: str, sign: str, was_set: bool) -> str:
+    if not isinstance(value, _SecretName):
+        return value
+    return "<another secret>" if sign == "+" and was_set else "<a secret>"
+
+
 def _options(workload: Workload) -> dict[tuple[str, str], Sequence[str]]:
     """Each option's lines: some, such as a PCI alias, have several."""
     secrets = workload.secret.options if workload.secret else {}
-    named = {place: [f"<the secret {value.secret}>"] for place, value in secrets.items()}
-    return {**workload.nova_conf, **named}
+    return {**workload.nova_conf, **{at: [_SecretName(v.secret)] for at, v in secrets.items()}}

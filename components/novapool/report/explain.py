@@ -7,6 +7,7 @@ from novapool.fleet import Location
 from novapool.fleet.features import FEATURES
 from novapool.fleet.model import Model
 from novapool.fleet.schema import DEFAULT_POOL
+from novapool.fleet.secret_names import masked
 from novapool.fleet.settings import Settings, stated_paths
 from novapool.plan.model import HostPlan, Plan
 from novapool.rules.model import Finding
@@ -22,11 +23,15 @@ class Basis(NamedTuple):
 
 
 class Setting(NamedTuple):
-    key: str
+    keys: tuple[str, ...]
     value: Any
     """Plain data, as JSON holds it."""
     origin: Origin
     location: Location | None
+
+    @property
+    def key(self) -> str:
+        return ".".join(self.keys)
 
 
 class Dropped(NamedTuple):
@@ -121,7 +126,7 @@ def _settings(plan: Plan, pool: str) -> tuple[list[Setting], list[Dropped]]:
         values = dict(_leaves(layer.model_dump(mode="json", include=set(Settings.model_fields))))
         for path in values.keys() & set(stated_paths(layer)):
             at = plan.fleet.locate(*prefix, *path)
-            stated.setdefault(path, []).append(Setting(".".join(path), values[path], origin, at))
+            stated.setdefault(path, []).append(Setting(path, values[path], origin, at))
 
     unused = f"means nothing to the backend {effective.images.kind}"
     idle = {("images", key) for key in effective.images.idle_keys}
@@ -134,10 +139,14 @@ def _settings(plan: Plan, pool: str) -> tuple[list[Setting], list[Dropped]]:
             continue
         if path[0] in FEATURES and not given:
             continue  # Nova's own default applies.
-        settings.append(given[0] if given else Setting(".".join(path), value, "built-in", None))
+        settings.append(given[0] if given else Setting(path, value, "built-in", None))
         cause = f"replaced by pool {pool}"
         dropped += (Dropped(setting, cause) for setting in given[1:] if setting.value != value)
-    return settings, dropped
+    return list(map(_masked, settings)), [Dropped(_masked(s), cause) for s, cause in dropped]
+
+
+def _masked(setting: Setting) -> Setting:
+    return setting._replace(value=masked(setting.value, setting.keys))
 
 
 def _leaves(data: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

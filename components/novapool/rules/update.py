@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from novapool.base.data import grouped
 from novapool.base.words import count, name_some
 from novapool.fleet.images import libvirt_image
+from novapool.fleet.secret_names import DEFAULT_NAMES, keys_naming
 from novapool.plan import Plan, names
 from novapool.render import Workload
 from novapool.render.authority import API_VERSION, GROUP
@@ -64,8 +65,12 @@ def missing_inputs(
     for template in (pool.secret for pool in pools.values() if pool.secret):
         values = {name: secrets.get(name) for name in template.needs}
         for name in (name for name, value in values.items() if value is None):
-            remedy = f"Run `pulumi config set --secret {name}`, or pass it in `secrets`."
-            faults[f"the secret {name} is not set"] = remedy
+            which, word = name, name
+            if name not in DEFAULT_NAMES:
+                keys = ".".join(map(str, keys_naming(plan.fleet, name)))
+                which, word = f"that `{keys}` names", "NAME"
+            remedy = f"Run `pulumi config set --secret {word}`, or pass it in `secrets`."
+            faults[f"the secret {which} is not set"] = remedy
         plain = {name: value for name, value in values.items() if isinstance(value, str)}
         if len(plain) == len(values):
             try:
