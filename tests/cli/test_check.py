@@ -84,7 +84,7 @@ def test_annotations_name_the_line_within_the_repository(tmp_path, monkeypatch):
     assert error.startswith(
         "::error file=a%2Cb%3Ac%25/fleet.yaml,line=8,title=novapool%3A cpu-startup::"
     )
-    assert "%0A  hosts: cmp-001%0A  remedy: " in error
+    assert "%0A  hosts: cmp-001 (Rome)%0A  remedy: " in error
 
 
 def test_a_waivers_reason_cannot_start_a_workflow_command(tmp_path):

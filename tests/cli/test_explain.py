@@ -105,7 +105,7 @@ def test_the_text_has_names_reasons_cpu_and_settings():
     assert "pool epyc: it has the labels processor=amd (fleet.yaml:9)" in lines
     assert "aggregates novapool-cpu-by-cpu, novapool-pool-epyc, novapool-zone-by-cpu" in lines
     assert "images.backend pool fleet.yaml:11 raw" in lines
-    assert any(line.startswith("cpu AMD x86_64, family 23 model 49") for line in lines)
+    assert any(line.startswith("cpu AMD Rome x86_64, family 23 model 49") for line in lines)
 
 
 @pytest.mark.parametrize(

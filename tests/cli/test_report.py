@@ -26,10 +26,11 @@ def browser(tmp_path_factory):
 
 def test_the_terminal_shows_the_matrix_per_direction():
     done = novapool("report", PROD)
-    rows = {line.split()[1]: line.split()[3:] for line in done.stdout.splitlines()[1:7]}
+    listed = re.findall(r"^ \d (.*\)) +\d+(.*)", done.stdout, re.M)
+    rows = {title: marks.split() for title, marks in listed}
     assert done.exit_code == 0
-    assert rows["intel-6-79-1"] == ["x", "x", "-", "ok", "ok", "x"]
-    assert rows["intel-6-85-7"] == ["x", "x", "x", "-", "ok", "x"]
+    assert rows["Broadwell (intel-6-79-1)"] == ["x", "x", "-", "ok", "ok", "x"]
+    assert rows["Cascade Lake (intel-6-85-7)"] == ["x", "x", "x", "-", "ok", "x"]
 
 
 def test_the_page_refers_to_nothing_outside_itself():
@@ -63,7 +64,7 @@ def test_a_cell_gives_its_reasons(browser, tmp_path):
     assert browser.evaluate(f"{OPEN} === null")
     browser.click('[title^="intel-6-85-7 to intel-6-79-1"]')
     reasons = browser.evaluate(f"{OPEN}.innerText")
-    assert "avx512f" in reasons
+    assert "AVX-512" in reasons
     assert "prd-03 → prd-01" in reasons
     browser.click('[title^="intel-6-79-1 to intel-6-85-7"]')
     assert "no known blocker" in browser.evaluate(f"{OPEN}.innerText")

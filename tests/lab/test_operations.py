@@ -178,7 +178,7 @@ def test_drain_goes_by_what_the_hosts_and_the_guest_have_now_and_can_be_undone(o
     with operator.changing_nothing():
         refusal = operator.text("drain", "ops-1", "--to", "ops-2", "--to", "ops-3", code=1).stdout
         planned = operator.run("drain", "ops-1", "--dry-run")
-    assert "lacks avx512bw" in refusal
+    assert "lacks AVX-512" in refusal
     assert "to the older 7.2.0" in refusal
 
     assert operator.run("drain", "ops-1")["moves"] == planned["moves"]

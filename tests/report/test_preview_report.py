@@ -29,7 +29,7 @@ def test_a_warning_of_the_program_and_the_pack_is_shown_once():
     ((item,),) = report(**parts)[1].values()
     assert item.text == "`host-undrainable` a"
     assert tuple(item.details) == (
-        f"hosts: {', '.join(HOSTS[:12])} and 58 more",
+        f"hosts: {', '.join(HOSTS[:5])} and 65 more",
         "at: f:3",
         "remedy: Do b.",
     )

@@ -43,7 +43,7 @@ def test_f05_guests_of_a_patched_host_cannot_go_back(tmp_path):
     assert migration(plan, "patched", "unpatched").blockers[0].missing == ("ssbd",)
     (finding,) = findings_of(plan, "migration-one-way")
     assert (finding.severity, finding.missing) == ("warning", ("ssbd",))
-    assert "from unpatched to patched" in finding.message
+    assert "on patched (Broadwell) cannot move to unpatched" in finding.message
 
     too_early = plan_of(hosts, {"vcpu_type": "Broadwell-IBRS", "cpu_extra_flags": ["ssbd"]})
     assert [each.hosts for each in findings_of(too_early, "cpu-startup")] == [("unpatched",)]

@@ -211,7 +211,7 @@ def test_what_a_hard_reboot_would_change(carried, setting, expected):
 def test_host_model_guests_from_before_a_baseline_or_from_an_older_host_are_found():
     cpu, arrived = examples.cpu("icelake"), host_model_guest("broadwell")
 
-    assert " without avx512" in domains.difference(arrived, examples.HOST_MODEL, cpu)
+    assert " without AVX-512" in domains.difference(arrived, examples.HOST_MODEL, cpu)
     named = examples.custom(arrived.cpu.models[0])
     assert domains.difference(arrived, named, cpu).startswith("host-model (Broadwell")
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from novapool.base.words import printable
+from novapool.base.words import inert, printable
 from novapool.cli import output
 from novapool.cloud.cluster import Cluster
 from novapool.cloud.connections import CloudError, Connections, connections_from
@@ -289,7 +289,7 @@ def _progress(doing: str) -> Progress:
 
 
 def _say(line: str) -> None:
-    sys.stderr.write(f"{printable(line)}\n")  # One write, so that threads do not mix lines.
+    sys.stderr.write(f"{inert(printable(line))}\n")  # One write, so that threads do not mix lines.
     sys.stderr.flush()
 
 

@@ -10,7 +10,8 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer import Argument, Option
 
-from novapool.base.words import printable
+from novapool.base.words import inert, printable
+from novapool.report.text import Command
 
 EXIT_FINDINGS, EXIT_INPUT, EXIT_INTERRUPTED = 1, 2, 130
 
@@ -23,8 +24,7 @@ StackArgument = Annotated[str, Argument(help="A stack of the project in this fol
 
 def refuse_input(problems: Iterable[object]) -> NoReturn:
     """Say why the input cannot be used, and exit."""
-    for problem in problems:
-        print(f"error: {printable(str(problem))}", file=sys.stderr)
+    print_lines((f"error: {printable(str(problem))}" for problem in problems), stderr=True)
     raise typer.Exit(EXIT_INPUT)
 
 
@@ -45,13 +45,15 @@ def fail_if(failed: object) -> None:
 
 
 def print_lines(lines: Iterable[str], *, stderr: bool = False) -> None:
-    typer.echo("".join(f"{line}\n" for line in lines), nl=False, err=stderr)
+    safe = (line if isinstance(line, Command) else inert(line) for line in lines)
+    typer.echo("".join(f"{line}\n" for line in safe), nl=False, err=stderr)
 
 
 def show(report: dict[str, Any] | Iterator[str]) -> None:
     """Prints data as JSON, and lines as text."""
     if isinstance(report, dict):
         # Only the compact form is encoded in C, which matters for thousands of hosts.
-        print(json.dumps(report, indent=2 if sys.stdout.isatty() else None))
+        text = json.dumps(report, indent=2 if sys.stdout.isatty() else None)
+        print(text.replace("##[", r"##\u005b"))  # The same JSON, and no workflow command.
     else:
         print_lines(report)

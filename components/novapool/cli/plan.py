@@ -22,6 +22,7 @@ from novapool.plan.control_plane import control_plane_needs, to_json
 from novapool.plan.migration import migration
 from novapool.plan.migration.matrix import group_matrix
 from novapool.plan.migration.verdicts import best_verdict, destinations
+from novapool.report import check as checks
 from novapool.report import explain as explaining
 from novapool.report import plan as reports
 from novapool.report.text import findings_text
@@ -37,6 +38,9 @@ def check(
     github: Annotated[
         bool, Option("--github", help="Print the findings as GitHub annotations.")
     ] = False,
+    whole: Annotated[
+        bool, Option("--all", help="Fold nothing: list every pool, finding, host and flag.")
+    ] = False,
 ) -> None:
     if as_json and github:
         output.refuse_input(["give --json or --github, not both"])
@@ -45,11 +49,11 @@ def check(
     except FleetError as error:
         if not github:
             output.refuse_input(error.problems)
-        output.print_lines(reports.input_annotations(error.problems))
+        output.print_lines(checks.input_annotations(error.problems))
         raise typer.Exit(output.EXIT_INPUT) from None
     findings = rules.check(plan, datetime.date.today())
-    text = reports.check_text(plan, findings, github=github)
-    output.show(reports.check_json(plan, findings) if as_json else text)
+    text = checks.check_text(plan, findings, github=github, whole=whole)
+    output.show(checks.check_json(plan, findings) if as_json else text)
     output.fail_if(errors_in(findings))
 
 
@@ -60,7 +64,7 @@ def render(fleet: output.FleetArgument) -> None:
     plan = build_plan(load_fleet(fleet))
     if errors := errors_in(rules.check(plan, datetime.date.today())):
         summary = f"{count(len(errors), 'error')}; nothing rendered"
-        output.print_lines([*findings_text(errors), summary], stderr=True)
+        output.print_lines([*checks.findings_lines(plan, errors), summary], stderr=True)
         raise typer.Exit(output.EXIT_FINDINGS)
     # A YAML stream is UTF-8, whatever the locale.
     sys.stdout.buffer.write(dump_yaml(render_fleet(plan)).encode())
@@ -81,12 +85,12 @@ def why(
         found = destinations(plan, source)
         verdict = best_verdict(found)
         data = reports.destinations_json(source, found)
-        text = reports.destinations_text(source, found)
+        text = reports.destinations_text(plan, source, found)
     else:
         ends = source, plan.host_named(destination).name
         path = migration(plan, *ends)
         verdict = path.verdict
-        data, text = reports.path_json(*ends, path), reports.path_text(*ends, path)
+        data, text = reports.path_json(*ends, path), reports.path_text(plan, *ends, path)
     output.show(data if as_json else text)
     output.fail_if(verdict is not Verdict.clear)
 
@@ -139,7 +143,9 @@ def explain(
     plan = build_plan(load_fleet(path))
     host = plan.host_named(name)
     found = explaining.explain(plan, host, rules.check(plan, datetime.date.today()))
-    output.show(reports.explanation_json(found) if as_json else reports.explanation_text(found))
+    output.show(
+        reports.explanation_json(found) if as_json else reports.explanation_text(plan, found)
+    )
     output.fail_if(errors_in(found.findings))
 
 

@@ -34,7 +34,7 @@ def impact(
     result = _load_impact(old, new)
     title = f"novapool: {title or result.change.new.fleet.name}"
     if markdown:
-        print(to_markdown(impact_report(result, title)), end="")
+        output.print_lines(to_markdown(impact_report(result, title)).splitlines())
     else:
         output.show(impact_json(result) if as_json else to_text(impact_report(result, title)))
     output.fail_if(errors_in(result.findings))
@@ -80,11 +80,11 @@ def preview(
         try:
             file.write_text(comment, encoding="utf-8")
         except OSError as error:
-            print(comment, end="")
+            output.print_lines(comment.splitlines())
             output.refuse_input([f"{file}: cannot be written: {error.strerror}"])
-        print("\n".join(report.summary))
+        output.print_lines(report.summary)
     else:
-        print(comment, end="")
+        output.print_lines(comment.splitlines())
     raise typer.Exit(code)
 
 

@@ -165,6 +165,12 @@ def _worth_naming(flags: int) -> int:
     return flags & ~(INVTSC | HYPERVISOR | PDCM | vmx_details(flags))
 
 
+def given_up(host: HostCpu, guest: GuestCpu, before: GuestCpu | None = None) -> tuple[str, ...]:
+    """The flags that a guest lacks, of those that the host offers or that `before` gave it."""
+    had = guest_flags(before, host.catalogues, host).sure if before else _likely(host)
+    return names(_worth_naming(had & ~guest_flags(guest, host.catalogues, host).possible))
+
+
 def _losses(kinds: Kinds, kept: int) -> tuple[Loss, ...]:
     by_loss = grouped((_worth_naming(_likely(kind) & ~kept), kind) for kind in kinds)
     losses = (Loss(_names(kinds, some), names(f), headlines(f)) for f, some in by_loss.items())

@@ -5,13 +5,13 @@ compare like any other. Masks mean nothing to another process: store names inste
 A negative mask is an open set: `~mask("avx")` is every flag but avx, met yet or not.
 """
 
+import re
 import threading
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from novapool.base.data import intersection, positions, union
-from novapool.base.words import name_some
 
 EVERY_FLAG = -1
 
@@ -44,8 +44,8 @@ def vmx_details(flags: int) -> int:
 
 
 def listing(flags: Iterable[str]) -> str:
-    """Flag names for a sentence: `vmx-*` last, and a long list cut short."""
-    return name_some(sorted(flags, key=lambda name: (name.startswith("vmx-"), name)))
+    """Flags for a sentence: a few by name, and more by family, cut short."""
+    return _listing(frozenset(flags))
 
 
 def _register(name: str) -> int:
@@ -134,3 +134,55 @@ SWITCHABLE = (
     | mask("tsx-ldtrk xsaves xsaveopt arat rdtscp vme umip pku la57 clzero xsaveerptr wbnoinvd")
     | mask("pcid pdpe1gb core-capability split-lock-detect")
 )
+
+
+class Family(NamedTuple):
+    """Flags that people know by one name."""
+
+    name: str
+    heads: str
+    """With any of these flags, the family as such is there."""
+    members: str = ""
+    """A pattern for the flags that come with it."""
+
+
+FAMILIES = (
+    Family("AMX", "amx-tile", "amx-.*|xfd"),
+    Family("AVX-512", "avx512f", "avx512.*"),
+    Family("AVX-512 VNNI", "avx512vnni"),
+    Family("AVX2", "avx2"),
+    Family("AVX", "avx"),
+    Family("AES-NI", "aes"),
+    Family("vector AES", "vaes"),
+    Family("SHA", "sha-ni"),
+    Family("TSX", "rtm", "hle|tsx-.*"),
+    Family("PCID", "pcid", "invpcid"),
+    Family("1 GiB pages", "pdpe1gb"),
+    Family("nested virtualisation", "vmx svm", "|".join(["vmx-.*", *names(SVM)])),
+)
+_FEW_FLAGS, _MOST_ITEMS = 3, 5
+
+
+@lru_cache(maxsize=1 << 14)
+def _listing(flags: frozenset[str]) -> str:
+    if len(flags) <= _FEW_FLAGS:
+        return ", ".join(sorted(flags, key=lambda name: (name.startswith("vmx-"), name)))
+    rest, items = set(flags), list[str]()
+
+    def take(name: str, members: set[str]) -> None:
+        items.append(name)
+        rest.difference_update(members)
+
+    for family in FAMILIES:
+        members = set(filter(re.compile(family.members).fullmatch, rest))
+        if heads := rest.intersection(family.heads.split()):
+            take(family.name, heads | members)
+        elif len(members) > 2:
+            take(f"parts of {family.name}", members)
+    if len(defences := rest.intersection(names(MITIGATIONS))) > _FEW_FLAGS:
+        take(f"{len(defences)} mitigation flags", defences)
+    shown = max(len(items), _MOST_ITEMS)
+    items += sorted(rest)
+    if len(items) <= shown + 1:
+        return ", ".join(items)
+    return f"{', '.join(items[:shown])} and {len(items) - shown} more flags"

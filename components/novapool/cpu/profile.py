@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from novapool.base.data import union
 from novapool.cpu.catalogue import Catalogues, qemu_always_adds
-from novapool.cpu.flags import INVTSC, MITIGATIONS, NOTHING_KNOWN, Bounds, mask, names
+from novapool.cpu.flags import FAMILIES, INVTSC, MITIGATIONS, NOTHING_KNOWN, Bounds, mask, names
 from novapool.cpu.guest import GuestCpu
 from novapool.cpu.host import HostCpu
 from novapool.cpu.startup import NEWEST_NOVA
@@ -27,21 +27,6 @@ _DEFENCES = {
     "MDS": mask("md-clear mds-no"),
 }
 _INTEL_ONLY = ("MDS",)
-
-_HEADLINES = (
-    ("AMX", "amx-tile"),
-    ("AVX-512", "avx512f"),
-    ("AVX-512 VNNI", "avx512vnni"),
-    ("AVX2", "avx2"),
-    ("AVX", "avx"),
-    ("AES-NI", "aes"),
-    ("vector AES", "vaes"),
-    ("SHA", "sha-ni"),
-    ("TSX", "rtm"),
-    ("PCID", "pcid"),
-    ("1 GiB pages", "pdpe1gb"),
-    ("nested virtualisation", "vmx svm"),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +84,7 @@ def x86_level(flags: int) -> int:
 
 def headlines(flags: int) -> tuple[str, ...]:
     """The capabilities in a set of flags that people know by name."""
-    found = [name for name, members in _HEADLINES if flags & mask(members)]
+    found = [family.name for family in FAMILIES if flags & mask(family.heads)]
     return (*found, "mitigations") if flags & MITIGATIONS else tuple(found)
 
 

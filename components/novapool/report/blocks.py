@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from novapool.base.words import printable
+from novapool.base.words import code, one_line, printable, spans
 from novapool.report.text import coloured, heading
 
 # GitHub refuses a comment of more than 65,536 characters.
 COMMENT_LIMIT = 60_000
-_CODE = re.compile(r"(?<!`)(`[^`|]+`)(?!`)")
+MOST_ITEMS = 25
 _SPECIAL = re.compile(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"})
 
@@ -38,6 +38,8 @@ class Section(NamedTuple):
     folded: bool = False
     rest: str = "`novapool impact --json` has them all"
     """Where to find the items that are left out."""
+    more: int = 0
+    """How many items were left out already."""
 
 
 class Report(NamedTuple):
@@ -46,21 +48,21 @@ class Report(NamedTuple):
     sections: Sequence[Section]
 
 
-def to_text(report: Report, most: int = 40) -> Iterator[str]:
+def to_text(report: Report, most: int = 200) -> Iterator[str]:
     yield from map(printable, report.summary)
     for section in report.sections:
         if section.items:
             yield heading(section.title)
         for item in _first(section, most):
             tag = item.tag and f"{coloured(item.tag)} "
-            yield f"  {tag}{printable(item.text)}"
+            yield f"  {tag}{one_line(item.text)}"
             for line in (*item.details, *item.code):
                 yield textwrap.indent(printable(line), " " * 6)
 
 
 def to_markdown(report: Report, limit: int = COMMENT_LIMIT) -> str:
     """Shows fewer items per section, and then less of each, until the text fits."""
-    for most, width in ((25, 1500), (12, 1000), (6, 600), (3, 300)):
+    for most, width in ((MOST_ITEMS, 1500), (12, 1000), (6, 600), (3, 300)):
         text = "\n".join(_markdown(report, most, width)) + "\n"
         if len(text.encode()) <= limit:
             return text
@@ -91,19 +93,21 @@ def _markdown(report: Report, most: int, width: int) -> Iterator[str]:
 def _first(section: Section, most: int) -> Iterable[Item]:
     """The first items. One that would repeat the remedy of the item above refers to it."""
     items, above = [], None
-    for item in section.items[:most]:
+    fits = len(section.items) + section.more <= most + 1
+    for item in section.items if fits else section.items[:most]:
         remedy = next((line for line in item.details if line.startswith("remedy: ")), None)
         details = ["remedy: as above" if line == above else line for line in item.details]
         items.append(dataclasses.replace(item, details=details))
         above = remedy
-    if more := len(section.items) - len(items):
+    if more := len(section.items) + section.more - len(items):
         items.append(Item(f"and {more} more; {section.rest}"))
     return items
 
 
 def _first_lines(lines: Sequence[str], most: int) -> Sequence[str]:
     most = max(most, 6)
-    return lines if len(lines) <= most else (*lines[:most], f"and {len(lines) - most} more lines")
+    more = len(lines) - most
+    return lines if more <= 1 else (*lines[:most], f"and {more} more lines")
 
 
 def _cut(text: str, width: int) -> str:
@@ -115,7 +119,9 @@ def _one_line(text: str) -> str:
 
 
 def _escape(text: str) -> str:
-    parts = _CODE.split(_one_line(text).strip())
-    parts[::2] = (_SPECIAL.sub(r"\\\g<0>", part).translate(_ENTITIES) for part in parts[::2])
+    parts = (
+        code(part) if is_code else _SPECIAL.sub(r"\\\g<0>", part).translate(_ENTITIES)
+        for part, is_code in spans(_one_line(text).strip())
+    )
     # At the start of a list item, these would open a nested list or a rule.
     return re.sub(r"^(\d*)([-+.)])(?=[\s-])", r"\1\\\2", "".join(parts))

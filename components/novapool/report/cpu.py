@@ -8,6 +8,7 @@ from typing import Any
 
 from novapool.base.words import count, name_some, printable
 from novapool.cpu import Baseline, GuestCpu, HostCpu, guest_profile, reported_traits, usable_models
+from novapool.cpu.generation import generation
 from novapool.cpu.recommend import recommend
 from novapool.report.text import field, heading
 
@@ -24,6 +25,7 @@ def cpu_json(host: HostCpu, nova: int) -> dict[str, Any]:
         "arch": host.arch,
         "vendor": host.vendor,
         "signature": host.signature and host.signature._asdict(),
+        "generation": generation(host),
         "microcode": host.microcode,
         "group": host.group_name,
         "formats": host.formats,
@@ -43,7 +45,8 @@ def cpu_text(host: HostCpu, nova: int) -> Iterator[str]:
     numbers = [f"{name} {value}" for name, value in (facts["signature"] or {}).items()]
     microcode = [f"microcode {host.microcode}"] if host.microcode else []
     vendor = host.vendor or "Unknown vendor"
-    yield field("CPU", ", ".join([vendor, host.arch, *numbers, *microcode]))
+    names = dict.fromkeys([vendor, generation(host), host.arch])
+    yield field("CPU", ", ".join([*names, *numbers, *microcode]))
     by_features = " (from its flags: the facts hold no family, model and stepping)"
     yield field("Group", host.group_name + (by_features if host.grouped_by_features else ""))
     yield field("Read as", f"{', '.join(host.formats)}, with {' and '.join(facts['catalogues'])}")

@@ -3,18 +3,23 @@
 import datetime
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from novapool.base.words import count, name_some
+from novapool.base.words import count, name_some, spans
 from novapool.cpu import Verdict, guest_profile, reported_traits
 from novapool.plan import Plan, PoolPlan
 from novapool.plan.migration.matrix import Matrix
 from novapool.plan.migration.paths import stuck_hosts
+from novapool.plan.words import group_title
+from novapool.report.findings import entries
 from novapool.rules.grouping import hosts_by_cpu
 from novapool.rules.model import Finding
+
+_MOST_LINES = 500
 
 
 def render_page(
@@ -28,11 +33,12 @@ def render_page(
         lstrip_blocks=True,
     )
     environment.filters |= {"code": _code, "some": name_some, "counted": count}
+    environment.filters["titled"] = cache(partial(group_title, plan))
     blocked = [stuck for stuck in stuck_hosts(plan) if stuck.verdict is Verdict.blocked]
     return environment.get_template("report.html").render(
         plan=plan,
         today=today,
-        findings=findings,
+        findings=entries(plan, findings, _MOST_LINES),
         severities=Counter(finding.severity.value for finding in findings),
         undrainable=sum(len(stuck.hosts) for stuck in blocked),
         matrix=matrix,
@@ -75,8 +81,5 @@ def _distinct(values: Iterable[str | None]) -> list[str]:
 
 def _code(text: str) -> Markup:
     """Escapes a message, and sets what it has between backticks as code."""
-    parts = text.split("`")
-    if len(parts) % 2 == 0:
-        return Markup.escape(text)
-    code = Markup("<code>{}</code>")
-    return Markup().join(code.format(part) if at % 2 else part for at, part in enumerate(parts))
+    tagged = Markup("<code>{}</code>").format
+    return Markup().join(tagged(part) if is_code else part for part, is_code in spans(text))

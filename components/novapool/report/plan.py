@@ -1,32 +1,30 @@
-"""A plan in words and as JSON: for `check`, `explain`, `why`, `report` and `control-plane`."""
+"""A plan in words and as JSON: for `explain`, `why`, `report` and `control-plane`."""
 
-import dataclasses
 import json
-import os
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from novapool.base.words import count, name_some, printable
+from novapool.base.words import count, name_some, one_line, printable
 from novapool.cpu import HostCpu, Verdict
-from novapool.fleet import Location, Problem
+from novapool.cpu.generation import generation
+from novapool.fleet import Location
 from novapool.fleet.features.feature import Lines, Need
-from novapool.fleet.schema import DEFAULT_POOL
 from novapool.plan import Plan
 from novapool.plan.control_plane import Needs
 from novapool.plan.migration import Migration, Reason
 from novapool.plan.migration.matrix import Cell, Matrix
 from novapool.plan.migration.verdicts import Destinations, best_verdict
+from novapool.plan.words import counted_hosts, group_title, some_hosts
 from novapool.report.explain import Basis, Explanation, Setting
-from novapool.report.text import coloured, findings_text, table
-from novapool.rules.model import Finding, Severity, tally
+from novapool.report.findings import entries_text, entry
+from novapool.report.text import coloured, table
+from novapool.rules.model import Finding, tally
 
-_ANNOTATION_DATA = str.maketrans({"%": "%25", "\n": "%0A"})
-_ANNOTATION_PROPERTY = _ANNOTATION_DATA | str.maketrans({":": "%3A", ",": "%2C"})
 _VERDICTS = ("clear", "unknown", "blocked")
 _MOST_CAUSES = 20
 _MARKS = {"clear": "ok", "unknown": "?", "blocked": "x", "apart": "-", "alone": "."}
@@ -34,57 +32,6 @@ _LEGEND = """\
 Rows are sources and columns destinations. Only pairs of hosts in one zone count.
 ok no known blocker   N% that share is clear   ? unknown   x blocked
 -  no shared zone     .  a single host"""
-
-
-def check_json(plan: Plan, findings: Sequence[Finding]) -> dict[str, Any]:
-    keys = ("pool", "group", "zone", "aggregates", "runs_compute")
-    hosts = {name: {key: getattr(host, key) for key in keys} for name, host in plan.hosts.items()}
-    return {"findings": [finding.to_json() for finding in findings], "hosts": hosts}
-
-
-def check_text(plan: Plan, findings: Sequence[Finding], *, github: bool) -> Iterator[str]:
-    """With `github`, the findings are workflow commands, which show on a pull request's lines."""
-    rows = []
-    for pool in plan.pools.values():
-        groups = name_some(sorted({plan.hosts[name].group or "" for name in pool.hosts} - {""}), 3)
-        images, link = pool.settings.images.kind, pool.settings.live_migration_interface
-        rows.append((pool.name, len(pool.hosts), pool.guest, images, link or "-", groups or "-"))
-    yield from table(("POOL", "HOSTS", "VCPU", "IMAGES", "MIGRATION", "CPU GROUPS"), rows)
-    if plan.fleet.spec.pools and (left := plan.pools[DEFAULT_POOL].hosts):
-        yield printable(f"In `default`, as they match no pool: {name_some(left, 20)}")
-    if plan.zones:
-        yield ""
-        yield from table(("ZONE", "HOSTS"), ((z, len(hosts)) for z, hosts in plan.zones.items()))
-    yield ""
-    yield from map(_finding_annotation, findings) if github else findings_text(findings)
-    yield f"{count(len(plan.hosts), 'host')}: {tally(findings)}"
-
-
-def input_annotations(problems: Iterable[Problem]) -> Iterator[str]:
-    for problem in problems:
-        yield _annotation("error", "invalid input", problem.location, str(problem))
-
-
-def _finding_annotation(finding: Finding) -> str:
-    level = "notice" if finding.severity is Severity.INFO else finding.severity.value
-    text = dataclasses.replace(finding, location=None).describe(severity=False)
-    return _annotation(level, finding.rule, finding.location, text)
-
-
-def _annotation(level: str, title: str, at: Location | None, text: str) -> str:
-    place = {"file": _in_repository(at.file), "line": at.line} if at else {}
-    given = ",".join(
-        f"{key}={printable(str(value)).translate(_ANNOTATION_PROPERTY)}"
-        for key, value in (place | {"title": f"novapool: {title}"}).items()
-        if value
-    )
-    return f"::{level} {given}::{printable(text).translate(_ANNOTATION_DATA)}"
-
-
-def _in_repository(file: str) -> str:
-    path = Path(printable(file)).resolve()
-    root = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
 def explanation_json(found: Explanation) -> dict[str, Any]:
@@ -126,6 +73,7 @@ def _cpu_json(cpu: HostCpu) -> dict[str, Any]:
     return {
         "arch": cpu.arch,
         "vendor": cpu.vendor,
+        "generation": generation(cpu),
         "signature": cpu.signature and cpu.signature._asdict(),
         "host_model": cpu.host_model and cpu.host_model.model,
         "formats": cpu.formats,
@@ -133,7 +81,7 @@ def _cpu_json(cpu: HostCpu) -> dict[str, Any]:
     }
 
 
-def explanation_text(found: Explanation) -> Iterator[str]:
+def explanation_text(plan: Plan, found: Explanation) -> Iterator[str]:
     host = found.host
     versions = host.facts.versions.model_dump(exclude_none=True)
     lines = {
@@ -149,7 +97,7 @@ def explanation_text(found: Explanation) -> Iterator[str]:
         "versions": ", ".join(f"{key} {value}" for key, value in versions.items()),
     }
     for name, text in lines.items():
-        yield f"{name:<12}{printable(text or '-')}"
+        yield f"{name:<12}{one_line(text or '-')}"
     yield ""
     yield from table(("SETTING", "FROM", "VALUE"), map(_setting_row, found.settings))
     if found.dropped:
@@ -157,7 +105,7 @@ def explanation_text(found: Explanation) -> Iterator[str]:
         yield ""
         yield from table(("DROPPED", "FROM", "VALUE", "CAUSE"), rows)
     yield ""
-    yield from findings_text(found.findings)
+    yield from entries_text(entry(plan, finding) for finding in found.findings)
     yield f"{host.name}: {tally(found.findings)}"
 
 
@@ -166,7 +114,7 @@ def _because(name: str | None, basis: Basis) -> str:
 
 
 def _cpu_summary(cpu: HostCpu) -> str:
-    parts = [" ".join(filter(None, (cpu.vendor, cpu.arch)))]
+    parts = [" ".join(dict.fromkeys(filter(None, (cpu.vendor, generation(cpu), cpu.arch))))]
     if cpu.signature:
         parts.append("family {} model {} stepping {}".format(*cpu.signature))
     if cpu.host_model:
@@ -195,10 +143,17 @@ def path_json(source: str, destination: str, migration: Migration) -> dict[str, 
     return {"source": source, "destination": destination, **_migration_json(migration)}
 
 
-def path_text(source: str, destination: str, migration: Migration) -> Iterator[str]:
+def path_text(plan: Plan, source: str, destination: str, migration: Migration) -> Iterator[str]:
     meaning = " (no known blocker)" if migration.verdict is Verdict.clear else ""
     yield f"{source} -> {destination}: {coloured(migration.verdict)}{meaning}"
+    yield printable(f"  from {_about(plan, source)}, to {_about(plan, destination)}")
     yield from _reasons_text(migration)
+
+
+def _about(plan: Plan, name: str) -> str:
+    host = plan.hosts[name]
+    hardware = group_title(plan, host.group) if host.group else "unknown hardware"
+    return f"{hardware} in pool {host.pool}"
 
 
 def destinations_json(source: str, found: Sequence[Destinations]) -> dict[str, Any]:
@@ -206,15 +161,23 @@ def destinations_json(source: str, found: Sequence[Destinations]) -> dict[str, A
     return {"source": source, "verdict": best_verdict(found), "destinations": causes}
 
 
-def destinations_text(source: str, found: Sequence[Destinations]) -> Iterator[str]:
+def destinations_text(plan: Plan, source: str, found: Sequence[Destinations]) -> Iterator[str]:
     counts = Counter[str](migration.verdict for migration, hosts in found for _ in hosts)
     shares = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _VERDICTS)
     yield f"{source} -> {count(counts.total(), 'other host')}: {shares}"
-    for migration, hosts in found[:_MOST_CAUSES]:
-        yield f"\n{coloured(migration.verdict)}: {name_some(hosts, 8)}"
-        yield from _reasons_text(migration)
-    if len(found) > _MOST_CAUSES:
-        yield f"\n--json also lists {count(len(found) - _MOST_CAUSES, 'more cause')}."
+    yield printable(f"  from {_about(plan, source)}")
+    shown = found if len(found) <= _MOST_CAUSES + 1 else found[:_MOST_CAUSES]
+    said: set[Reason] = set()
+    for migration, hosts in shown:
+        which = some_hosts(plan, hosts)
+        if len(hosts) > 2:
+            which = f"{counted_hosts(plan, hosts)}: {name_some(hosts, 4)}"
+        yield f"\n{coloured(migration.verdict)}: {one_line(which)}"
+        yield from _reasons_text(migration, said)
+        said.update(*migration)
+    if rest := found[len(shown) :]:
+        others = count(sum(len(each.hosts) for each in rest), "host")
+        yield f"\n--json also lists {len(rest)} more causes, for {others}."
 
 
 def _migration_json(migration: Migration) -> dict[str, Any]:
@@ -231,23 +194,25 @@ def _reason_json(reason: Reason) -> dict[str, Any]:
     return {"kind": reason.kind, "message": reason.message, "missing": reason.missing, **settle}
 
 
-def _reasons_text(migration: Migration) -> Iterator[str]:
+def _reasons_text(migration: Migration, said: Collection[Reason] = ()) -> Iterator[str]:
     kinds = {"blocker": migration.blockers, "unknown": migration.unknowns, "note": migration.notes}
     for label, reasons in kinds.items():
         for reason in reasons:
-            text = printable(f"  {label} [{reason.kind}] {reason.message}")
+            message = "as above" if reason in said else reason.message
+            text = one_line(f"  {label} [{reason.kind}] {message}")
             yield textwrap.fill(text, 100, subsequent_indent="    ", break_on_hyphens=False)
 
 
 def matrix_text(
     plan: Plan, findings: Sequence[Finding], matrix: Matrix, page: Path | None
 ) -> Iterator[str]:
-    width = max(map(len, ["GROUP", *matrix.groups]))
+    titles = {group: one_line(group_title(plan, group)) for group in matrix.groups}
+    width = max(map(len, ["GROUP", *titles.values()]))
     numbers = "".join(f"{number:>4}" for number in range(1, len(matrix.groups) + 1))
     yield typer.style(f"   {'GROUP':{width}}  HOSTS{numbers}", bold=True)
     for number, (source, hosts) in enumerate(matrix.groups.items(), 1):
         marks = "".join(_mark(matrix.cells[source, other]) for other in matrix.groups)
-        yield f"{number:2} {source:{width}} {len(hosts):6}{marks}"
+        yield f"{number:2} {titles[source]:{width}} {len(hosts):6}{marks}"
     if matrix.left_out:
         yield f"Not shown: {count(matrix.left_out, 'smaller group')}."
     yield f"\n{_LEGEND}\n\n{count(len(plan.hosts), 'host')}: {tally(findings)}"

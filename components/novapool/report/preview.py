@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from novapool.base.data import grouped
-from novapool.base.words import name_some
+from novapool.base.words import code, name_some
 from novapool.cloud.project import Message, Preview, ResourceStep
 from novapool.report.blocks import Item, Report, Section
+from novapool.report.findings import entry
 from novapool.report.impact import finding_item
 from novapool.rules import Finding, Severity
 
@@ -40,7 +41,8 @@ def failure_report(summary: str, problems: Iterable[object]) -> Report:
 def _section(
     title: str, findings: list[Finding], texts: list[Item], folded: bool = False
 ) -> Section:
-    return Section(title, [*map(finding_item, findings), *texts], folded=folded, rest=_REST)
+    items = (finding_item(entry(None, finding)) for finding in findings)
+    return Section(title, [*items, *texts], folded=folded, rest=_REST)
 
 
 def _summary(preview: Preview, settled: bool) -> str:
@@ -52,7 +54,7 @@ def _summary(preview: Preview, settled: bool) -> str:
         # Another pack's violation has no findings, nor has one in which Pulumi hid a secret.
         broken |= {m.source for m in preview.violations if m.severity == "error" and not m.findings}
         return "The preview failed." + "".join(
-            f" {lead}: {name_some(f'`{rule}`' for rule in sorted(rules))}."
+            f" {lead}: {name_some(map(code, sorted(rules)))}."
             for lead, rules in (("Errors", errors), ("Policies broken", broken))
             if rules
         )
@@ -83,7 +85,7 @@ def _texts(messages: Iterable[Message], severity: str) -> list[Item]:
     sources = defaultdict[str, list[str]](list)
     for message in messages:
         if message.severity == severity and not message.findings:
-            sources[message.text] += [f"`{message.source}`"] if message.source else []
+            sources[message.text] += [code(message.source)] if message.source else []
     items = []
     for text, about in sources.items():
         first, *rest = [line.strip() for line in text.splitlines() if line.strip()] or [""]
@@ -96,7 +98,7 @@ def _steps(steps: Iterable[ResourceStep]) -> list[Item]:
     ranks, items = {operation: rank for rank, operation in enumerate(_GRAVEST_FIRST)}, []
     for key in sorted(alike, key=lambda key: (ranks.get(key[0], len(ranks)), key)):
         (operation, kind, properties), names = key, alike[key]
-        details = [name_some((f"`{name}`" for name in properties), 6)] if properties else []
+        details = [name_some(map(code, properties), 6)] if properties else []
         text = f"{len(names)} {kind}: {name_some(sorted(names), 6)}"
         items.append(Item(text, details, operation))
     return items

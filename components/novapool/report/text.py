@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from novapool.base.words import printable
+from novapool.base.words import one_line, printable
 
 if TYPE_CHECKING:  # `novapool cpu` loads no fleet and no plan.
     from novapool.rules.model import Finding
@@ -15,6 +15,10 @@ if TYPE_CHECKING:  # `novapool cpu` loads no fleet and no plan.
 _COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
 _COLOURS |= {"blocked": "red", "unknown": "yellow", "clear": "green", "mixed": "cyan"}
 _LABEL_WIDTH = 14
+
+
+class Command(str):
+    """A line that is meant as a workflow command. All other output is kept from being one."""
 
 
 def coloured(word: str, text: str = "", bold: bool | None = True) -> str:
@@ -35,7 +39,7 @@ def field(label: str, text: str) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    cells = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
+    cells = [list(header), *([one_line(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for index, row in enumerate(cells):
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
@@ -45,4 +49,4 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[s
 def findings_text(findings: Iterable["Finding"]) -> Iterator[str]:
     for finding in findings:
         tag = f"{finding.severity} [{finding.rule}]"
-        yield printable(str(finding)).replace(tag, coloured(finding.severity, tag), 1)
+        yield str(finding).replace(tag, coloured(finding.severity, tag), 1)

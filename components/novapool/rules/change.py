@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from novapool.base.data import grouped
 from novapool.cpu import guest_fits
+from novapool.cpu.flags import listing
 from novapool.fleet import Fleet
 from novapool.fleet.images import Reference, libvirt_image, nova_compute_image
 from novapool.impact.compare import Change, compare
@@ -70,12 +71,10 @@ def lost_flags(change: Change) -> Iterator[Found]:
             if missing := tuple(sorted({flag for fit in fits for flag in fit.missing})):
                 causes[missing].append(host)
     for missing, hosts in causes.items():
-        message = (
-            f"hosts lose {', '.join(missing)}, which running guests may use; such a guest cannot "
-            "migrate to a patched host"
-        )
+        why = "which running guests may use; such a guest cannot migrate to a patched host"
+        message, cause = (f"hosts lose {lost}, {why}" for lost in (listing(missing), "CPU flags"))
         remedy = _SAFE_ORDER.format(masks=", ".join(f"-{flag}" for flag in missing))
-        yield on_hosts(new, message, hosts, "cpu", missing=missing, remedy=remedy)
+        yield on_hosts(new, message, hosts, "cpu", missing=missing, remedy=remedy, cause=cause)
 
 
 @firm_rule(

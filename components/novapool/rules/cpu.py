@@ -31,7 +31,13 @@ from novapool.cpu.guest import flag_name
 from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE, setting_fault
 from novapool.fleet.schema import Flavor
 from novapool.plan.model import Plan, per_plan
-from novapool.rules.grouping import CpuSetting, cpu_settings, hosts_by_cpu, pools_label
+from novapool.rules.grouping import (
+    CpuSetting,
+    cpu_settings,
+    hosts_by_cpu,
+    pools_label,
+    without_flags,
+)
 from novapool.rules.model import Found, rule
 
 
@@ -72,6 +78,7 @@ def cpu_startup(plan: Plan) -> Iterator[Found]:
                 hosts,
                 missing=missing,
                 remedy=_remedy(plan, setting),
+                cause=without_flags(message, missing),
             )
 
 
@@ -226,7 +233,8 @@ def cpu_flag_unavailable(plan: Plan) -> Iterator[Found]:
         lacking.pop(0, None)
         for flags, members in lacking.items():
             message = f"guests ask for {listing(names(flags))}, which these hosts cannot give"
-            yield setting.on_flags(message, members, missing=names(flags))
+            cause = "guests ask for flags that these hosts cannot give"
+            yield setting.on_flags(message, members, missing=names(flags), cause=cause)
 
 
 @rule("cpu-flag-conflict", "warning", remedy="Keep one of the two.", policy="advisory")
@@ -234,7 +242,7 @@ def cpu_flag_conflict(plan: Plan) -> Iterator[Found]:
     """Given a flag with both signs, Nova keeps either, and not always the same one."""
     for setting in cpu_settings(plan):
         if flags := conflicting_flags(setting.guest):
-            yield setting.on_flags(f"both adds and removes {listing(flags)}", setting.hosts)
+            yield setting.on_flags(f"both adds and removes {name_some(flags)}", setting.hosts)
 
 
 @rule(

@@ -10,6 +10,7 @@ from typing import Any
 from novapool.base.data import grouped
 from novapool.base.words import name_some
 from novapool.cpu import GuestCpu, HostCpu
+from novapool.cpu.flags import listing
 from novapool.fleet import Location
 from novapool.plan.model import Plan, PoolPlan, per_plan
 from novapool.rules.model import Found
@@ -92,6 +93,14 @@ def folded(findings: Iterable[Found], rest: str) -> list[Found]:
     hosts = tuple(sorted({host for found in others for host in found.hosts}))
     message = rest.format(len(others))
     return [*kept, dataclasses.replace(others[0], message=message, hosts=hosts, missing=())]
+
+
+def without_flags(message: str, missing: Collection[str]) -> str:
+    """The cause that a message shares with those that differ only in the flags that hosts lack."""
+    for role in ("host", "destination") if missing else ():
+        if (lack := f": the {role} lacks {listing(missing)}") in message:
+            return message.replace(lack, "", 1)
+    return ""
 
 
 def clause(sentence: str) -> str:

@@ -16,7 +16,15 @@ from novapool.plan.migration import HostKind, Reason, aspects, hazards
 from novapool.plan.migration.kinds import host_kinds
 from novapool.plan.migration.paths import Stuck, fleet_paths, stuck_hosts
 from novapool.plan.model import Plan
-from novapool.rules.grouping import MOST_FINDINGS, clause, folded, hosts_by_cpu, on_hosts
+from novapool.plan.words import some_hosts
+from novapool.rules.grouping import (
+    MOST_FINDINGS,
+    clause,
+    folded,
+    hosts_by_cpu,
+    on_hosts,
+    without_flags,
+)
 from novapool.rules.model import Found, rule
 
 T = TypeVar("T", bound=Hashable)
@@ -172,7 +180,7 @@ def host_undrainable(plan: Plan) -> Iterator[Found]:
         elif cause == "alone":
             why = "no other host runs nova-compute in their zone"
         else:
-            why = _example(alike[0])
+            why = _example(plan, alike[0])
         if cause == "earlier":
             why = f"guests from the earlier setting {alike[0].guest} are stuck; {why}"
         yield Found(
@@ -195,7 +203,7 @@ def host_drain_unknown(plan: Plan) -> Iterator[Found]:
     """The facts prove no destination for these hosts' guests, and do not rule out all of them."""
     unknown = (stuck for stuck in stuck_hosts(plan) if stuck.verdict is Verdict.unknown)
     for alike in grouped(((_reason(s).kind, _reason(s).command), s) for s in unknown).values():
-        message = f"it is not known whether hosts can be drained: {_example(alike[0])}"
+        message = f"it is not known whether hosts can be drained: {_example(plan, alike[0])}"
         yield Found(message, plan.fleet.locate("hosts", alike[0].hosts[0]), _hosts(alike))
 
 
@@ -212,9 +220,9 @@ def _cause(stuck: Stuck) -> str:
     return _reason(stuck).kind if stuck.guest == stuck.kind.guests[0] else "earlier"
 
 
-def _example(stuck: Stuck) -> str:
-    path = f"from {stuck.hosts[0]} to {stuck.nearest}, which comes nearest"
-    return f"{path}, {clause(_reason(stuck).message)}"
+def _example(plan: Plan, stuck: Stuck) -> str:
+    source, nearest = (some_hosts(plan, [host or ""]) for host in (stuck.hosts[0], stuck.nearest))
+    return f"from {source} to {nearest}, which comes nearest, {clause(_reason(stuck).message)}"
 
 
 def _hosts(alike: Sequence[Stuck]) -> list[str]:
@@ -255,13 +263,16 @@ def migration_one_way(plan: Plan) -> Iterator[Found]:
         shown = len(slopes) if len(slopes) <= MOST_FINDINGS + 1 else MOST_FINDINGS
         for slope in slopes[:shown]:
             refused, refusing = paths.hosts_in(slope.refused), paths.hosts_in(slope.refusing)
+            lead = f"guests started on {some_hosts(plan, refused)} cannot move to"
+            why = f"though the other way is clear. {slope.reason.message.removesuffix('.')}"
             yield Found(
-                f"guests can move from {name_some(refusing, 2)} to {name_some(refused, 2)}, but "
-                f"those started there cannot go the other way: {clause(slope.reason.message)}",
+                f"{lead} {some_hosts(plan, refusing)}, {why}",
                 plan.fleet.locate("hosts", refused[0]),
                 {*refused, *refusing},
                 missing=slope.reason.missing,
                 remedy=remedy,
+                cause=without_flags(f"{lead} the hosts below, {why}", slope.reason.missing),
+                destinations=refusing,
             )
         if rest := slopes[shown:]:
             others = paths.hosts_in(*(end for s in rest for end in (s.refused, s.refusing)))
@@ -280,9 +291,10 @@ def migration_hazard(plan: Plan) -> Iterator[Found]:
     """Some migrations pass every comparison of flags, and still fail or harm the guest."""
     found = map(fleet_paths(plan).on_open_paths, aspects.KNOWN_FAULTS)
     for reason, sources, destinations in chain.from_iterable(found):
-        path = f"from {name_some(sources, 2)} to {name_some(destinations, 2)}"
+        path = f"from {some_hosts(plan, sources)} to {some_hosts(plan, destinations)}"
         at = plan.fleet.locate("hosts", sources[0])
-        yield Found(f"{path}: {clause(reason.message)}", at, {*sources, *destinations})
+        hosts = {*sources, *destinations}
+        yield Found(f"{path}: {clause(reason.message)}", at, hosts, destinations=destinations)
 
 
 @rule(

@@ -3,11 +3,11 @@
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Generic, Literal, TypeVar
 
-from novapool.base.words import count, name_some
+from novapool.base.words import count, inert, name_some, printable
 from novapool.fleet import Location
 
 T = TypeVar("T")
@@ -35,6 +35,10 @@ class Finding:
     location: Location | None = None
     waived: str | None = None
     """The reason of the waiver that lowered this finding to `info`."""
+    cause: str = field(default="", compare=False)
+    """The message without its flags, under which a report joins findings that differ in those."""
+    destinations: tuple[str, ...] = field(default=(), compare=False)
+    """Set if the message describes both ends of a path. It is these that lack `missing`."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -69,7 +73,7 @@ class Finding:
             lines.append(f"  remedy: {self.remedy}")
         if self.waived:
             lines.append(f"  waived: {self.waived}")
-        return "\n".join(lines)
+        return inert(printable("\n".join(lines)))
 
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:
@@ -95,6 +99,8 @@ class Found:
     missing: Iterable[str] = ()
     remedy: str = ""
     level: Level | None = None
+    cause: str = ""
+    destinations: tuple[str, ...] = ()
 
 
 Function = Callable[[T], Iterable[Found]]
@@ -122,7 +128,10 @@ class Rule:
     def finding(self, found: Found) -> Finding:
         hosts, missing = tuple(sorted(found.hosts)), tuple(sorted(found.missing))
         severity, remedy = Severity(found.level or self.level), found.remedy or self.remedy
-        return Finding(self.id, severity, found.message, hosts, missing, remedy, found.at)
+        facts = found.message, hosts, missing, remedy, found.at
+        return Finding(
+            self.id, severity, *facts, cause=found.cause, destinations=found.destinations
+        )
 
     def check(self, function: Function[T]) -> "Check[T]":
         """Decorates a function that applies this rule to one kind of subject."""
