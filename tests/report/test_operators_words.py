@@ -54,6 +54,8 @@ def test_a_generation_is_claimed_only_where_the_facts_show_it():
         ("avx512f avx512bw avx512vnni avx512vl clwb", "AVX-512, clwb"),
         ("avx512vbmi avx512ifma avx512bitalg amx-tile amx-int8", "AMX, parts of AVX-512"),
         ("vmx vmx-ept vmx-vpid ssbd", "nested virtualisation, ssbd"),
+        ("md-clear ssbd stibp spec-ctrl", "md-clear, spec-ctrl, ssbd, stibp"),
+        ("md-clear ssbd stibp spec-ctrl a b c", "4 mitigation flags, a, b, c"),
         ("a b c d e f", "a, b, c, d, e, f"),
         ("a b c d e f g", "a, b, c, d, e and 2 more flags"),
     ],
@@ -75,6 +77,13 @@ def test_hosts_are_named_by_what_they_share():
     assert some_hosts(plan, list(old)[4:9]) == (
         "5 of the 36 Broadwell hosts in rack r1 (such as cmp-r1-04)"
     )
+
+
+def test_hosts_that_share_only_a_version_are_named_by_it():
+    hosts = {
+        f"h{n}": host() | {"versions": {"qemu": "8.2.2" if n < 3 else "7.2.0"}} for n in range(6)
+    }
+    assert counted_hosts(plan_of(hosts), ["h0", "h1", "h2"]) == "3 Ice Lake hosts with QEMU 8.2.2"
 
 
 FLEET = rack("r1", 36, "broadwell") | rack("r2", 20, "cascadelake") | rack("r3", 20, "icelake")

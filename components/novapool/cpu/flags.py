@@ -179,7 +179,8 @@ def _listing(flags: frozenset[str]) -> str:
             take(family.name, heads | members)
         elif len(members) > 2:
             take(f"parts of {family.name}", members)
-    if len(defences := rest.intersection(names(MITIGATIONS))) > _FEW_FLAGS:
+    defences = rest.intersection(names(MITIGATIONS))
+    if len(defences) > _FEW_FLAGS and len(items) + len(rest) > _MOST_ITEMS + 1:
         take(f"{len(defences)} mitigation flags", defences)
     shown = max(len(items), _MOST_ITEMS)
     items += sorted(rest)

@@ -1,7 +1,7 @@
 """Hosts, hardware and guests' CPUs in an operator's words: `36 Broadwell hosts in rack r16`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from novapool.base.words import and_list, count, literal, name_some
@@ -24,6 +24,7 @@ class _Fact(NamedTuple):
 
 
 _POOL, _ZONE = _Fact(1, "pool"), _Fact(2, "zone")
+_VERSIONS = (_Fact(5, "QEMU"), _Fact(6, "kernel"), _Fact(7, "libvirt"))
 _GENERATION, _VENDOR = _Fact(4, "generation"), _Fact(4, "vendor")
 
 
@@ -31,12 +32,12 @@ def some_hosts(plan: Plan, names: Collection[str]) -> str:
     """One or two hosts by name, and more by what they share."""
     if len(names) > _FEW_HOSTS:
         return counted_hosts(plan, names, example=True)
-    known = and_list(generations(plan, names))
+    known = and_list(generations(plan, sorted(names)))
     return (and_list(sorted(names)) or "no host") + (f" ({known})" if known else "")
 
 
 def counted_hosts(plan: Plan, names: Collection[str], example: bool = False) -> str:
-    """What the hosts share. If others share it too, it reads `4 of the 36 Broadwell hosts`."""
+    """What the hosts share. If others do too: `4 of the 36 Broadwell hosts in rack r16`."""
     hosts = set(names)
     if not hosts or not hosts <= plan.hosts.keys():
         return count(len(hosts), "host")
@@ -45,7 +46,8 @@ def counted_hosts(plan: Plan, names: Collection[str], example: bool = False) -> 
         if shared := _shared(plan, fact, hosts, _FEW_VALUES if fact is _GENERATION else 1):
             noun, alike = f"{and_list(shared[0])} host", shared[1]
             break
-    options = {f: found for f in _facts(plan, min(hosts)) if (found := _shared(plan, f, hosts))}
+    most = {fact: 1 if fact in _VERSIONS else _FEW_VALUES for fact in _facts(plan, min(hosts))}
+    options = {f: found for f in most if (found := _shared(plan, f, hosts, most[f]))}
 
     def merit(fact: _Fact) -> tuple[object, ...]:
         values, having = options[fact]
@@ -58,7 +60,9 @@ def counted_hosts(plan: Plan, names: Collection[str], example: bool = False) -> 
         values, having = options.pop(best)
         # The first scope says where the hosts are, even if their hardware tells them apart.
         locates = not scopes and len(values) == 1 and len(having) < len(plan.hosts)
-        if locates or (not alike <= having and (len(values) == 1 or not scopes)):
+        if (locates and best not in _VERSIONS) or (
+            not alike <= having and (len(values) == 1 or not scopes)
+        ):
             scopes.append(_scope(best, values))
             alike = alike & having
     if len(scopes) > 1 and scopes[0].startswith("in "):
@@ -67,9 +71,17 @@ def counted_hosts(plan: Plan, names: Collection[str], example: bool = False) -> 
     if len(alike) == len(hosts):
         return count(len(hosts), noun) + where
     share = f"{len(hosts)} of the {count(len(alike), noun)}{where}"
-    if noun == "host" and not where:
+    if not where:
         share = count(len(hosts), noun)
     return share + (f" (such as {min(hosts)})" if example else "")
+
+
+def listed_hosts(plan: Plan, names: Sequence[str], most: int = 4) -> str:
+    """What the hosts share, and the first of their names."""
+    if len(names) <= _FEW_HOSTS:
+        return some_hosts(plan, names)
+    shared, first = counted_hosts(plan, names), name_some(names, most)
+    return first if shared == count(len(names), "host") else f"{shared}: {first}"
 
 
 def generations(plan: Plan, names: Iterable[str]) -> list[str]:
@@ -94,13 +106,15 @@ def guest_title(guest: GuestCpu) -> str:
 
 
 def _facts(plan: Plan, host: str) -> Iterator[_Fact]:
-    yield from (_POOL, _ZONE)
+    yield from (_POOL, _ZONE, *_VERSIONS)
     for key in plan.hosts[host].facts.labels.keys() - {plan.fleet.spec.zones.label}:
         noun = key.rpartition("/")[2].rpartition(".")[2].lower()
         yield _Fact(0, noun, key) if noun in _PLACES else _Fact(3, "", key)
 
 
 def _scope(fact: _Fact, values: list[str]) -> str:
+    if fact in _VERSIONS:
+        return f"with {fact.noun} {values[0]}"
     if not fact.noun:
         return f"with {literal(fact.label)}={' or '.join(values)}"
     plural = "s" * (len(values) > 1 and not fact.noun.endswith("s"))
@@ -108,7 +122,7 @@ def _scope(fact: _Fact, values: list[str]) -> str:
 
 
 def _shared(
-    plan: Plan, fact: _Fact, hosts: set[str], most: int = _FEW_VALUES
+    plan: Plan, fact: _Fact, hosts: set[str], most: int
 ) -> tuple[list[str], set[str]] | None:
     """The few values that the hosts have, and all hosts that have one of them."""
     values: set[str] = set()
@@ -125,6 +139,8 @@ def _value(host: HostPlan, fact: _Fact) -> str:
         return host.facts.labels.get(fact.label, "")
     if fact in (_POOL, _ZONE):
         return host.pool if fact is _POOL else host.zone or ""
+    if fact in _VERSIONS:
+        return getattr(host.facts.versions, fact.noun.lower()) or ""
     if host.cpu is None:
         return ""
     return generation(host.cpu) if fact is _GENERATION else host.cpu.vendor or ""

@@ -16,7 +16,7 @@ from novapool.impact.hosts import Effect, Move
 from novapool.impact.paths import OldGuests, PathChange
 from novapool.plan import Plan
 from novapool.plan.migration import kind_of
-from novapool.plan.words import counted_hosts, generations, guest_title, some_hosts
+from novapool.plan.words import generations, guest_title, listed_hosts, some_hosts
 from novapool.report.blocks import MOST_ITEMS, Item, Section
 from novapool.rules.grouping import hosts_by_cpu
 
@@ -73,14 +73,11 @@ def _effect(change: Change, alike: Sequence[tuple[Effect, str]]) -> Item:
     pods = {"nova-compute": effect.nova_compute, "libvirt": effect.libvirt}
     actions = {pod: _POD_WORDS.get(action, action) for pod, action in pods.items() if action}
     if fails:
-        again = " again" * (effect.nova_compute == "restarts")
-        actions["nova-compute"] = f"would not start{again}"
+        runs = effect.nova_compute == "restarts"
+        actions["nova-compute"] = "stops, and would not start again" if runs else "would not start"
     if actions:
         details.append("; ".join(map(" ".join, actions.items())))
-    text = some_hosts(plan, hosts)
-    if len(hosts) > 2:
-        text = f"{counted_hosts(plan, hosts)}: {name_some(hosts, _FEW)}"
-    return Item(text, ["; ".join(place), *details], effect.status)
+    return Item(listed_hosts(plan, hosts), ["; ".join(place), *details], effect.status)
 
 
 def _new_guests(plan: Plan, hosts: Sequence[str]) -> Iterator[str]:
@@ -153,6 +150,7 @@ def paths_section(title: str, plan: Plan, changes: Sequence[PathChange]) -> Sect
     found = _across_zones(plan, real, lambda p: (p.sources, p.destinations), lambda p: p.reasons)
     pending = {(ends, path.reasons): within for path, ends, within in found}
     items: list[Item] = []
+    above: Sequence[str] = ()
     while pending and len(items) < MOST_ITEMS:
         ends, reasons = key = next(iter(pending))
         within = pending.pop(key)
@@ -163,7 +161,11 @@ def paths_section(title: str, plan: Plan, changes: Sequence[PathChange]) -> Sect
             text = f"both ways between {sources} and {destinations}"
         else:
             text = f"from {sources} to {destinations}"
-        items.append(Item(text + within, reasons))
+        if reasons and reasons == above:
+            items.append(Item(f"{text}{within}, for the same reason"))
+        else:
+            items.append(Item(text + within, reasons))
+        above = reasons
     return Section(title, items, more=len(changes) - len(read) + len(pending))
 
 

@@ -10,7 +10,7 @@ from novapool.base.words import literal, name_some, one_line, printable
 from novapool.cpu.flags import listing
 from novapool.cpu.generation import generation
 from novapool.plan import Plan
-from novapool.plan.words import counted_hosts, some_hosts
+from novapool.plan.words import counted_hosts, listed_hosts, some_hosts
 from novapool.report.text import coloured
 from novapool.rules.model import Finding, Severity
 
@@ -61,12 +61,12 @@ def _headed(text: str, details: list[str]) -> tuple[str, list[str]]:
 
 def _words(plan: Plan | None, finding: Finding, whole: bool = False) -> tuple[str, list[str]]:
     text, hosts = finding.message, finding.hosts
-    names = name_some(hosts, len(hosts) if whole else _FEW_NAMES)
+    most = len(hosts) if whole else _FEW_NAMES
+    names = name_some(hosts, most)
     if plan and len(hosts) > 1 and text.startswith("hosts "):
         text = counted_hosts(plan, hosts) + text.removeprefix("hosts")
     elif plan and hosts and not finding.destinations:
-        few = len(hosts) <= 2
-        names = some_hosts(plan, hosts) if few else f"{counted_hosts(plan, hosts)}: {names}"
+        names = listed_hosts(plan, hosts, most)
     details = [f"hosts: {names}"] if hosts else []
     if whole and finding.missing:
         details.append(f"flags: {' '.join(finding.missing)}")

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from novapool.base.words import count, name_some, one_line, printable
+from novapool.base.words import count, one_line, printable
 from novapool.cpu import HostCpu, Verdict
 from novapool.cpu.generation import generation
 from novapool.fleet import Location
@@ -19,7 +19,7 @@ from novapool.plan.control_plane import Needs
 from novapool.plan.migration import Migration, Reason
 from novapool.plan.migration.matrix import Cell, Matrix
 from novapool.plan.migration.verdicts import Destinations, best_verdict
-from novapool.plan.words import counted_hosts, group_title, some_hosts
+from novapool.plan.words import group_title, listed_hosts
 from novapool.report.explain import Basis, Explanation, Setting
 from novapool.report.findings import entries_text, entry
 from novapool.report.text import coloured, table
@@ -169,10 +169,7 @@ def destinations_text(plan: Plan, source: str, found: Sequence[Destinations]) ->
     shown = found if len(found) <= _MOST_CAUSES + 1 else found[:_MOST_CAUSES]
     said: set[Reason] = set()
     for migration, hosts in shown:
-        which = some_hosts(plan, hosts)
-        if len(hosts) > 2:
-            which = f"{counted_hosts(plan, hosts)}: {name_some(hosts, 4)}"
-        yield f"\n{coloured(migration.verdict)}: {one_line(which)}"
+        yield f"\n{coloured(migration.verdict)}: {one_line(listed_hosts(plan, hosts))}"
         yield from _reasons_text(migration, said)
         said.update(*migration)
     if rest := found[len(shown) :]:
