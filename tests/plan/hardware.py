@@ -25,3 +25,33 @@ def running(cpu="icelake", labels=None, **versions):
 
 def kinds(reasons):
     return [reason.kind for reason in reasons]
+
+
+def arm(folder, model="Neoverse-V2", flags="fp asimd aes atomics", labels=None, **versions):
+    features = "".join(f"<feature name='{flag}'/>" for flag in flags.split())
+    cpu = f"<cpu><arch>aarch64</arch><model>{model}</model><vendor>ARM</vendor>{features}</cpu>"
+    text = f"<capabilities><host>{cpu}</host></capabilities>"
+    return {"cpu": [written(folder, text)], "labels": labels or {}, "versions": versions}
+
+
+def built(folder, cpu="icelake", *, shown=None, listed=None, more="", bits=None, **versions):
+    """An example whose domcapabilities show a machine type, or whose capabilities list them all.
+
+    `listed` maps each name to the type that it stands for, and `more` joins the domcapabilities.
+    """
+    own, offered = ((CPUS / f"{cpu}.{f}capabilities.xml").read_text() for f in ("", "dom"))
+    machine = f"<machine>{shown}</machine>" if shown else ""
+    offered = offered.replace("</domainCapabilities>", f"{machine}{more}</domainCapabilities>")
+    if bits:
+        own = own.replace("</vendor>", f"</vendor><maxphysaddr mode='emulate' bits='{bits}'/>")
+    if listed:
+        types = "".join(f"<machine canonical='{to}'>{n}</machine>" for n, to in listed.items())
+        guest = f"<guest><arch name='x86_64'>{types}<domain type='kvm'/></arch></guest>"
+        own = own.replace("</capabilities>", f"{guest}</capabilities>")
+    return {"cpu": [written(folder, own), written(folder, offered)], "versions": versions}
+
+
+def written(folder, text):
+    path = folder / f"{len(list(folder.iterdir()))}.txt"
+    path.write_text(text)
+    return str(path)

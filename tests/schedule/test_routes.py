@@ -7,6 +7,7 @@ import pytest
 from novapool.cpu import CpuInputError
 from novapool.cpu.flags import names
 from novapool.plan.migration import kind_of
+from novapool.plan.migration.aspects import DOUBTS
 from novapool.rules.status import staleness
 from novapool.schedule.evacuation import routes, unfit, verdict
 from novapool.snapshot import LiveHost, Profile, Server, Service, domains
@@ -14,7 +15,7 @@ from novapool.snapshot.pods import DaemonPod
 from tests.cloud.hosts import MACHINE, domain, node
 from tests.cpu import examples
 from tests.fleets import host, plan_of
-from tests.plan.hardware import kinds, running
+from tests.plan.hardware import arm, kinds, running
 
 SERVER = Server("1", "web", "source", "ACTIVE", memory_mb=512)
 POD = DaemonPod("libvirt", True, "new")
@@ -102,6 +103,41 @@ def test_only_a_clear_verdict_will_do(carried, destination, words):
 
     assert not found.destinations
     assert words in found.why_not
+
+
+def test_a_doubt_is_accepted_by_its_kind_and_such_a_host_comes_last():
+    profiles = {"source": profile(), "unread": profile(None), "poorer": profile("broadwell")}
+    alone = {name: profiles[name] for name in ("source", "unread")}
+
+    assert "`--accept cpu`" in route(guest("Nehalem"), alone, accepted=["version"]).why_not
+    found = route(guest("Nehalem"), profiles, accepted=["cpu"], free={"unread": 4096})
+    assert list(found.destinations) == ["poorer", "unread"]
+    assert "cpu" in kinds(found.destinations["unread"])
+
+
+@pytest.mark.parametrize("carried", [guest("Nehalem"), guest(None), None])
+def test_no_accepted_doubt_opens_a_blocked_path(carried):
+    profiles = {"source": profile(), "other": profile(None, {"images": {"backend": "raw"}})}
+
+    assert "blocked: The source keeps" in route(carried, profiles, accepted=DOUBTS).why_not
+
+
+def test_an_arm_guest_moves_to_a_patched_twin_once_that_is_accepted(tmp_path):
+    plan = plan_of({"a": arm(tmp_path, kernel="6.8.0-45"), "b": arm(tmp_path, kernel="6.8.0-47")})
+    old, new = (Profile(kind_of(plan, name), frozenset(["virt-8.2"])) for name in "ab")
+    carried = guest("host-passthrough", machine="virt-8.2")
+    profiles = {"source": old, "patched": new, "twin": old}
+
+    assert list(route(carried, profiles).destinations) == ["twin"]
+    accepted = route(carried, profiles, accepted=["arm-kernel"])
+    assert list(accepted.destinations) == ["twin", "patched"]
+
+
+def test_only_a_guest_with_pdcm_is_kept_from_a_qemu_that_withholds_it():
+    faulty = profile(qemu="10.1.0")
+
+    assert kinds(verdict(faulty, faulty, host_model_guest("icelake")).unknowns) == ["pdcm"]
+    assert verdict(faulty, faulty, guest("Nehalem")).verdict == "clear"
 
 
 def test_a_distributions_machine_type_is_clear_where_the_destination_lists_it():

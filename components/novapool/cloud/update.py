@@ -88,7 +88,7 @@ def _lists(plan: Plan, cluster: Cluster) -> Mapping[str, object]:
     # The fleet file may name another namespace than the one that is deployed.
     namespace = sets[0]["metadata"]["namespace"] if sets else fleet.namespace
     ours = (nodes[host.node] for host in plan.hosts.values() if host.node in nodes)
-    others = {node.labels.get(labels.FLEET_LABEL, fleet.name) for node in ours} - {fleet.name}
+    others = {labels.member_of(node.labels)[0] for node in ours} - {fleet.name, ""}
     found = cluster.get(f"/api/v1/namespaces/{fleet.namespace}")
     return {
         "has_cluster": True,
@@ -106,7 +106,8 @@ def _lists(plan: Plan, cluster: Cluster) -> Mapping[str, object]:
 
 def _pods(update: Update, cluster: Cluster) -> Mapping[str, object]:
     fleet, images = update.plan.fleet, []
-    if update.newcomers and "@" not in libvirt_image(fleet):
+    named = (libvirt_image(fleet, arch) for arch in update.plan.architectures)
+    if update.newcomers and not all("@" in image for image in named):
         ours = {labels.FLEET_LABEL: fleet.name, labels.COMPONENT_LABEL: labels.LIBVIRT}
         images = list(map(image_of, cluster.pods(fleet.namespace, ours)))
     others = [(pod.node, pod.owner) for pod in foreign_pods(cluster, update.newcomers)]

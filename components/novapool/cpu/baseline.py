@@ -241,8 +241,8 @@ def _notes(
     notes = []
     if others := sorted({kind.arch for kind in kinds if not kind.is_x86}):
         notes.append(
-            f"Only x86 CPUs are catalogued, so nothing is advised for {' or '.join(others)}; "
-            "`virsh hypervisor-cpu-baseline` on such a host may give a baseline."
+            f"Only x86 CPUs are catalogued, so nothing is advised for {' or '.join(others)}. Give "
+            "such hosts a pool with host-passthrough, whose guests move between equal CPUs."
         )
     elif len(vendors) > 1:
         notes.append(

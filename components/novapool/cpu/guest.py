@@ -81,6 +81,21 @@ def unmigratable_flags(guest: GuestCpu) -> tuple[str, ...]:
     return names(guest.required & INVTSC)
 
 
+def arm_fault(guest: GuestCpu, virt_type: str, catalogues: Catalogues) -> str | None:
+    """Why no guest boots with this CPU on an aarch64 host."""
+    if foreign := [name for name in guest.models if catalogues.canonical_model(name)]:
+        return f"{foreign[0]} is an x86 model"
+    if virt_type == "kvm" and (named := [m for m in guest.models if m not in ("max", "host")]):
+        return f"QEMU can only emulate {named[0]}, as KVM gives a guest the host's own core"
+    if guest.mode == "host-model":
+        return "libvirt has no host-model there"
+    if guest.mode == "host-passthrough" and virt_type != "kvm":
+        return "host-passthrough needs KVM"
+    if foreign := [flag for flag in guest.extra_flags if catalogues.knows_flag(flag)]:
+        return f"{flag_name(foreign[0])} is an x86 flag"
+    return None
+
+
 def shadowed_models(guest: GuestCpu, catalogues: Catalogues) -> list[tuple[str, str]]:
     """Pairs of a model and a later, poorer one that no flavor can select because of it."""
     return [

@@ -51,6 +51,8 @@ def check_startup(host: HostCpu, guest: GuestCpu, *, nova: int, virt_type: str =
         return Startup(Verdict.blocked, f"nova-compute would not start: {fault}.")
     if guest.mode != "custom":
         return Startup(Verdict.clear, "Nova compares no CPU at start-up under this setting.")
+    if host.arch == "aarch64":
+        return Startup(Verdict.clear, "On aarch64 Nova compares the host only with itself.")
     if not host.is_x86:
         return Startup(
             Verdict.unknown,

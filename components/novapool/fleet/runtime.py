@@ -71,11 +71,20 @@ class Certificates(Model):
         return self
 
 
+class ArmImages(Model):
+    nova_compute: Image | None = optional(None, "Instead of the fleet's nova-compute image.")
+    libvirt: Image | None = optional(None, "Instead of the fleet's libvirt image.")
+    nova_ssh: Image | None = optional(None, "Instead of the fleet's image with sshd.")
+
+
 class ContainerImages(Model):
     nova_compute: Image | None = optional(None, "By default a public one for the release.")
     libvirt: Image | None = optional(None, "Take it from the same family.")
     nova_ssh: Image | None = optional(
         None, "With sshd. By default a named nova-compute image, else a public one."
+    )
+    aarch64: ArmImages = block(
+        ArmImages, "For Arm hosts. By default Kolla's for Arm, or the images that you name above."
     )
     pull_policy: Literal["IfNotPresent", "Always", "Never"] = optional(
         "IfNotPresent", "The pods' `imagePullPolicy`."

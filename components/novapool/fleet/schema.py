@@ -39,7 +39,14 @@ from novapool.fleet.runtime import Kubernetes, LibvirtSettings, Ssh, Timeouts
 from novapool.fleet.settings import Settings
 
 ChangeKind = Literal[
-    "backend", "zone", "rename", "remove-host", "remove-pool", "replace", "hand-back"
+    "backend",
+    "zone",
+    "rename",
+    "remove-host",
+    "remove-pool",
+    "replace",
+    "hand-back",
+    "architecture",
 ]
 Reason = Annotated[str, matching(r"\s*\S[\s\S]*", "a reason")]
 

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from novapool.fleet.images import libvirt_image, nova_compute_image
-from novapool.fleet.settings import Settings
+from novapool.fleet.images import libvirt_image, shared_images
+from novapool.fleet.settings import X86
 from novapool.impact.deployed import Deployed, deployed_by
+from novapool.impact.earlier import Spared, spared_hosts, sparing
 from novapool.impact.hosts import Effect, Move, Rendered, host_effects
 from novapool.impact.paths import Cohort, OldGuests, PathChange, PathComparison, cohorts
 from novapool.plan import Plan
@@ -16,6 +17,7 @@ from novapool.render.labels import LIBVIRT, NOVA_COMPUTE
 class Change(NamedTuple):
     old: Plan
     new: Plan
+    """With `spared` applied to it."""
     deployed: tuple[Deployed, Deployed]
     """What the cluster holds before and after."""
     cohorts: Sequence[Cohort]
@@ -25,6 +27,7 @@ class Change(NamedTuple):
     old_guests: Sequence[OldGuests]
     others: Sequence[Move]
     """What a reviewer should see beside hosts, paths and nova.conf."""
+    spared: Sequence[Spared] = ()
 
     @property
     def restarts(self) -> dict[str, list[str]]:
@@ -38,12 +41,14 @@ class Change(NamedTuple):
 
 
 def compare(old: Plan, new: Plan) -> Change:
+    spared = spared_hosts(old, new)
+    new = sparing(new, spared)
     before, after, members = Rendered.of(old), Rendered.of(new), cohorts(old, new)
     deployed = deployed_by(old, before.pools.values()), deployed_by(new, after.pools.values())
     paths, effects = PathComparison(members), host_effects(before, after)
     lost, gained = paths.lost_and_gained()
-    others = other_changes(old, new)
-    return Change(old, new, deployed, members, effects, lost, gained, paths.old_guests(), others)
+    running, others = paths.old_guests(), other_changes(old, new)
+    return Change(old, new, deployed, members, effects, lost, gained, running, others, spared)
 
 
 def other_changes(old: Plan, new: Plan) -> list[Move]:
@@ -60,9 +65,10 @@ def other_changes(old: Plan, new: Plan) -> list[Move]:
 def _values(plan: Plan, pools: Iterable[str]) -> dict[str, str]:
     found = defaultdict[str, list[str]](list)
     found["OpenStack release"] = [plan.fleet.release.name]
-    if plan.fleet.manages_pods:
-        found["libvirt image"] = [libvirt_image(plan.fleet)]
-        found["nova-compute image"] = [nova_compute_image(plan.fleet, Settings())]
+    for arch in plan.architectures if plan.fleet.manages_pods else ():
+        of = "" if arch == X86 else f" for {arch}"
+        found[f"libvirt image{of}"] = [libvirt_image(plan.fleet, arch)]
+        found[f"nova-compute image{of}"] = [shared_images(plan.fleet, arch)["nova_compute"]]
     for name, flavor in plan.flavors.items():
         size = f"{flavor.vcpus} vCPUs, {flavor.ram_mb} MiB, {flavor.disk_gb} GiB"
         specs = (f"{key}={value}" for key, value in sorted(flavor.extra_specs.items()))

@@ -6,9 +6,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from novapool.fleet.schema import ChangeKind
+from novapool.fleet.settings import X86
 from novapool.node.layout import SERVICE_ANNOTATION
 from novapool.plan import Plan
-from novapool.render import Workload, labels, render_libvirt, render_node
+from novapool.render import Workload, labels, render_node
+from novapool.render.libvirt import render_libvirts
 from novapool.render.objects import Manifest
 
 
@@ -17,6 +19,8 @@ class DeployedHost(NamedTuple):
     service: str
     pool: str | None
     """The pool's id. None where only libvirt runs."""
+    arch: str | None = None
+    """That of its libvirt's DaemonSet. None for a Node that has lost its labels."""
 
 
 class DeployedDaemonSet(NamedTuple):
@@ -31,9 +35,14 @@ class Deployed:
     hosts: Mapping[str, DeployedHost]
     """By Node."""
     daemon_sets: Mapping[str | None, DeployedDaemonSet]
-    """By pool id; libvirt's is under None."""
+    """By pool id; libvirt's are under `libvirt_key`."""
     external: frozenset[str] = frozenset()
     """The Nodes of hosts that stay in the fleet, with someone else's pods."""
+
+
+def libvirt_key(arch: str | None) -> str | None:
+    """No pool's id has a dot."""
+    return None if arch in (None, X86) else f".{arch}"
 
 
 def deployed_in(fleet: str, objects: Iterable[Manifest]) -> Deployed:
@@ -42,16 +51,19 @@ def deployed_in(fleet: str, objects: Iterable[Manifest]) -> Deployed:
         metadata = item["metadata"]
         name, marks = metadata["name"], metadata.get("labels", {})
         notes = metadata.get("annotations", {})
-        if marks.get(labels.FLEET_LABEL) != fleet:
+        owner, arch = labels.member_of(marks)
+        if owner != fleet:
             continue
         if item["kind"] == "Node":
             hosts[name] = DeployedHost(
                 notes.get(labels.HOST_ANNOTATION, name),
                 notes.get(SERVICE_ANNOTATION, name),
                 marks.get(labels.pool_label(fleet)),
+                arch,
             )
         elif item["kind"] == "DaemonSet":
-            daemon_sets[marks.get(labels.POOL_OBJECT_LABEL)] = DeployedDaemonSet(
+            key = marks.get(labels.POOL_OBJECT_LABEL) or libvirt_key(marks.get(labels.ARCH_LABEL))
+            daemon_sets[key] = DeployedDaemonSet(
                 name,
                 metadata["namespace"],
                 item["spec"]["selector"].get("matchLabels", {}),
@@ -62,7 +74,7 @@ def deployed_in(fleet: str, objects: Iterable[Manifest]) -> Deployed:
 
 def deployed_by(plan: Plan, pools: Iterable[Workload]) -> Deployed:
     """What would be deployed after an `up` of the plan, whose rendered pools these are."""
-    daemon_sets = (workload.daemon_set for workload in (render_libvirt(plan), *pools))
+    daemon_sets = (workload.daemon_set for workload in (*render_libvirts(plan).values(), *pools))
     nodes = (render_node(plan, host) for host in plan.hosts.values() if host.managed)
     found = deployed_in(plan.fleet.name, [*daemon_sets, *nodes])
     external = frozenset(host.node for host in plan.hosts.values() if not host.managed)
@@ -94,7 +106,9 @@ def guarded_changes(old: Deployed, new: Deployed) -> list[GuardedChange]:
         was, becomes = old.daemon_sets.get(host.pool), new.daemon_sets.get(after.pool)
         if was and becomes and was.storage and becomes.storage and was.storage != becomes.storage:
             changes.add(("backend", was.storage, becomes.storage))
-        for pool in {None, host.pool}:
+        if host.arch and after.arch and host.arch != after.arch:
+            changes.add(("architecture", host.arch, after.arch))
+        for pool in {libvirt_key(host.arch), host.pool}:
             if replaced(old, new, pool):
                 namespaces = old.daemon_sets[pool].namespace, new.daemon_sets[pool].namespace
                 changes.add(("replace", *namespaces))
@@ -103,7 +117,7 @@ def guarded_changes(old: Deployed, new: Deployed) -> list[GuardedChange]:
 
 
 def replaced(old: Deployed, new: Deployed, pool: str | None) -> bool:
-    """Whether the DaemonSet of a pool, or with None libvirt's, cannot be updated in place."""
+    """Whether the DaemonSet under this key cannot be updated in place."""
     before, after = old.daemon_sets.get(pool), new.daemon_sets.get(pool)
     fixed = attrgetter("name", "namespace", "selector")
     return bool(before and after and fixed(before) != fixed(after))

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from novapool.plan import HostPlan, Plan
-from novapool.render import Workload, render_libvirt, render_pool
+from novapool.render import Workload, render_pool
+from novapool.render.libvirt import render_libvirts
 from novapool.render.objects import Manifest, is_paced
 
 PodAction = Literal["starts", "stops", "restarts", "outdated"]
@@ -33,13 +34,14 @@ class Effect(NamedTuple):
 
 class Rendered(NamedTuple):
     plan: Plan
-    libvirt: Workload
+    libvirt: Mapping[str, Workload]
+    """By architecture."""
     pools: Mapping[str, Workload]
 
     @classmethod
     def of(cls, plan: Plan) -> "Rendered":
         pools = {name: render_pool(plan, name) for name in plan.pools}
-        return cls(plan, render_libvirt(plan), pools)
+        return cls(plan, render_libvirts(plan), pools)
 
 
 def host_pairs(old: Plan, new: Plan) -> Iterator[tuple[HostPlan | None, HostPlan | None]]:
@@ -52,16 +54,21 @@ def host_pairs(old: Plan, new: Plan) -> Iterator[tuple[HostPlan | None, HostPlan
 
 def host_effects(old: Rendered, new: Rendered) -> dict[Effect, tuple[str, ...]]:
     """The hosts to which anything happens, by what happens."""
-    libvirt = _action(old.libvirt.daemon_set, new.libvirt.daemon_set)
-    by_pools: dict[tuple[str, str], tuple[PodAction | None, tuple[str, ...]]] = {}
+    libvirt = {
+        (was, becomes): _action(ours.daemon_set, theirs.daemon_set)
+        for was, ours in old.libvirt.items()
+        for becomes, theirs in new.libvirt.items()
+    }
+    by_pools: dict[tuple[str, str], tuple[PodAction | None, tuple[str, ...], PodAction | None]] = {}
     found = defaultdict(list)
     for before, after in host_pairs(old.plan, new.plan):
         if before and after:
             if (pools := (before.pool, after.pool)) not in by_pools:
                 was, becomes = old.pools[before.pool], new.pools[after.pool]
                 action = _action(was.daemon_set, becomes.daemon_set)
-                by_pools[pools] = action, _conf_lines(was, becomes)
-            effect = _changed(before, after, *by_pools[pools], libvirt)
+                arches = old.plan.pools[before.pool].arch, new.plan.pools[after.pool].arch
+                by_pools[pools] = action, _conf_lines(was, becomes), libvirt[arches]
+            effect = _changed(before, after, *by_pools[pools])
             if any(effect[2:]):
                 found[effect].append(after.name)
         elif after:

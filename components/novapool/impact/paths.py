@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
-from novapool.base.data import positions
+from novapool.base.data import grouped, positions
 from novapool.cpu import GuestCpu
 from novapool.impact.hosts import host_pairs
 from novapool.plan import Plan
 from novapool.plan.migration import HostKind, judge, kind_of
-from novapool.plan.migration.paths import HostPaths
+from novapool.plan.migration.paths import Bundles, HostPaths
 from novapool.plan.migration.testers import KindSet
 
 
@@ -62,11 +62,27 @@ class PathComparison:
         self._cohorts = members if any(cohort.old != cohort.new for cohort in members) else ()
         self._kinds = [cohort.new for cohort in self._cohorts]
         self._now = HostPaths(self._kinds, [cohort.hosts for cohort in self._cohorts])
+        # A path that one setting's guests cannot take would hide what happens to the others'.
+        kinds = [kind for cohort in self._cohorts for kind in (cohort.old, cohort.new) if kind]
+        most = max((len(kind.guests) for kind in kinds), default=0)
+        self._by_setting = [self._of_setting(at) for at in range(most if most > 1 else 0)]
+
+    def _of_setting(self, position: int) -> tuple[HostPaths, list[HostKind | None]]:
+        """The paths of new guests, or of one earlier setting's, and the kinds before the change."""
+        before: list[HostKind | None] = []
+        after = []
+        for old, new, _ in self._cohorts:
+            kept = [g for g in old.guests[position:][:1] if g in new.guests] if old else []
+            guests = tuple(kept) if position else ()
+            before.append(old and old._replace(guests=guests or old.guests[:1]))
+            after.append(new._replace(guests=guests or new.guests[:1]))
+        return HostPaths(after, self._now.hosts), before
 
     def lost_and_gained(self) -> tuple[list[PathChange], list[PathChange]]:
         """Lost paths were `clear`, or at least not `blocked`, and are now worse. Those of
         removed hosts are left out; those of added hosts count as gained."""
         lost, gained = self._now.changes_since([cohort.old for cohort in self._cohorts])
+        lost = _merged([lost, *(now.changes_since(then)[0] for now, then in self._by_setting)])
         return (
             [self._change(sources, to, self._reasons(sources, to)) for sources, to in lost],
             [self._change(sources, to, ()) for sources, to in gained],
@@ -78,7 +94,7 @@ class PathComparison:
             for index, cohort in enumerate(self._cohorts)
             if cohort.old and cohort.old.in_service and _boots_differently(cohort.old, cohort.new)
         }
-        now = self._now
+        now = self._by_setting[0][0] if self._by_setting else self._now
         rows = defaultdict(list)
         for index, (to, closed) in now.reach_of(running).items():
             old, guests = running[index].guests[0], self._kinds[index].guests
@@ -97,6 +113,15 @@ class PathComparison:
         for destination in islice(positions(to), 3):
             verdict = judge(self._kinds[sources[0]], self._kinds[destination])
             yield from (reason.message for reason in (*verdict.blockers, *verdict.unknowns)[:1])
+
+
+def _merged(found: Iterable[Bundles]) -> Bundles:
+    reached = defaultdict[int, KindSet](int)
+    for sources, destinations in chain.from_iterable(found):
+        for source in sources:
+            reached[source] |= destinations
+    shared = grouped((reached[source], source) for source in sorted(reached))
+    return [(sources, destinations) for destinations, sources in shared.items()]
 
 
 def _boots_differently(old: HostKind, new: HostKind) -> bool:

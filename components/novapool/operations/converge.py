@@ -243,7 +243,8 @@ class Convergence:
         awaited: dict[str, dict[str, str]] = {name: {} for name in self._sets}
         for host in (self._plan.hosts[name] for name in self.update.awaited(self._plan.hosts)):
             if entry := self._present(host.node):
-                for name in (labels.libvirt_name(self._fleet.name), self._daemon_set(entry.pool)):
+                libvirt = labels.libvirt_name(self._fleet.name, entry.arch)
+                for name in (libvirt, self._daemon_set(entry.pool)):
                     awaited.get(name, {})[host.node] = host.name
         wait = PodWait(self.cluster, self._fleet, awaited)
         self.findings += wait.finish(self._fleet.spec.timeouts.rollout, self.say, self.warn)

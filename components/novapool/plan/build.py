@@ -144,7 +144,7 @@ def _plan_pools(
             continue  # The defaults alone describe no pool, and no host needs them to.
         all_arm = name in members and all(hosts[host].arch == ARM for host in members[name])
         if settings.arch == ARM or (all_arm and not settings.arch):
-            settings = _on_arm(settings)
+            settings = _on_arm(fleet, settings, declared)
         pools[name] = PoolPlan(
             name=name,
             id=ids[name],
@@ -158,7 +158,7 @@ def _plan_pools(
     return pools
 
 
-def _on_arm(settings: Settings) -> Settings:
+def _on_arm(fleet: Fleet, settings: Settings, declared: Pool | None) -> Settings:
     """With Arm's defaults, and without what `defaults` states for x86 alone."""
     update: dict[str, object] = {"arch": ARM}
     if "vcpu_type" not in settings.model_fields_set:
@@ -166,6 +166,8 @@ def _on_arm(settings: Settings) -> Settings:
         update["vcpu_type"] = ("host-passthrough" if settings.virt_type == "kvm" else "max",)
     if not (settings.machine_type or "").startswith("virt"):
         update["machine_type"] = None
+    if fleet.spec.kubernetes.images.aarch64.nova_compute:
+        update["nova_compute_image"] = declared and declared.nova_compute_image
     return settings.model_copy(update=update)
 
 

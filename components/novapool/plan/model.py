@@ -144,6 +144,12 @@ class Plan:
             raise self._error(f"no host of {where} has CPU facts; run `novapool discover`")
         return cpus, [host.name for host in members if not host.cpu]
 
+    @property
+    def architectures(self) -> list[str]:
+        """Those of the pools that have hosts. Each has a libvirt DaemonSet."""
+        found = {pool.arch for pool in self.pools.values() if pool.hosts}
+        return sorted(found, reverse=True) or [X86]
+
     def _error(self, message: str) -> FleetError:
         return FleetError.at(self.fleet.locate().file, None, message)
 

@@ -40,7 +40,7 @@ _NODE_NAME = "metadata.name"
 
 _ZONE_LABEL = "availability_zone"
 # What the pack takes from the fleet file, as nova.conf tells none or only part of it.
-_NOT_IN_NOVA_CONF = ("earlier", "cell", "volumes", *FEATURES)
+_NOT_IN_NOVA_CONF = ("arch", "earlier", "cell", "volumes", *FEATURES)
 
 
 class Facts(NamedTuple):
@@ -133,7 +133,7 @@ class Nodes:
             if labels is None and facts.from_fleet_file:
                 # The stack holds no list of this host's pool.
                 labels = render_node(plan, host)["metadata"]["labels"]
-            arch = "arm64" if host.cpu and host.cpu.arch == "aarch64" else "amd64"
+            arch = "arm64" if (host.arch or plan.pools[host.pool].arch) == "aarch64" else "amd64"
             self.labels[name] = _built_in(host.node, arch) | host.facts.labels | (labels or {})
         for node, labels in patched.items():
             self.labels.setdefault(node, _built_in(node, "amd64") | labels)

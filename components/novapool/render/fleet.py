@@ -6,7 +6,7 @@ from novapool.fleet import Fleet
 from novapool.plan import Plan
 from novapool.render.authority import GROUP, render_guest_ca, render_own_ca
 from novapool.render.labels import FLEET_LABEL, libvirt_name, nova_compute_name
-from novapool.render.libvirt import render_libvirt
+from novapool.render.libvirt import render_libvirts
 from novapool.render.objects import Manifest, manifest
 from novapool.render.pool import render_pool
 from novapool.render.roster import render_node, render_roster
@@ -23,7 +23,8 @@ def render_fleet(plan: Plan) -> Iterator[Manifest]:
         return
     yield from render_base(plan)
     yield render_guest_ca(plan.fleet)
-    for workload in (render_libvirt(plan), *(render_pool(plan, pool) for pool in plan.pools)):
+    pools = (render_pool(plan, pool) for pool in plan.pools)
+    for workload in (*render_libvirts(plan).values(), *pools):
         yield workload.config_map
         if workload.secret:
             yield workload.secret.manifest

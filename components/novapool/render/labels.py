@@ -1,6 +1,12 @@
 """Labels, annotations and object names. They exist in running clusters, so none may change."""
 
+from collections.abc import Mapping
+
+from novapool.fleet.settings import X86
+
 FLEET_LABEL = "novapool/fleet"
+# On the libvirt DaemonSet of any architecture but x86-64, and on its pods.
+ARCH_LABEL = "novapool/arch"
 POOL_OBJECT_LABEL = "novapool/pool"
 COMPONENT_LABEL = "novapool/component"
 NOVA_COMPUTE = "nova-compute"
@@ -30,8 +36,22 @@ def pool_label(fleet: str) -> str:
     return f"pool.novapool/{fleet}"
 
 
-def libvirt_name(fleet: str) -> str:
-    return f"{fleet}-{LIBVIRT}"
+def membership(fleet: str, arch: str) -> str:
+    """The value of FLEET_LABEL on a Node, by which a libvirt DaemonSet selects it.
+
+    The one for x86 selects the bare name, so it needs no change when the first Arm host comes.
+    """
+    return fleet if arch == X86 else f"{fleet}.{arch}"
+
+
+def member_of(node_labels: Mapping[str, str]) -> tuple[str, str]:
+    """A Node's fleet, which is empty if it has none, and its architecture there."""
+    fleet, _, arch = node_labels.get(FLEET_LABEL, "").partition(".")
+    return fleet, arch or X86
+
+
+def libvirt_name(fleet: str, arch: str = X86) -> str:
+    return f"{fleet}-{LIBVIRT}" if arch == X86 else f"{fleet}-{LIBVIRT}-{arch}"
 
 
 def guest_ca_name(fleet: str) -> str:

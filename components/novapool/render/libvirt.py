@@ -1,6 +1,7 @@
 """The libvirt workload and its configuration, to which node/configure.sh adds on the node.
 
-Nothing in it varies by pool or host, so no such edit outdates its pods.
+There is one for each architecture. Nothing in it varies by pool or host, so no such edit outdates
+its pods.
 """
 
 import json
@@ -10,10 +11,11 @@ from novapool.fleet import Fleet
 from novapool.fleet.images import libvirt_image
 from novapool.fleet.raw_conf import LIBVIRTD_CONF, QEMU_CONF, ceph_conf_text
 from novapool.fleet.runtime import LibvirtSettings
+from novapool.fleet.settings import X86
 from novapool.node import layout
 from novapool.plan import Plan
 from novapool.render import labels
-from novapool.render.objects import Mount, from_node, hypervisor_mounts
+from novapool.render.objects import Mount, from_node, hypervisor_mounts, one_per_node
 from novapool.render.workload import (
     ContainerSpec,
     Workload,
@@ -54,22 +56,25 @@ _QEMU_RULES = f"""
 """
 
 
-def render_libvirt(plan: Plan) -> Workload:
+def render_libvirt(plan: Plan, arch: str = X86) -> Workload:
     fleet, settings = plan.fleet, plan.fleet.spec.libvirt
-    name = labels.libvirt_name(fleet.name)
+    own = {labels.FLEET_LABEL: fleet.name, labels.COMPONENT_LABEL: labels.LIBVIRT}
+    # Kubernetes holds a pod's anti-affinity against newer pods too, so x86's pods need none.
+    apart = {} if arch == X86 else {"affinity": one_per_node(labels.LIBVIRT)}
     rendered = workload(
         fleet,
-        name=name,
-        labels={labels.FLEET_LABEL: fleet.name, labels.COMPONENT_LABEL: labels.LIBVIRT},
-        image=libvirt_image(fleet),
+        name=labels.libvirt_name(fleet.name, arch),
+        labels=own if arch == X86 else own | {labels.ARCH_LABEL: arch},
+        image=libvirt_image(fleet, arch),
         files=libvirt_files(fleet) | shell_scripts(),
         prepare=[_certificates(fleet)],
         main=_libvirtd(fleet),
         settings=settings.pod,
         sidecars=[_watch(fleet)],
         pod_fields={
-            "nodeSelector": {labels.FLEET_LABEL: fleet.name},
-            "serviceAccountName": name,
+            "nodeSelector": {labels.FLEET_LABEL: labels.membership(fleet.name, arch)},
+            **apart,
+            "serviceAccountName": labels.libvirt_name(fleet.name),
             "terminationGracePeriodSeconds": _GRACE_SECONDS,
         },
         daemon_set_fields={"updateStrategy": {"type": "OnDelete"}},
@@ -78,6 +83,11 @@ def render_libvirt(plan: Plan) -> Workload:
         template = rendered.daemon_set["spec"]["template"]
         template["metadata"]["annotations"][labels.QEMU_CERTIFICATE_ANNOTATION] = "own"
     return rendered
+
+
+def render_libvirts(plan: Plan) -> dict[str, Workload]:
+    """By architecture."""
+    return {arch: render_libvirt(plan, arch) for arch in plan.architectures}
 
 
 def _certificates(fleet: Fleet) -> ContainerSpec:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from novapool.base.data import without_empty
 from novapool.node import layout
-from novapool.render.labels import REPLACED_BY_ANNOTATION
+from novapool.render.labels import COMPONENT_LABEL, REPLACED_BY_ANNOTATION
 
 Manifest = dict[str, Any]
 
@@ -89,3 +89,12 @@ def hypervisor_mounts() -> tuple[Mount, ...]:
         from_node("/lib/modules", read_only=True),
         from_node("/etc/machine-id", "File", read_only=True),
     )
+
+
+def one_per_node(component: str) -> Manifest:
+    """When a host changes DaemonSets, the new pod waits until the old one is gone."""
+    term = {
+        "labelSelector": {"matchLabels": {COMPONENT_LABEL: component}},
+        "topologyKey": "kubernetes.io/hostname",
+    }
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}

@@ -12,7 +12,7 @@ from novapool.node import layout
 from novapool.plan import Plan
 from novapool.render import labels
 from novapool.render.ini import merge, to_ini, value_lines
-from novapool.render.objects import GENERATED, Manifest, Mount, api_access, manifest
+from novapool.render.objects import GENERATED, Mount, api_access, manifest, one_per_node
 from novapool.render.parts import Part, network, run_phase, service, step, storage
 from novapool.render.workload import (
     SECRET_VOLUME,
@@ -72,7 +72,7 @@ def render_pool(plan: Plan, pool_name: str) -> Workload:
         sidecars=[sidecar.container for part in parts for sidecar in part.sidecars],
         pod_fields={
             "nodeSelector": {labels.pool_label(fleet.name): pool.id},
-            "affinity": _one_per_node(),
+            "affinity": one_per_node(labels.NOVA_COMPUTE),
             "serviceAccountName": labels.nova_compute_name(fleet.name),
             "terminationGracePeriodSeconds": pool.settings.rollout.grace_seconds,
         },
@@ -138,12 +138,3 @@ def _nova_compute(mounts: Sequence[Mount]) -> ContainerSpec:
     return ContainerSpec(
         labels.NOVA_COMPUTE, run_phase("start"), mounts, privileged=True, fields=fields
     )
-
-
-def _one_per_node() -> Manifest:
-    """When a host changes pools, the new pod waits until the old one is gone."""
-    term = {
-        "labelSelector": {"matchLabels": {labels.COMPONENT_LABEL: labels.NOVA_COMPUTE}},
-        "topologyKey": "kubernetes.io/hostname",
-    }
-    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from novapool.fleet.settings import X86
 from novapool.node import layout
 from novapool.plan import HostPlan, Plan
 from novapool.plan.model import per_plan
@@ -15,7 +16,7 @@ from novapool.plan.names import group_trait
 from novapool.render import labels
 from novapool.render.objects import Manifest, manifest
 
-_PREFIX, _IDLE = "novapool/", "libvirt-only"
+_PREFIX, _IDLE, _ARCH = "novapool/", "libvirt-only", "arch"
 _NAMES = (labels.HOST_ANNOTATION, layout.SERVICE_ANNOTATION)
 _ANNOTATIONS = (
     *_NAMES,
@@ -31,6 +32,8 @@ class Entry(NamedTuple):
     pool: str | None
     """The id of the pool that runs nova-compute there, if any does."""
     annotations: Mapping[str, str]
+    arch: str = X86
+    """Which libvirt DaemonSet runs there."""
 
     @property
     def host(self) -> str:
@@ -44,15 +47,16 @@ class Entry(NamedTuple):
     def on(cls, fleet: str, marks: Mapping[str, str], notes: Mapping[str, str]) -> "Entry | None":
         """From a Node's labels and annotations. None if it is not the fleet's."""
         ours = {key: notes[key] for key in _ANNOTATIONS if key in notes}
-        is_member = marks.get(labels.FLEET_LABEL) == fleet
-        return cls(marks.get(labels.pool_label(fleet)), ours) if is_member else None
+        owner, arch = labels.member_of(marks)
+        return cls(marks.get(labels.pool_label(fleet)), ours, arch) if owner == fleet else None
 
 
 def node_metadata(fleet: str, entry: Entry | None) -> Manifest:
     if entry is None:
         return {"labels": {}, "annotations": {}}
     pool = {labels.pool_label(fleet): entry.pool} if entry.pool else {}
-    return {"labels": {labels.FLEET_LABEL: fleet, **pool}, "annotations": dict(entry.annotations)}
+    member = {labels.FLEET_LABEL: labels.membership(fleet, entry.arch)}
+    return {"labels": member | pool, "annotations": dict(entry.annotations)}
 
 
 def is_mark(key: str) -> bool:
@@ -79,7 +83,8 @@ def _entry(plan: Plan, host: HostPlan) -> Entry:
         annotations[layout.GROUP_TRAIT_ANNOTATION] = group_trait(host.group)
     if host.runs_compute and (earlier := _acknowledged_backends(plan, host)):
         annotations[layout.ACKNOWLEDGED_ANNOTATION] = " ".join(earlier)
-    return Entry(plan.pools[host.pool].id if host.runs_compute else None, annotations)
+    pool = plan.pools[host.pool]
+    return Entry(pool.id if host.runs_compute else None, annotations, pool.arch)
 
 
 def _acknowledged_backends(plan: Plan, host: HostPlan) -> list[str]:
@@ -97,6 +102,8 @@ def render_roster(plan: Plan, pool: str) -> Manifest:
         # A name that is the Node's own is left out, which halves the size of a usual list.
         told = ((k, v) for k, v in entry.annotations.items() if not (k in _NAMES and v == node))
         words = {key.removeprefix(_PREFIX): value for key, value in told}
+        if entry.arch != X86:
+            words[_ARCH] = entry.arch
         data[node] = json.dumps(words if entry.pool else {**words, _IDLE: True})
     marks = {
         labels.FLEET_LABEL: fleet.name,
@@ -123,8 +130,9 @@ def entries_in(config_maps: Iterable[Manifest]) -> dict[str, Entry]:
             if (words := _words(text)) is None:
                 continue
             runs_in = None if words.pop(_IDLE, False) else pool
-            notes = dict.fromkeys(_NAMES, node)
-            found.append((node, Entry(runs_in, notes | {_PREFIX + k: v for k, v in words.items()})))
+            arch = words.pop(_ARCH, X86)
+            notes = dict.fromkeys(_NAMES, node) | {_PREFIX + k: v for k, v in words.items()}
+            found.append((node, Entry(runs_in, notes, arch)))
     listings = Counter(node for node, _ in found)
     return {node: entry for node, entry in found if listings[node] == 1}
 

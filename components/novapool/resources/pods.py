@@ -16,10 +16,12 @@ from pydantic.alias_generators import to_snake
 from novapool.cloud.cluster import path_of
 from novapool.cloud.connections import CloudError
 from novapool.cloud.workloads import FIELD_MANAGER
+from novapool.fleet.settings import X86
 from novapool.impact.deployed import replaced
 from novapool.render import Workload, render_base, render_libvirt
 from novapool.render.authority import API_VERSION, render_guest_ca
 from novapool.render.labels import APPLIED_ANNOTATION, CREDENTIALS_ANNOTATION
+from novapool.render.libvirt import render_libvirts
 from novapool.render.objects import digest
 from novapool.render.roster import render_roster
 from novapool.render.workload import mounted_secret, with_secret
@@ -78,24 +80,30 @@ class _DaemonSetComponent(pulumi.ComponentResource):
     def _deploy(
         self,
         args: "LibvirtArgs | ComputePoolArgs",
-        workload: Workload,
+        workloads: Sequence[tuple[Workload, bool | None]],
         secrets: Sequence[pulumi.Resource],
         hidden: Mapping[str, pulumi.Input[str]],
-        protect: bool | None = None,
     ) -> None:
-        """`hidden` are the pods' annotations that come from secrets."""
+        """Each workload comes with whether it is protected, and the outputs are the first one's.
+
+        `hidden` are the pods' annotations that come from secrets.
+        """
         runner, base = args.deployment.runner, args.nodes.prerequisites
-        stamp = {APPLIED_ANNOTATION: digest({"": json.dumps(workload.daemon_set, sort_keys=True)})}
-        daemon_set = annotated(workload.daemon_set, stamp)
-        runner.expect(daemon_set)
-        runner.expect(workload.config_map)
-        spec = daemon_set["spec"] | {"template": annotated(daemon_set["spec"]["template"], hidden)}
-        # The DaemonSet names these literally: with an output of theirs in its spec, a provider
-        # that replaces a changed ConfigMap would replace the DaemonSet too.
-        needs = [*base, *secrets, register(workload.config_map, self, base)]
-        self.daemon_set = register(daemon_set | {"spec": spec}, self, needs, protect)
-        self.daemon_set_name = pulumi.Output.from_input(daemon_set["metadata"]["name"])
-        self.outcome = runner.after([*needs, self.daemon_set, *args.nodes.rosters])
+        files, daemon_sets = [], []
+        for workload, protect in workloads:
+            text = json.dumps(workload.daemon_set, sort_keys=True)
+            daemon_set = annotated(workload.daemon_set, {APPLIED_ANNOTATION: digest({"": text})})
+            runner.expect(daemon_set)
+            runner.expect(workload.config_map)
+            template = annotated(daemon_set["spec"]["template"], hidden)
+            given = daemon_set | {"spec": daemon_set["spec"] | {"template": template}}
+            # The DaemonSet names these literally: with an output of theirs in its spec, a provider
+            # that replaces a changed ConfigMap would replace the DaemonSet too.
+            files.append(register(workload.config_map, self, base))
+            daemon_sets.append(register(given, self, [*base, *secrets, files[-1]], protect))
+        first = workloads[0][0].daemon_set["metadata"]["name"]
+        self.daemon_set, self.daemon_set_name = daemon_sets[0], pulumi.Output.from_input(first)
+        self.outcome = runner.after([*base, *secrets, *files, *daemon_sets, *args.nodes.rosters])
         if args.conclude:
             conclude(self.outcome)
         self.register_outputs({"daemonSet": self.daemon_set_name})
@@ -119,10 +127,15 @@ class Libvirt(_DaemonSetComponent):
         offered = _encoded({file: pem.decode() for file, pem in new_authority().items()})
         secret["data"] = pulumi.Output.secret(_held(args.deployment, secret) or offered)
         authority = register(secret, self, args.nodes.prerequisites, ignore_changes=["data"])
+        deployed, rendered = update.snapshot.deployed, render_libvirts(plan)
+        # Only x86's is protected, so Pulumi could not delete it with the last x86 host.
+        if X86 not in rendered and None in deployed.daemon_sets:
+            rendered[X86] = render_libvirt(plan)
         # The guard has let such a replacement through.
-        is_replaced = replaced(update.snapshot.deployed, update.wanted, None)
+        is_replaced = replaced(deployed, update.wanted, None)
         protect = args.protect and plan.fleet.manages_pods and not is_replaced
-        self._deploy(args, render_libvirt(plan), [authority], {}, protect)
+        workloads = [(each, protect and arch == X86) for arch, each in rendered.items()]
+        self._deploy(args, workloads, [authority], {})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,7 +159,7 @@ class ComputePool(_DaemonSetComponent):
         workload, planned = deployment.pools[args.pool], plan.pools[args.pool].hosts
         self.hosts = pulumi.Output.from_input([h for h in planned if plan.hosts[h].has_our_compute])
         if not workload.secret:
-            self._deploy(args, workload, [], {})
+            self._deploy(args, [(workload, None)], [], {})
             return
         values: dict[str, Any] = {key: deployment.secrets[key] for key in workload.secret.needs}
         data: object = UNKNOWN
@@ -169,7 +182,7 @@ class ComputePool(_DaemonSetComponent):
         if is_first and secret != manifest and (data := _held(deployment, manifest)):
             register(manifest | {"data": pulumi.Output.secret(data)}, self, retain=True)
         hidden = {CREDENTIALS_ANNOTATION: pulumi.Output.secret(fingerprint)}
-        self._deploy(args, with_secret(workload, name), [mounted], hidden)
+        self._deploy(args, [(with_secret(workload, name), None)], [mounted], hidden)
 
 
 def _held(deployment: Deployment, secret: Mapping[str, Any]) -> object:

@@ -31,7 +31,8 @@ class Impact(NamedTuple):
 
 
 def impact_of(old: Plan, new: Plan, today: datetime.date) -> Impact:
-    change, then, now = compare(old, new), check(old, today), check(new, today)
+    change = compare(old, new)
+    then, now = check(old, today), check(change.new, today)
     findings = [
         *waive(judge("change", change), new, today),
         *(found for found in now if found.severity is Severity.ERROR),
@@ -99,6 +100,22 @@ def unlisted_guests(change: Change) -> Iterator[Found]:
         )
 
 
+@firm_rule("earlier-too-wide", "info", remedy="List them under the entry's `except_hosts`.")
+def too_wide(change: Change) -> Iterator[Found]:
+    """An entry of `earlier` holds for all of a pool's hosts unless it says otherwise. Only a
+    comparison with the old fleet shows that a host came later."""
+    for pool, position, hosts in change.spared:
+        planned = change.new.pools[pool]
+        never = ", ".join(planned.settings.earlier[position].except_hosts)
+        yield Found(
+            f"hosts that join pool {pool} have started no guest with {planned.earlier[position]}, "
+            "but `check`, `why` and `drain --no-exec` will assume that they have",
+            change.new.locate_setting(pool, "earlier"),
+            hosts,
+            remedy=f"Give that entry of `earlier` the key `except_hosts: [{never}]`.",
+        )
+
+
 @firm_rule("guests-tied", "warning", remedy="Move or resize those guests first.")
 def tied_guests(change: Change) -> Iterator[Found]:
     """A guest keeps the extra specs of the flavor that it was booted with, also when its host
@@ -151,14 +168,21 @@ def new_libvirt_image(change: Change) -> Iterator[Found]:
     """What a host can give its guests depends on its QEMU, and a migration to a newer QEMU is
     one-way."""
     old, new = change.old.fleet, change.new.fleet
-    if not _is_same(change, libvirt_image(old), libvirt_image(new)):
-        message = (
-            "a new libvirt image brings another QEMU: the hosts' facts go stale, and guests "
-            "cannot migrate back to an older QEMU"
-        )
-        named = new.spec.kubernetes.images.libvirt
-        key = ("kubernetes", "images", "libvirt") if named else ("openstack_release",)
-        yield from _on_all(change, message, *key)
+    message = (
+        "a new libvirt image brings another QEMU: the hosts' facts go stale, and guests cannot "
+        "migrate back to an older QEMU"
+    )
+    named = new.spec.kubernetes.images.libvirt
+    key = ("kubernetes", "images", "libvirt") if named else ("openstack_release",)
+    changed = [
+        arch
+        for arch in change.new.architectures
+        if not _is_same(change, libvirt_image(old, arch), libvirt_image(new, arch))
+    ]
+    for found in _on_all(change, message, *key) if changed else ():
+        pools, hosts = change.new.pools, change.new.hosts
+        if ours := [host for host in found.hosts if pools[hosts[host].pool].arch in changed]:
+            yield dataclasses.replace(found, hosts=ours)
 
 
 def _is_same(change: Change, old: str, new: str) -> bool:

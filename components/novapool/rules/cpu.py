@@ -287,7 +287,8 @@ def cpu_model_vendor(plan: Plan) -> Iterator[Found]:
     for setting in cpu_settings(plan):
         if not setting.guest.models or setting.virt_type != "kvm":
             continue
-        vendors = ((cpu.vendor, host) for cpu, hosts in setting.cpus.items() for host in hosts)
+        x86 = ((cpu, hosts) for cpu, hosts in setting.cpus.items() if cpu.is_x86)
+        vendors = ((cpu.vendor, host) for cpu, hosts in x86 for host in hosts)
         for vendor, members in grouped(vendors).items():
             if models := foreign_models(setting.guest, vendor, plan.fleet.catalogues):
                 causes[vendor].append((setting, models, members))

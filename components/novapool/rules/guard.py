@@ -61,6 +61,11 @@ WORDING: Mapping[ChangeKind, _Wording] = {
         "all its pods stop at once, outside any rolling limit",
         "Keep `kubernetes.namespace` as it was",
     ),
+    "architecture": _Wording(
+        "libvirt's pod goes from the DaemonSet for {old} to the one for {new}",
+        "it is replaced at once, outside any rolling limit, and guests run on with the old QEMU",
+        _EMPTY,
+    ),
 }
 
 RULES = {

@@ -7,16 +7,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 
 from novapool.base.words import name_some
-from novapool.fleet import Fleet
 from novapool.fleet.images import (
     KOLLA,
     Reference,
+    built_for,
+    images_key,
     libvirt_image,
     nova_compute_image,
     nova_ssh_image,
+    shared_images,
 )
 from novapool.fleet.releases import RELEASES, Release
-from novapool.fleet.settings import Settings
+from novapool.fleet.settings import ARM, X86
 from novapool.plan.model import Plan, pinned, recorded_digests
 from novapool.rules.grouping import with_our_compute
 from novapool.rules.model import Found, rule
@@ -90,16 +92,49 @@ def image_release(plan: Plan) -> Iterator[Found]:
                 f"pool {pool.name} runs {image.name}, and the fleet's release is {release.name}",
                 plan.locate_setting(pool.name, "nova_compute_image")
                 if pool.settings.nova_compute_image
-                else plan.fleet.locate("kubernetes", "images", "nova_compute"),
+                else plan.fleet.locate(*images_key(pool.arch), "nova_compute"),
                 hosts,
             )
 
 
-def _uses(plan: Plan) -> dict[str, list[str]]:
-    """The hosts that run each image."""
+@rule(
+    "image-architecture",
+    "error",
+    remedy="Name images that are built for these hosts: Arm's under `kubernetes.images.aarch64`.",
+)
+def image_architecture(plan: Plan) -> Iterator[Found]:
+    """Most images are built for one architecture, and their pods do not start on another."""
+    fleet, wrong = plan.fleet, defaultdict[str, dict[str, list[str]]](dict)
+    by_arch = {arch: _uses(plan, arch) for arch in plan.architectures}
+    for arch, uses in by_arch.items():
+        for image in filter(built_for, uses):
+            for host in uses[image]:
+                # `pool-architecture` reports the Arm hosts of an x86 pool, and the reverse.
+                own = plan.hosts[host].arch
+                if (own := arch if own in (None, X86, ARM) else own) != built_for(image):
+                    wrong[own].setdefault(image, []).append(host)
+    for arch, uses in wrong.items():
+        message = f"{arch} hosts get {name_some(uses)}, built for another architecture"
+        yield Found(message, fleet.locate("kubernetes", "images"), _hosts(uses.values()))
+    on_arm = by_arch.get(ARM, {})
+    stated = {image for _, image in fleet.spec.kubernetes.images.aarch64}
+    shared = (image for image in on_arm if image in by_arch.get(X86, ()))
+    if both := [image for image in shared if not built_for(image) and image not in stated]:
+        yield Found(
+            f"x86 and Arm hosts both get {name_some(both)}, which works only with "
+            "multi-architecture images",
+            fleet.locate("kubernetes", "images"),
+            _hosts(on_arm[image] for image in both),
+            remedy="Name Arm's images under `kubernetes.images.aarch64`, even the same ones.",
+            level="warning",
+        )
+
+
+def _uses(plan: Plan, arch: str | None = None) -> dict[str, list[str]]:
+    """The hosts that run each image, in all pools or in those of one architecture."""
     fleet, uses = plan.fleet, defaultdict[str, list[str]](list)
-    uses[libvirt_image(fleet)] += (host.name for host in plan.hosts.values() if host.managed)
-    for pool in plan.pools.values():
+    for pool in (pool for pool in plan.pools.values() if arch in (None, pool.arch)):
+        uses[libvirt_image(fleet, pool.arch)] += (h for h in pool.hosts if plan.hosts[h].managed)
         hosts = with_our_compute(plan, pool)
         uses[nova_compute_image(fleet, pool.settings)] += hosts
         if fleet.spec.ssh.enabled:
@@ -110,7 +145,8 @@ def _uses(plan: Plan) -> dict[str, list[str]]:
 def _running(plan: Plan, uses: Mapping[str, list[str]]) -> Iterator[Found]:
     """One finding for each line that has to change."""
     fleet = plan.fleet
-    shared = [image for image in uses if image in _shared(fleet).values()]
+    of_fleet = {i for arch in plan.architectures for i in shared_images(fleet, arch).values()}
+    shared = [image for image in uses if image in of_fleet]
     if shared:
         message, at = _unpinned(plan, shared), fleet.locate("kubernetes", "images")
         yield Found(message, at, _hosts(uses[image] for image in shared), remedy=_line(plan))
@@ -133,30 +169,27 @@ def _unpinned(plan: Plan, images: list[str]) -> str:
     return f"{text}{_about_kolla(images)} To change an image on purpose, name another tag or digest"
 
 
-def _shared(fleet: Fleet) -> dict[str, str]:
-    """The images of `kubernetes.images` by key, the default ones included."""
-    named = fleet.spec.kubernetes.images
-    images = {
-        "libvirt": libvirt_image(fleet),
-        "nova_compute": nova_compute_image(fleet, Settings()),
-    }
-    if named.nova_ssh or (fleet.spec.ssh.enabled and not named.nova_compute):
-        images["nova_ssh"] = nova_ssh_image(fleet, Settings())
-    return images
-
-
 def _line(plan: Plan) -> str:
     """The whole of `kubernetes.images`, as the keys depend on each other."""
-    spec, shared = plan.fleet.spec, _shared(plan.fleet)
-    images = spec.kubernetes.images.model_dump(exclude_defaults=True)
-    images |= {key: pinned(plan, tag) for key, tag in shared.items() if tag != pinned(plan, tag)}
-    if "nova_compute" in images and "nova_ssh" in shared:
-        # Else the ssh container would follow nova-compute, into an image without sshd.
-        images.setdefault("nova_ssh", shared["nova_ssh"])
-    pairs = ", ".join(f"{key}: {json.dumps(value)}" for key, value in sorted(images.items()))
+    spec = plan.fleet.spec
+    whole = spec.kubernetes.images.model_dump(exclude_defaults=True)
+    for arch in plan.architectures:
+        shared = shared_images(plan.fleet, arch)
+        pins = {key: pinned(plan, tag) for key, tag in shared.items() if tag != pinned(plan, tag)}
+        images = whole if arch == X86 else whole.setdefault(arch, {})
+        images |= pins
+        if ("nova_compute" in images or "nova_compute" in whole) and "nova_ssh" in shared:
+            # Else the ssh container would follow nova-compute, into an image without sshd.
+            images.setdefault("nova_ssh", shared["nova_ssh"])
     if "kubernetes" in spec.model_fields_set:
-        return f"Under `kubernetes`, in place of any `images`, write: images: {{{pairs}}}"
-    return f"Add this line to the fleet file: kubernetes: {{images: {{{pairs}}}}}"
+        return f"Under `kubernetes`, in place of any `images`, write: images: {_flow(whole)}"
+    return f"Add this line to the fleet file: kubernetes: {{images: {_flow(whole)}}}"
+
+
+def _flow(value: object) -> str:
+    if not isinstance(value, dict):
+        return json.dumps(value)
+    return f"{{{', '.join(f'{key}: {_flow(inner)}' for key, inner in sorted(value.items()))}}}"
 
 
 def _about_kolla(images: Iterable[str]) -> str:

@@ -143,7 +143,8 @@ _DRAIN_REMEDIES = {
     "alone": "Add a second host to the zone, or plan for downtime.",
     "cpu": "Add a host with the same CPU, or choose a model that others run: `novapool baseline`.",
     "earlier": "Hard-reboot the older guests (`virsh dumpxml` shows a guest's CPU), then remove "
-    "the entry from `earlier`.",
+    "the entry from `earlier`. List hosts that never had it under its `except_hosts`.",
+    "machine-type": "Give another host in the zone the same build of QEMU.",
     "nova-precheck": "Set `skip_cpu_compare_on_dest: true`, or use a named model.",
     "qemu-certificate": "Set `libvirt.qemu_certificate: node` until all hosts are managed.",
     "security-driver": _SAME_DRIVER,

@@ -6,6 +6,7 @@ from novapool.fleet import Fleet
 from novapool.fleet.images import Reference, libvirt_image
 from novapool.fleet.raw_conf import section_of
 from novapool.fleet.releases import find_release
+from novapool.fleet.settings import X86
 from novapool.impact.compare import Change
 from novapool.impact.hosts import host_pairs
 from novapool.plan.model import HostPlan
@@ -62,7 +63,8 @@ def qxl_dropped(change: Change) -> Iterator[Found]:
     if not ("jammy" in _libvirt_tag(old) and "noble" in _libvirt_tag(new)):
         return
     pairs = host_pairs(change.old, change.new)
-    if hosts := [now.name for was, now in pairs if was and now and was.managed and now.managed]:
+    kept = (now for was, now in pairs if was and now and was.managed and now.managed)
+    if hosts := [host.name for host in kept if change.new.pools[host.pool].arch == X86]:
         message = (
             "libvirt's image goes from Ubuntu 22.04 to 24.04; guests with QXL video or a SPICE "
             "console may no longer start there or migrate to it"

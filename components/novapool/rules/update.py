@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from novapool.base.data import grouped
 from novapool.base.words import count, name_some
-from novapool.fleet.images import libvirt_image
+from novapool.fleet.images import images_key, libvirt_image
 from novapool.fleet.secret_names import DEFAULT_NAMES, keys_naming
 from novapool.plan import Plan, names
 from novapool.render import Workload
 from novapool.render.authority import API_VERSION, GROUP
-from novapool.render.labels import FLEET_LABEL, POOL_OBJECT_LABEL
+from novapool.render.labels import FLEET_LABEL, POOL_OBJECT_LABEL, member_of
 from novapool.render.objects import is_paced
 from novapool.rules import objects, site
 from novapool.rules.catalogue import judge
@@ -130,7 +130,7 @@ def node_claimed(update: Update) -> Iterator[Found]:
     """A Node belongs to one fleet."""
     plan, nodes, claimed = update.plan, update.snapshot.nodes, defaultdict(list)
     for host in plan.hosts.values():
-        owner = nodes[host.node].labels.get(FLEET_LABEL) if host.node in nodes else None
+        owner = member_of(nodes[host.node].labels)[0] if host.node in nodes else None
         if host.managed and owner in update.snapshot.live_fleets:
             claimed[owner].append(host.name)
     for owner, hosts in claimed.items():
@@ -170,17 +170,23 @@ def foreign_pods(update: Update) -> Iterator[Found]:
 @firm_rule("image-drift", "error", remedy="Name the digest that the other hosts run.")
 def image_drift(update: Update) -> Iterator[Found]:
     """A tag can be moved at any time, so a new host may pull another build than the rest run."""
-    fleet, tag = update.plan.fleet, libvirt_image(update.plan.fleet)
-    builds = Counter(i for i in update.snapshot.libvirt_images if i.name == tag and i.digest)
-    if builds and update.newcomers and "@" not in tag:
+    plan, fleet = update.plan, update.plan.fleet
+    arriving = (
+        (plan.pools[plan.hosts[host].pool].arch, host) for host in update.newcomers.values()
+    )
+    for arch, hosts in grouped(arriving).items():
+        tag, key = libvirt_image(fleet, arch), images_key(arch)
+        builds = Counter(i for i in update.snapshot.libvirt_images if i.name == tag and i.digest)
+        if not builds or "@" in tag:
+            continue
         usual = min(builds, key=lambda build: (-builds[build], build.pinned))
         mixed = f" That is the most common of {len(builds)} builds." if len(builds) > 1 else ""
         yield Found(
             f"new hosts would pull whatever the tag {tag} names today, which can be another QEMU "
             "than the other hosts run; guests might then not migrate back from them",
-            fleet.locate("kubernetes", "images", "libvirt"),
-            update.newcomers.values(),
-            remedy=f"Under `kubernetes.images`, set `libvirt: {usual.pinned}`.{mixed} It restarts "
+            fleet.locate(*key, "libvirt"),
+            hosts,
+            remedy=f"Under `{'.'.join(key)}`, set `libvirt: {usual.pinned}`.{mixed} It restarts "
             "no libvirt pod.",
         )
 

@@ -93,8 +93,8 @@ def _unlisted(name: str, ours: Qemu, theirs: Qemu, is_presumed: bool) -> Iterato
     what = f"version of the machine type {name}" if name in _FAMILIES else f"machine type {name}"
     if None not in (is_red_hats, theirs.is_red_hats) and is_red_hats != theirs.is_red_hats:
         builds = (
-            f"Only the {'source' if is_red_hats else 'destination'}'s QEMU is a Red Hat build, "
-            "and those share no machine type with other builds"
+            f"The {'source' if is_red_hats else 'destination'} alone has Red Hat's build of QEMU, "
+            "which shares no machine type with other builds"
         )
         if theirs.types and (ours.types or guest.version):
             yield blocker("machine-type", f"{builds}, so the destination lacks the guests' {what}.")
