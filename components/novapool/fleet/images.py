@@ -68,15 +68,14 @@ def shared_images(fleet: Fleet, arch: str) -> dict[str, str]:
     return images
 
 
-def all_images(fleet: Fleet) -> set[str]:
-    """Those of libvirt and of every pool, for either architecture."""
+def all_images(fleet: Fleet, arch: str = X86) -> set[str]:
+    """Those of libvirt and of every pool, were its hosts of this architecture."""
     spec = fleet.spec
-    layers = [effective_settings(spec.defaults, pool) for pool in (None, *spec.pools.values())]
-    on_arm = [{"arch": ARM}, {"arch": ARM, "nova_compute_image": None}]
-    pools = [*layers, *(layer.model_copy(update=each) for layer in layers for each in on_arm)]
+    layers = (effective_settings(spec.defaults, pool) for pool in (None, *spec.pools.values()))
+    pools = [layer.model_copy(update={"arch": arch}) for layer in layers]
     choices = (nova_compute_image, nova_ssh_image)
-    ours = {image(fleet, pool) for pool in pools for image in choices}
-    return ours | {libvirt_image(fleet, arch) for arch in (X86, ARM)}
+    own = {image(fleet, pool) for pool in pools for image in choices}
+    return own | {*shared_images(fleet, arch).values()}
 
 
 def images_key(arch: str) -> tuple[str, ...]:

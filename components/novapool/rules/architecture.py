@@ -15,7 +15,6 @@ from novapool.rules.model import Found, rule
     "pool-architecture",
     "error",
     remedy="Give each architecture a pool of its own.",
-    policy="mandatory",
 )
 def pool_architecture(plan: Plan) -> Iterator[Found]:
     """All of a pool's hosts get one image and one nova.conf, which suit one architecture."""
@@ -49,7 +48,6 @@ def _own_pool(plan: Plan, hosts: list[str]) -> str:
     "cpu-architecture",
     "error",
     remedy="Give the Arm hosts' pool `vcpu_type: host-passthrough`, and no x86 flags.",
-    policy="mandatory",
 )
 def cpu_architecture(plan: Plan) -> Iterator[Found]:
     """On Arm, nova-compute starts with any CPU setting. libvirt then boots no guest under

@@ -13,6 +13,7 @@ from novapool.cloud.nova import Nova
 from novapool.fleet import Fleet
 from novapool.fleet.hosts import Host
 from novapool.fleet.images import Reference, all_images
+from novapool.fleet.settings import ARM, X86
 from novapool.fleet.settings import effective_settings
 from novapool.importers.discovery import merge
 from novapool.importers.discovery.images import Digests
@@ -89,7 +90,7 @@ def scan(
     )
 
     result = Scan(read=frozenset(answers))
-    tags = {Reference.of(image).name for image in all_images(fleet)}
+    tags = {Reference.of(image).name for arch in (X86, ARM) for image in all_images(fleet, arch)}
     fall_back = thin_zones or fleet.spec.zones.by != "cpu"
     unread: dict[tuple[str, Source], list[str]] = defaultdict(list)
     for name, host in sorted(hosts.items()):
