@@ -20,6 +20,7 @@ from novapool.fleet.images import all_images
 from novapool.fleet.nova_options import registry
 from novapool.fleet.nova_options.written import owner_of, presets
 from novapool.fleet.releases import RELEASES
+from novapool.fleet.settings import ARM, X86
 from novapool.plan import Plan, build_plan
 from novapool.render import Workload, render_libvirt, render_pool
 from novapool.rules.catalogue import Subject, rules
@@ -118,7 +119,7 @@ def pods_page() -> Iterator[str]:
     yield _table(("Option", "In `default` (Ceph)", "In `hpc` (raw)", "Owner"), _options(plan))
     for name in ("libvirtd.conf", "qemu.conf"):
         yield from (f"## {name}", f"```ini\n{libvirt.config_map['data'][name].strip()}\n```")
-    yield from ("## Default images", _table(("Release", "Images"), _default_images()))
+    yield from ("## Default images", _table(("Release", "x86-64", "Arm"), _default_images()))
 
 
 def _pod(workload: Workload) -> Iterator[str]:
@@ -161,10 +162,10 @@ def _options(plan: Plan) -> Iterator[tuple[str, ...]]:
         yield "`[{}] {}`".format(*place), *values, "preset" if place in preset else named
 
 
-def _default_images() -> Iterator[tuple[str, str]]:
+def _default_images() -> Iterator[tuple[str, ...]]:
     for release in RELEASES:
         fleet = fleet_from_data({"version": 1, "openstack_release": release.name, "hosts": {}})
-        yield release.name, _listed(sorted(all_images(fleet)))
+        yield release.name, *(_listed(sorted(all_images(fleet, arch))) for arch in (X86, ARM))
 
 
 def control_plane_page() -> Iterator[str]:

@@ -128,8 +128,9 @@ def test_thin_facts_name_what_would_settle_it():
     assert "virsh domcapabilities" in result.reason
 
 
-def test_other_architectures_are_unknown():
-    assert start(from_text(ARM), custom("cortex-a57")) == ("unknown",)
+def test_other_architectures():
+    assert start(from_text(ARM.replace("aarch64", "ppc64le")), custom("POWER9")) == ("unknown",)
+    assert start(from_text(ARM), custom("cortex-a57")) == ("clear",)
     assert start(from_text(ARM), GuestCpu("host-passthrough")) == ("clear",)
 
 

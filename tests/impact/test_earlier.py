@@ -35,6 +35,12 @@ def test_an_entry_names_its_hosts(scope, verdict):
     assert migration(plan, "twin", "s1").verdict == ("blocked" if had_it else "clear")
 
 
+def test_why_says_when_only_an_earlier_setting_blocks():
+    hosts = OLD | {"i": RICHER}
+    assert "except_hosts" in migration(plan_of(hosts, LISTED), "i", "s1").notes[0].message
+    assert not migration(plan_of(hosts, ENTRY | {"earlier": BASELINE}), "i", "s1").notes
+
+
 def test_a_misspelt_host_is_an_error():
     plan = plan_of(OLD, BASELINE | {"earlier": ENTRY | {"hosts": ["s1", "z2"]}})
     (found,) = findings_of(plan, "host-unknown")

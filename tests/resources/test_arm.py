@@ -59,3 +59,15 @@ def test_a_host_with_servers_changes_its_libvirt_only_when_that_is_acknowledged(
         fleet["acknowledge"] = [entry | {"hosts": ["a"], "reason": "It was Arm all along."}]
     stack.up()
     assert libvirts(stack) == [("a", True), ("x", False)]
+
+
+def test_an_arm_node_without_facts_gets_no_x86_pods(stack):
+    stack.provide_hosts()
+    stack.cluster.objects["Node", "x"] = {"metadata": {"name": "x", "labels": dict(LABEL)}}
+    with stack.edit() as fleet:
+        fleet["hosts"]["x"] = host(None)
+    assert stack.preview(succeeds=False).reported("node-architecture") == {"x"}
+
+    with stack.edit() as fleet:
+        fleet["hosts"]["x"] = host(None, **LABEL)
+    assert not stack.preview().reported("node-architecture")

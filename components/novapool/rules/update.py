@@ -5,8 +5,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from novapool.base.data import grouped
 from novapool.base.words import count, name_some
+from novapool.cpu.description import libvirt_arch
 from novapool.fleet.images import images_key, libvirt_image
 from novapool.fleet.secret_names import DEFAULT_NAMES, keys_naming
+from novapool.fleet.settings import ARM
 from novapool.plan import Plan, names
 from novapool.render import Workload
 from novapool.render.authority import API_VERSION, GROUP
@@ -165,6 +167,24 @@ def foreign_pods(update: Update) -> Iterator[Found]:
             "nova-compute"
         )
         yield Found(message, update.plan.fleet.locate("manage_pods"), members)
+
+
+@firm_rule(
+    "node-architecture",
+    "error",
+    remedy="Give the hosts their Node's label `kubernetes.io/arch` in `hosts`, and each "
+    "architecture a pool of its own.",
+)
+def node_architecture(update: Update) -> Iterator[Found]:
+    """A host without facts gets the images of its pool, whatever its Node is."""
+    plan, wrong = update.plan, defaultdict(list)
+    for host in plan.hosts.values():
+        if host.managed and not host.arch and (node := update.snapshot.nodes.get(host.node)):
+            arch = libvirt_arch(node.labels.get("kubernetes.io/arch", ""))
+            if arch and (arch == ARM) != (plan.pools[host.pool].arch == ARM):
+                wrong[arch].append(host.name)
+    for arch, hosts in wrong.items():
+        yield on_hosts(plan, f"these hosts' Nodes are {arch}, and their pool is not", hosts)
 
 
 @firm_rule("image-drift", "error", remedy="Name the digest that the other hosts run.")

@@ -13,8 +13,7 @@ from novapool.cloud.nova import Nova
 from novapool.fleet import Fleet
 from novapool.fleet.hosts import Host
 from novapool.fleet.images import Reference, all_images
-from novapool.fleet.settings import ARM, X86
-from novapool.fleet.settings import effective_settings
+from novapool.fleet.settings import ARM, X86, effective_settings
 from novapool.importers.discovery import merge
 from novapool.importers.discovery.images import Digests
 from novapool.rules import outcomes, status

@@ -8,7 +8,7 @@ from novapool.cpu import GuestCpu, Verdict
 from novapool.cpu.compare import WORST_FIRST
 from novapool.plan.migration.aspects import DECIDING, HAZARDS
 from novapool.plan.migration.kinds import HostKind, host_kinds, kind_of
-from novapool.plan.migration.reasons import Reason, blocker
+from novapool.plan.migration.reasons import Reason, blocker, note
 from novapool.plan.model import Plan
 
 
@@ -60,7 +60,15 @@ def judge(
 
 def migration(plan: Plan, source: str, destination: str) -> Migration:
     """The verdict between two hosts of a plan. Raises KeyError for a name that it lacks."""
-    return judge(kind_of(plan, source), kind_of(plan, destination))
+    ours, theirs = kind_of(plan, source), kind_of(plan, destination)
+    found = judge(ours, theirs)
+    if found.blockers and ours.guests[1:] and not judge(ours, theirs, ours.guests[:1]).blockers:
+        message = (
+            f"Only guests of an earlier setting are blocked. If {source} never had it, list the "
+            "host under that entry's `except_hosts`."
+        )
+        return found._replace(notes=(note("earlier", message),))
+    return found
 
 
 _ELSEWHERE = Migration(
