@@ -213,7 +213,8 @@ def test_baselines_give_up_nothing_silently():
         common = frozenset.intersection(*(cpu.features for cpu in hosts.values()))
         explained = {flag for each in advice.left_out for flag in each.flags}
         assert common - set(advice.profile.features) == explained, case["hosts"]
-        assert {f for f in explained if not f.startswith("vmx-")} <= {"hypervisor", "xsaves"}
+        named = {flag for flag in explained if not flag.startswith("vmx-")}
+        assert named <= {"hypervisor", "pdcm", "xsaves"}
         for cpu in hosts.values():
             assert check_startup(cpu, advice.recommended, nova=34).verdict is Verdict.clear
 

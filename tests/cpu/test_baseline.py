@@ -135,3 +135,10 @@ def test_other_architectures_get_no_recommendation():
     advice = advise([from_text(ARM), cpu("rome")])
     assert (advice.recommended, advice.usable) == (None, ())
     assert "aarch64" in advice.notes[0]
+
+
+def test_pdcm_is_not_advised():
+    advice = advise_baseline({"a": cpu("icelake")})
+    assert "pdcm" in cpu("icelake").features
+    assert "pdcm" not in advice.profile.features
+    assert ("pdcm",) in [each.flags for each in advice.left_out]

@@ -6,6 +6,7 @@ import yaml
 from novapool.fleet import load_fleet
 from novapool.plan import build_plan
 from tests.fleets import CONTROL_PLANE, TODAY, findings_of, fleet_data, host
+from tests.plan.hardware import arm
 from tests.policy.run import judge_all
 from tests.policy.test_own_stacks import resources_of
 from tests.rules.test_consoles import CONSOLES
@@ -79,3 +80,12 @@ def test_the_pack_refuses_a_tag_once_check_does_and_in_production_at_once(both):
     (error,), refused = both(rule, {"a": running()})
     assert {each.remedy.rpartition("@")[2] for each in refused} == set(RUNNING.values())
     assert both(rule, {"a": running()}, settings=production, **pasted(error)) == ([], [])
+
+
+def test_arm_hosts_beside_x86_ones_break_no_policy(tmp_path):
+    label, file = {"kubernetes.io/arch": "arm64"}, tmp_path / "fleet.yaml"
+    hosts = {name: host() for name in "ab"} | {name: arm(tmp_path, labels=label) for name in "cd"}
+    data = fleet_data(hosts, control_plane=CONTROL_PLANE, pools={"arm": {"match": label}})
+    file.write_text(yaml.dump(data))
+    early, late, _ = judge_all(resources_of(file), tmp_path, {"facts": {"file": file.name}})
+    assert early + late == []

@@ -27,7 +27,7 @@ def cpu_host_mode(plan: Plan) -> Iterator[Found]:
     for host in plan.hosts.values():
         pool = plan.pools[host.pool]
         if host.cpu and pool.guest.mode in HOST_MODES:
-            domain = host.zone, pool.settings.cell, pool.settings.images.identity
+            domain = host.arch, host.zone, pool.settings.cell, pool.settings.images.identity
             domains[domain][host.cpu.group_name, host.cpu.offered].append(host)
     for kinds in domains.values():
         if len(kinds) > 1:
