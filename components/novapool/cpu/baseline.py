@@ -11,7 +11,7 @@ from novapool.cpu.flags import HYPERVISOR, INVTSC, PDCM, SWITCHABLE, XSAVES, nam
 from novapool.cpu.guest import GuestCpu
 from novapool.cpu.host import HostCpu
 from novapool.cpu.profile import GuestProfile, guest_flags, guest_profile, headlines
-from novapool.cpu.recommend import common_flags, recommend, setting, starts_on, unwanted_flags
+from novapool.cpu.recommend import Hosts, recommend, setting, starts_on
 from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE, NEWEST_NOVA, usable_models
 
 _MAX_LIMITS = 5
@@ -102,9 +102,13 @@ def advise_baseline(hosts: Mapping[str, HostCpu], *, nova: int = NEWEST_NOVA) ->
 
 
 def _common_models(kinds: Kinds, nova: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    by_kind = [usable_models(kind, nova=nova) for kind in kinds]
-    usable = set.intersection(*(set(models.usable) for models in by_kind))
-    possible = set.intersection(*({*models.usable, *models.unknown} for models in by_kind))
+    first, *others = kinds
+    models = usable_models(first, nova=nova)
+    usable, possible = set(models.usable), frozenset((*models.usable, *models.unknown))
+    for kind in others:
+        models = usable_models(kind, nova=nova, among=possible)
+        usable.intersection_update(models.usable)
+        possible = possible.intersection((*models.usable, *models.unknown))
     return tuple(sorted(usable)), tuple(sorted(possible - usable))
 
 
@@ -179,16 +183,19 @@ def _losses(kinds: Kinds, kept: int) -> tuple[Loss, ...]:
 
 def _limits(kinds: Kinds, kept: int, nova: int) -> tuple[Limit, ...]:
     """For each flag that only some hosts offer, try the baseline without those that do not."""
-    offered = {kind: common_flags([kind], nova) for kind in kinds}
-    partial = _worth_naming(union(offered.values()) & ~kept)
+    offered = [(Hosts([kind]).common_flags(nova), kind) for kind in kinds]
+    partial = _worth_naming(union(flags for flags, _ in offered) & ~kept)
     lacking = {
-        frozenset(kind for kind in kinds if not offered[kind] >> flag & 1)
+        frozenset([kind for flags, kind in offered if not flags >> flag & 1])
         for flag in positions(partial)
     }
     limits: list[Limit] = []
     seen: list[tuple[frozenset[HostCpu], object]] = []
+    every = frozenset(kinds)
     for poor in sorted(filter(None, lacking), key=lambda s: (len(n := _names(kinds, s)), n)):
-        rest = frozenset(kinds) - poor
+        if len(limits) == _MAX_LIMITS:
+            break
+        rest = every - poor
         better = recommend(rest, nova)
         gained = _worth_naming(_flags_on(rest, better) & ~kept) if better else 0
         if not better or not gained:
@@ -200,7 +207,7 @@ def _limits(kinds: Kinds, kept: int, nova: int) -> tuple[Limit, ...]:
         seen.append((poor, gist))
         level = guest_profile(better, next(iter(rest)).catalogues).level
         limits.append(Limit(_names(kinds, poor), names(gained), gist[1], better, level))
-    return tuple(limits[:_MAX_LIMITS])
+    return tuple(limits)
 
 
 def _generations(kinds: Kinds, nova: int) -> list[Tier]:
@@ -218,7 +225,8 @@ def _generations(kinds: Kinds, nova: int) -> list[Tier]:
         able = [kind for kind in kinds if not core[model] & ~kind.offered.sure]
         if able and core[model] & ~base_core and core[model] not in listed:
             listed.add(core[model])
-            unwanted = unwanted_flags(able, model, common_flags(able, nova)) & ~base.required
+            common = Hosts(able)
+            unwanted = common.unwanted_flags(model, common.common_flags(nova)) & ~base.required
             extras.append((model, unwanted, set(able)))
     tiers = []
     for name in order:

@@ -213,6 +213,8 @@ class Catalogues:
 
     def definition(self, model: str, near: Catalogue | None = None) -> CpuModel | None:
         """A model as `near` defines it, or else as the closest catalogue that has it does."""
+        if near and (own := near.model(model)):
+            return own
         found = (catalogue.model(model) for catalogue in self._closest(near))
         return next(filter(None, found), None)
 

@@ -198,13 +198,20 @@ class Comparison(NamedTuple):
     def outcome(self, request: Request) -> Outcome:
         outcomes = []
         for available, known, answers in self.readings:
-            found = [
-                answer.outcome(available, known, request) if isinstance(answer, Terms) else answer
-                for answer in answers
-            ]
-            outcomes.append(found[0] if len(found) == 1 else whichever(found))
+            outcome = None
+            for answer in answers:
+                if isinstance(answer, Terms):
+                    answer = answer.outcome(available, known, request)
+                outcome = whichever((outcome, answer)) if outcome else answer
+            assert outcome
+            outcomes.append(outcome)
         first = outcomes[0]
-        return first if first == outcomes[-1] else whichever(outcomes, self.doubt)
+        return first if first == outcomes[-1] else _between(first, outcomes[-1], self.doubt)
+
+
+@lru_cache(maxsize=4096)
+def _between(older: Outcome, newer: Outcome, doubt: str) -> Outcome:
+    return whichever((older, newer), doubt)
 
 
 Comparer = Callable[[HostCpu, Question], Comparison]

@@ -3,7 +3,7 @@
 One pair of hosts and a whole fleet are judged from the same demands.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -35,17 +35,24 @@ class Demand(NamedTuple):
     carried: int = 0
     """Flags that the source's libvirt, unlike the destination's, may count as the model's."""
 
-    def outcome(self, destination: HostCpu, *comparisons: Comparison) -> Outcome:
-        """Given the destination's comparison for each request."""
-        if len(comparisons) == 1:
-            outcome = comparisons[0].outcome(self.requests[0])
-        else:
-            outcome = whichever(map(Comparison.outcome, comparisons, self.requests), self.doubt)
-        if outcome.verdict is Verdict.clear and (
-            unsure := self.carried & ~destination.offered.sure
-        ):
-            return _carried(self.requests[0].model, unsure)
-        return outcome
+    def outcomes(
+        self, destinations: Sequence[HostCpu], comparisons: Sequence[Iterable[Comparison]]
+    ) -> list[Outcome]:
+        """Given, for each request, each destination's comparison."""
+        found, *others = (
+            [comparison.outcome(request) for comparison in each]
+            for request, each in zip(self.requests, comparisons, strict=True)
+        )
+        if others:
+            found = [
+                each[0] if len(set(each)) == 1 else whichever(each, self.doubt)
+                for each in zip(found, *others, strict=True)
+            ]
+        for at, destination in enumerate(destinations) if self.carried else ():
+            unsure = self.carried & ~destination.offered.sure
+            if unsure and found[at].verdict is Verdict.clear:
+                found[at] = _carried(self.requests[0].model, unsure)
+        return found
 
 
 @lru_cache(maxsize=1024)

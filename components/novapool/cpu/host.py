@@ -151,8 +151,13 @@ class HostCpu:
 
     def model_flags(self, model: str) -> Bounds:
         """What a model's name stands for on this host."""
-        found = (self.definition(model, view) for view in self.views)
-        return either(Bounds(m.features, m.features) if m else NOTHING_KNOWN for m in found)
+        return _model_flags(model, self.catalogues_read, self.catalogues)
+
+
+@lru_cache(maxsize=4096)
+def _model_flags(model: str, read: tuple[Catalogue, ...], catalogues: Catalogues) -> Bounds:
+    found = (catalogues.definition(model, catalogue) for catalogue in read)
+    return either(Bounds(m.features, m.features) if m else NOTHING_KNOWN for m in found)
 
 
 def identify(

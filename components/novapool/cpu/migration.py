@@ -102,8 +102,8 @@ def nova_precheck(
 
 
 def _answer(demand: Demand, destination: HostCpu, comparer: Comparer = with_hypervisor) -> Outcome:
-    comparisons = (comparer(destination, request.question) for request in demand.requests)
-    return demand.outcome(destination, *comparisons)
+    comparisons = [[comparer(destination, request.question)] for request in demand.requests]
+    return demand.outcomes([destination], comparisons)[0]
 
 
 def _named(source: HostCpu, destination: HostCpu, guest: GuestCpu, model: str) -> Outcome:

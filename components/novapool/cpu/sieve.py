@@ -63,7 +63,8 @@ def _both(one: Split, other: Split) -> Split:
 def _sets(pairs: Iterable[tuple[K, int]]) -> dict[K, int]:
     sets: dict[K, int] = {}
     for key, members in pairs:
-        sets[key] = sets[key] | members if key in sets else members
+        if (earlier := sets.setdefault(key, members)) is not members:
+            sets[key] = earlier | members
     return sets
 
 
@@ -170,32 +171,35 @@ class Sieve(ABC):
             blocked, clear = blocked | split.blocked & part, clear | split.clear & part
         return Split(blocked, clear)
 
-    def fits(self, source: HostCpu, guest: GuestCpu, among: Iterable[int]) -> dict[Fit, int]:
+    def fits(self, source: HostCpu, guest: GuestCpu, among: Sequence[int]) -> dict[Fit, int]:
         """The destinations at these positions by their verdict, with all that its words need."""
-        sides = [self._demands(source, guest, alike) for alike in (False, True)]
         cpus, members, ours = self._cpus, self._members, source.catalogues_read
-        if not sides[0]:
+        alike, other = (self._demands(source, guest, is_alike) for is_alike in (True, False))
+        if not alike:
             return _sets((self._fit(source, cpus[at], guest), members[at]) for at in among)
-        # For each demand, the destinations' comparisons for each of its requests.
-        asked = [
-            [(d, [self._comparisons(r.question) for r in d.requests]) for d in side.values()]
-            for side in sides
-        ]
-        found: dict[tuple[Outcome, ...], int] = {}
-        for at in among:
-            cpu, outcomes = cpus[at], tuple[Outcome, ...]()
-            for demand, comparisons in asked[cpu.catalogues_read == ours]:
-                if len(comparisons) == 1:
-                    outcomes += (demand.outcome(cpu, comparisons[0][at]),)
-                else:
-                    outcomes += (demand.outcome(cpu, *[each[at] for each in comparisons]),)
-            before = found.get(outcomes)
-            found[outcomes] = before | members[at] if before else members[at]
-        judge, models = self._judge(guest), list(sides[0])
-        return _sets(
-            (judge.fit(dict(zip(models, outcomes, strict=True)), guest), alike)
-            for outcomes, alike in found.items()
+        parts = [(alike, among)]
+        if alike != other:
+            parts = [
+                (alike, [at for at in among if cpus[at].catalogues_read == ours]),
+                (other, [at for at in among if cpus[at].catalogues_read != ours]),
+            ]
+        answers: dict[int, tuple[Outcome, ...]] = {}
+        for demands, part in parts:
+            by_model = [self._outcomes(demand, part) for demand in demands.values()]
+            answers.update(zip(part, zip(*by_model, strict=True), strict=True))
+        found = _sets(
+            zip(map(answers.__getitem__, among), map(members.__getitem__, among), strict=True)
         )
+        judge = self._judge(guest)
+        return _sets(
+            (judge.fit(dict(zip(alike, outcomes, strict=False)), guest), same)
+            for outcomes, same in found.items()
+        )
+
+    def _outcomes(self, demand: Demand, among: Sequence[int]) -> list[Outcome]:
+        comparisons = [self._comparisons(request.question) for request in demand.requests]
+        destinations = [self._cpus[at] for at in among]
+        return demand.outcomes(destinations, [map(each.__getitem__, among) for each in comparisons])
 
     def _split(self, demand: Demand) -> Split:
         splits = (t.split(r) for r in demand.requests for t in self._tables(r.question))

@@ -81,14 +81,20 @@ def check_startup(host: HostCpu, guest: GuestCpu, *, nova: int, virt_type: str =
 
 
 @lru_cache(maxsize=1024)
-def usable_models(host: HostCpu, *, nova: int = NEWEST_NOVA) -> UsableModels:
-    """Judge every model that the host's libvirt may know, each alone and without extra flags."""
+def usable_models(
+    host: HostCpu, *, nova: int = NEWEST_NOVA, among: frozenset[str] | None = None
+) -> UsableModels:
+    """Judge every model that the host's libvirt may know, each alone and without extra flags.
+
+    `among` spares the work for other models.
+    """
     if not host.is_x86:
         return UsableModels((), tuple(model.name for model in host.qemu_models.values()))
     known = {key: m.name for view in host.views[::-1] for key, m in view.catalogue.models.items()}
     known = known | {key: m.name for key, m in host.qemu_models.items() if key not in known}
     bare = GuestCpu("custom")
-    verdicts = {m: _model_outcome(host, bare, m, nova, "kvm").verdict for m in known.values()}
+    models = (model for model in known.values() if among is None or model in among)
+    verdicts = {m: _model_outcome(host, bare, m, nova, "kvm").verdict for m in models}
     return UsableModels(
         tuple(model for model, verdict in verdicts.items() if verdict is Verdict.clear),
         tuple(model for model, verdict in verdicts.items() if verdict is Verdict.unknown),
