@@ -1,4 +1,7 @@
-"""The least that any program must do with a fleet: import pydantic and parse the files."""
+"""The least that any program must do with a fleet: import pydantic and parse the files.
+
+The arguments are the YAML files. The CPUs' descriptions are in `cpus` beside the first.
+"""
 
 import sys
 from pathlib import Path
@@ -8,12 +11,12 @@ import pydantic  # noqa: F401
 import yaml
 
 
-def main(folder: Path) -> None:
-    for path in folder.glob("*.yaml"):
+def main(files: list[Path]) -> None:
+    for path in files:
         yaml.load(path.read_bytes(), yaml.CSafeLoader)
-    for path in (folder / "cpus").iterdir():
+    for path in (files[0].parent / "cpus").iterdir():
         ElementTree.parse(path)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(list(map(Path, sys.argv[1:])))

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,13 +12,18 @@ from typing import NamedTuple, TypeVar
 K = TypeVar("K")
 
 
+class Command(NamedTuple):
+    words: Sequence[object]
+    exit_code: int = 0
+
+
 class Cost(NamedTuple):
     cpu: float
     wall: float
     megabytes: float
 
 
-def best_of(commands: Mapping[K, Sequence[str]], runs: int, bytecode: Path) -> dict[K, Cost]:
+def best_of(commands: Mapping[K, Command], runs: int, bytecode: Path) -> dict[K, Cost]:
     """The least time and the most memory of each command.
 
     The commands take turns, so that a busy spell of the machine falls on all of them. Compiled
@@ -38,14 +44,18 @@ def best_of(commands: Mapping[K, Sequence[str]], runs: int, bytecode: Path) -> d
     }
 
 
-def _run(command: Sequence[str], environment: Mapping[str, str]) -> Cost:
-    started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    wall = time.perf_counter() - started
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
+def _run(command: Command, environment: Mapping[str, str]) -> Cost:
+    words, started = list(map(str, command.words)), time.perf_counter()
+    with tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=errors, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        wall = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        errors.seek(0)
+        # Python ends with 1 after a crash too.
+        if b"Traceback" in (printed := errors.read()) or process.returncode != command.exit_code:
+            sys.stderr.buffer.write(printed)
+            raise subprocess.CalledProcessError(process.returncode, words)
     # Linux counts in KiB and macOS in bytes.
     size = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Cost(usage.ru_utime + usage.ru_stime, wall, size / 1e6)
