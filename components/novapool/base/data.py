@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
+from itertools import compress
 from operator import and_, or_
 from typing import Any, TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
 P = TypeVar("P", bound=tuple[str, ...])
+
+_AS_BYTES = bytes.maketrans(b"01", b"\0\1")
 
 
 def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
@@ -62,8 +65,11 @@ def intersection(sets: Iterable[int]) -> int:
     return reduce(and_, sets, -1)
 
 
+def digits(members: int) -> bytes:
+    """A byte for each position up to the last member's: 1 for a member, and else 0."""
+    return f"{members:b}"[::-1].encode().translate(_AS_BYTES)
+
+
 def positions(members: int) -> Iterator[int]:
-    while members:
-        lowest = members & -members
-        yield lowest.bit_length() - 1
-        members ^= lowest
+    found = digits(members)
+    return compress(range(len(found)), found)

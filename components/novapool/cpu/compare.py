@@ -195,6 +195,16 @@ class Comparison(NamedTuple):
     readings: tuple[Reading, ...]
     doubt: str
 
+    @property
+    def at_issue(self) -> int:
+        """Requests that differ in none of these flags have one outcome."""
+        flags = 0
+        for available, known, answers in self.readings:
+            for answer in answers:
+                if isinstance(answer, Terms):
+                    flags |= ~(available.sure & known) | answer.lacked | answer.hidden
+        return flags
+
     def outcome(self, request: Request) -> Outcome:
         outcomes = []
         for available, known, answers in self.readings:

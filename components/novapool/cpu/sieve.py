@@ -6,11 +6,12 @@ it, a guest takes one operation per flag, however many destinations there are.
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, reduce
+from itertools import chain, filterfalse
 from typing import NamedTuple, TypeVar
 
-from novapool.base.data import positions, union
+from novapool.base.data import grouped, positions, union
 from novapool.cpu.compare import (
     Comparer,
     Comparison,
@@ -129,6 +130,35 @@ class _Table:
         return Split(blocked, self._at_best.clear & ~blocked & ~doubted)
 
 
+_MOST_REMEMBERED = 1 << 18
+_PLACE_BITS = 30
+_PLACE = (1 << _PLACE_BITS) - 1
+
+
+class _Answered:
+    """The verdicts so far on demands of one form, by destination and by the flags at issue there.
+
+    Similar sources differ in few flags that a destination minds, so most find their verdict here.
+    A key is one integer: the destination's position, and above it the masks of each request.
+    """
+
+    def __init__(self, at_issue: Iterable[int], masks: int, width: int) -> None:
+        self._width = width
+        repeated = sum(1 << _PLACE_BITS + number * width for number in range(masks))
+        self._filters = [
+            (flags & (1 << width) - 1) * repeated | at for at, flags in enumerate(at_issue)
+        ]
+        self.fits: list[Fit] = []
+        self.numbers: dict[int, int] = {}
+        """For each key, the position of its verdict in `fits`."""
+        self.by_outcomes: dict[tuple[Outcome, ...], int] = {}
+
+    def keys(self, masks: Sequence[int], among: Iterable[int]) -> list[int]:
+        packed = sum(mask << _PLACE_BITS + at * self._width for at, mask in enumerate(masks))
+        keep = (packed | _PLACE).__and__
+        return list(map(keep, map(self._filters.__getitem__, among)))
+
+
 class Sieve(ABC):
     """Each destination is a CPU and the set that stands for it, and is named by its position."""
 
@@ -137,12 +167,17 @@ class Sieve(ABC):
         self._members = [members for _, members in destinations]
         self._all = union(self._members)
         self._by_catalogues = self._by(lambda cpu: cpu.catalogues_read)
+        places = grouped((cpu.catalogues_read, at) for at, cpu in enumerate(self._cpus))
+        self._reading = {catalogues: set(each) for catalogues, each in places.items()}
         self._by_vendor = self._by(lambda cpu: cpu.vendor)
         self._lacking = _ByFlag((~cpu.offered.possible, members) for cpu, members in destinations)
         self._unsure = _ByFlag((~cpu.offered.sure, members) for cpu, members in destinations)
         self._offers: dict[int, _Offers] = {}
         self._comparisons = cache(lambda question: [comparer(cpu, question) for cpu in self._cpus])
         self._tables = cache(self._tables_for)
+        self._at_issue = cache(lambda question: [c.at_issue for c in self._comparisons(question)])
+        self._answered: dict[Hashable, _Answered] = {}
+        self._remembered = 0
 
     @abstractmethod
     def _demands(self, source: HostCpu, guest: GuestCpu, alike: bool) -> Demands:
@@ -171,30 +206,53 @@ class Sieve(ABC):
             blocked, clear = blocked | split.blocked & part, clear | split.clear & part
         return Split(blocked, clear)
 
-    def fits(self, source: HostCpu, guest: GuestCpu, among: Sequence[int]) -> dict[Fit, int]:
+    def fits(self, source: HostCpu, guest: GuestCpu, among: set[int]) -> dict[Fit, int]:
         """The destinations at these positions by their verdict, with all that its words need."""
-        cpus, members, ours = self._cpus, self._members, source.catalogues_read
         alike, other = (self._demands(source, guest, is_alike) for is_alike in (True, False))
         if not alike:
-            return _sets((self._fit(source, cpus[at], guest), members[at]) for at in among)
-        parts = [(alike, among)]
-        if alike != other:
-            parts = [
-                (alike, [at for at in among if cpus[at].catalogues_read == ours]),
-                (other, [at for at in among if cpus[at].catalogues_read != ours]),
-            ]
-        answers: dict[int, tuple[Outcome, ...]] = {}
-        for demands, part in parts:
-            by_model = [self._outcomes(demand, part) for demand in demands.values()]
-            answers.update(zip(part, zip(*by_model, strict=True), strict=True))
-        found = _sets(
-            zip(map(answers.__getitem__, among), map(members.__getitem__, among), strict=True)
+            return _sets(
+                (self._fit(source, self._cpus[at], guest), self._members[at]) for at in among
+            )
+        same = among if alike == other else among & self._reading.get(source.catalogues_read, set())
+        return _sets(chain(self._fits(alike, guest, same), self._fits(other, guest, among - same)))
+
+    def _fits(
+        self, demands: Demands, guest: GuestCpu, among: set[int]
+    ) -> Iterator[tuple[Fit, int]]:
+        if not among:
+            return
+        judge, requests = self._judge(guest), [r for d in demands.values() for r in d.requests]
+        masks = [mask for r in requests for mask in r.listed or (r.required, r.disabled)]
+        rest = tuple((model, d.doubt, d.carried, len(d.requests)) for model, d in demands.items())
+        # Rounded up, so that sources with slightly different flags share their verdicts.
+        width = union(masks).bit_length() | 511
+        questions = tuple(request.question for request in requests)
+        if self._remembered > _MOST_REMEMBERED:
+            self._answered, self._remembered = {}, 0
+        if not (
+            answered := self._answered.get(form := (questions, width, judge, guest.mode, rest))
+        ):
+            at_issue = map(union, zip(*map(self._at_issue, questions), strict=True))
+            answered = self._answered[form] = _Answered(at_issue, len(masks), width)
+            self._remembered += len(self._cpus)
+        keys = answered.keys(masks, among)
+        if new := list(filterfalse(answered.numbers.__contains__, keys)):
+            self._remembered += len(new)
+            places = [key & _PLACE for key in new]
+            by_model = [self._outcomes(demand, places) for demand in demands.values()]
+            for key, outcomes in zip(new, zip(*by_model, strict=True), strict=True):
+                if (number := answered.by_outcomes.get(outcomes)) is None:
+                    number = answered.by_outcomes[outcomes] = len(answered.fits)
+                    answered.fits.append(
+                        judge.fit(dict(zip(demands, outcomes, strict=True)), guest)
+                    )
+                answered.numbers[key] = number
+        numbers, members = (
+            map(answered.numbers.__getitem__, keys),
+            map(self._members.__getitem__, among),
         )
-        judge = self._judge(guest)
-        return _sets(
-            (judge.fit(dict(zip(alike, outcomes, strict=False)), guest), same)
-            for outcomes, same in found.items()
-        )
+        for number, alike in _sets(zip(numbers, members, strict=True)).items():
+            yield answered.fits[number], alike
 
     def _outcomes(self, demand: Demand, among: Sequence[int]) -> list[Outcome]:
         comparisons = [self._comparisons(request.question) for request in demand.requests]

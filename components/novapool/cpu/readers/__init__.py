@@ -93,7 +93,8 @@ def _without_margin(text: str) -> str:
 
 
 def _in_text(text: str) -> Description | None:
-    if _NODE_AS_TEXT.search(text) and (description := labels.read_text(text)):
+    is_node = not text.startswith("<") and _NODE_AS_TEXT.search(text)
+    if is_node and (description := labels.read_text(text)):
         return description
     if _XML.search(text):
         return libvirt_xml.read_xml(text)

@@ -162,27 +162,29 @@ class _Tally:
         for at in sources:
             by_zone[rows[at].kind.zone] += len(rows[at].hosts)
         zones = list(by_zone.items())
+        blocked, spread = Verdict.blocked, self.spread
+
+        def add(gist: Gist, destinations: KindSet, group: str, pairs: int) -> None:
+            if count := counts[group].get(gist):
+                count.pairs += pairs
+            elif pairs:
+                counts[group][gist] = _Count(pairs, sources, destinations)
+
         for gist, destinations in cause.gists.items():
-            if gist.verdict is Verdict.blocked:
-                found = []
-                for group, there in self.spread(destinations):
-                    pairs = 0
-                    for zone, hosts in zones:
-                        pairs += hosts * there.get(zone, 0)
-                    if group == own_group and (themselves := ours & destinations):
-                        pairs -= self._hosts(themselves)
-                    found.append((group, pairs))
-            else:
+            if gist.verdict is not blocked:
                 # What is merely open to doubt does not matter on a path that is blocked.
-                reach = self.paths.open
-                found = [
-                    each for at in sources for each in self._pairs(at, reach[at] & destinations)
-                ]
-            for group, pairs in found:
-                if count := counts[group].get(gist):
-                    count.pairs += pairs
-                elif pairs:
-                    counts[group][gist] = _Count(pairs, sources, destinations)
+                for at in sources:
+                    for group, pairs in self._pairs(at, self.paths.open[at] & destinations):
+                        add(gist, destinations, group, pairs)
+                continue
+            for group, there in spread(destinations):
+                pairs = 0
+                for zone, hosts in zones:
+                    pairs += hosts * there.get(zone, 0)
+                if pairs and group == own_group:
+                    pairs -= self._hosts(ours & destinations)
+                if pairs:
+                    add(gist, destinations, group, pairs)
 
     def _keep_first(self, source: str, counts: _Counts) -> None:
         def rank(item: tuple[Gist, _Count]) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
-from novapool.base.data import positions, union
+from novapool.base.data import digits, positions, union
 from novapool.cpu import GuestCpu, Verdict
 from novapool.plan.migration.aspects import DECIDING
 from novapool.plan.migration.kinds import HostKind, host_kinds
@@ -32,7 +32,8 @@ from novapool.plan.model import Plan, per_plan
 Bundles = list[tuple[list[int], KindSet]]
 """Sources by position, and the destinations that they share."""
 
-_AS_BYTES = bytes.maketrans(b"01", b"\0\1")
+_BIT = [bytes(b"01"[byte >> bit & 1] for byte in range(256)) for bit in range(8)]
+"""For each bit of a byte, the table that translates bytes to its digit."""
 
 
 class Cause(NamedTuple):
@@ -151,8 +152,8 @@ class HostPaths(Paths):
         if members.bit_count() * 8 < len(self.hosts):
             return self.hosts_at(positions(members))
         names, places = self._by_name
-        digits = f"{members:0{len(self.hosts)}b}".encode().translate(_AS_BYTES)[::-1]
-        return tuple(compress(names, map(digits.__getitem__, places)))
+        chosen = digits(members).ljust(len(self.hosts), b"\0")
+        return tuple(compress(names, map(chosen.__getitem__, places)))
 
     @cached_property
     def _by_name(self) -> tuple[list[str], list[int]]:
@@ -195,7 +196,7 @@ class HostPaths(Paths):
                 tested = union(map(stage.__getitem__, members))
                 gists = self._tester(aspect).gists(self.sources[members[0]], senders, tested)
                 ends = [(1 << at, backward[at]) for at in members if backward[at]]
-                for gist, destinations in gists.items():
+                for gist, destinations in sorted(gists.items(), key=_first_destination):
                     if gist.verdict is not Verdict.blocked:
                         continue
                     refused = union([source for source, back in ends if back & destinations])
@@ -245,11 +246,16 @@ def _bundles(sources: Mapping[KindSet, list[int]]) -> Bundles:
     return [(members, to) for to, members in sources.items() if to]
 
 
+def _first_destination(found: tuple[Gist, KindSet]) -> int:
+    return found[1] & -found[1]
+
+
 def _transposed(rows: Sequence[KindSet]) -> list[KindSet]:
-    size = len(rows)
-    # Slicing rows of digits is done in C; a loop over the bits would not be.
-    digits = "".join(format(row, f"0{size}b") for row in reversed(rows))
-    return [int(digits[size - 1 - column :: size], 2) for column in range(size)]
+    # Slicing and translating bytes is done in C; a loop over the bits would not be.
+    width = (len(rows) + 7) // 8
+    table = b"".join(row.to_bytes(width, "little") for row in reversed(rows))
+    columns = (table[column::width] for column in range(width))
+    return [int(column.translate(bit), 2) for column in columns for bit in _BIT][: len(rows)]
 
 
 class Stuck(NamedTuple):

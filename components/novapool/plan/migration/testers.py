@@ -6,9 +6,10 @@ each. The two comparisons of CPUs tell nearly all apart, and go through a sieve.
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
-from novapool.base.data import grouped, union
+from novapool.base.data import digits, grouped, union
 from novapool.cpu import Fit, GuestCpu, HostCpu, Verdict
 from novapool.cpu.flags import mask
 from novapool.cpu.sieve import LibvirtSieve, NovaSieve, Sieve
@@ -55,6 +56,7 @@ class Class(NamedTuple):
 
     kind: HostKind
     members: KindSet
+    positions: list[int]
 
 
 class Tester:
@@ -62,12 +64,9 @@ class Tester:
         self._aspect, self._classes = aspect, classes
 
     def gists(self, source: HostKind, among: KindSet, also: KindSet = -1) -> dict[Gist, KindSet]:
-        """Each reason with its destinations, for the classes that have members in both sets.
-
-        They come in the order of their first destinations.
-        """
+        """Each reason with its destinations, for the classes that have members in both sets."""
         found: dict[Gist, KindSet] = {}
-        for kind, members in self._classes:
+        for kind, members, _ in self._classes:
             if members & among and members & also:
                 for reason in self._aspect.test(source, kind):
                     found[reason] = found[reason] | members if reason in found else members
@@ -90,28 +89,32 @@ class _CpuTester(Tester):
         self._is_novas = aspect is nova_cpu
         self._kind = "nova-precheck" if self._is_novas else "cpu"
         cpus: list[tuple[HostCpu, KindSet]] = []
-        rest, nova = [], classes[0].kind.nova if classes else 0
+        taken, rest, nova = [], [], classes[0].kind.nova if classes else 0
         for each in classes:
             kind = each.kind
             checks = not kind.skip_cpu_compare_on_dest and kind.virt_type == "kvm"
             if _is_sievable(kind.cpu) and (not self._is_novas or (checks and kind.nova == nova)):
                 assert kind.cpu
                 cpus.append((kind.cpu, each.members))
+                taken.append(each)
             else:
                 rest.append(each)
         self._rest, self._cpus = Tester(aspect, rest), cpus
         self._members = [members for _, members in cpus]
         self._all = union(self._members)
+        self._class_at = [0] * self._all.bit_length()
+        for at, each in enumerate(taken):
+            for position in each.positions:
+                self._class_at[position] = at
         self._sieve: Sieve = NovaSieve(cpus, nova) if self._is_novas else LibvirtSieve(cpus)
 
     def gists(self, source: HostKind, among: KindSet, also: KindSet = -1) -> dict[Gist, KindSet]:
         if not self._takes(source):
             return super().gists(source, among, also)
-        wanted = [at for at, members in enumerate(self._members) if members & among]
+        wanted = set(compress(self._class_at, digits(among & self._all)))
         if also != -1:
-            wanted = [at for at in wanted if self._members[at] & also]
+            wanted = {at for at in wanted if self._members[at] & also}
         found = self._rest.gists(source, among, also)
-        is_in_order = not found and len(source.guests) == 1
         for origin, guest, earlier in self._guests(source):
             if origin is None:
                 found |= self._without_facts(source, guest, wanted, found)
@@ -122,7 +125,7 @@ class _CpuTester(Tester):
                 elif fit.verdict is not Verdict.clear:
                     reason = _reason(self._kind, fit, earlier)
                     found[reason] = found.get(reason, 0) | members
-        return found if is_in_order else dict(sorted(found.items(), key=lambda g: g[1] & -g[1]))
+        return found
 
     def split(self, source: HostKind, among: KindSet) -> tuple[KindSet, KindSet]:
         if not self._takes(source):
@@ -148,7 +151,7 @@ class _CpuTester(Tester):
             yield origin, guest, guest if index else None
 
     def _without_facts(
-        self, source: HostKind, guest: GuestCpu, wanted: list[int], found: dict[Gist, KindSet]
+        self, source: HostKind, guest: GuestCpu, wanted: set[int], found: dict[Gist, KindSet]
     ) -> dict[Gist, KindSet]:
         """Where the source's CPU is not known, every destination with facts gets one answer."""
         members = union([self._members[at] for at in wanted])
@@ -158,7 +161,7 @@ class _CpuTester(Tester):
 
 
 def tester(aspect: Aspect, destinations: Sequence[HostKind], classes: list[list[int]]) -> Tester:
-    found = [Class(destinations[members[0]], as_set(members)) for members in classes]
+    found = [Class(destinations[members[0]], as_set(members), members) for members in classes]
     return (_CpuTester if aspect in (libvirt_cpu, nova_cpu) else Tester)(aspect, found)
 
 
