@@ -12,6 +12,8 @@ import typer
 from typer import Option
 from typer.core import TyperGroup
 
+from novapool.base import progress
+
 COMMANDS = {
     "init": "Start a Pulumi project, or add a stack to one. Overwrites nothing, and contacts "
     "nothing.",
@@ -109,7 +111,8 @@ def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        with progress.shown_on(sys.stderr):
+            app()
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

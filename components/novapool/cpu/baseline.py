@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from novapool.base.data import grouped, intersection, positions, union
+from novapool.base.progress import tracked
 from novapool.base.words import name_some
 from novapool.cpu.compare import CAPABILITIES, DOMCAPABILITIES
 from novapool.cpu.flags import HYPERVISOR, INVTSC, PDCM, SWITCHABLE, XSAVES, names, vmx_details
@@ -105,7 +106,7 @@ def _common_models(kinds: Kinds, nova: int) -> tuple[tuple[str, ...], tuple[str,
     first, *others = kinds
     models = usable_models(first, nova=nova)
     usable, possible = set(models.usable), frozenset((*models.usable, *models.unknown))
-    for kind in others:
+    for kind in tracked(others, "Trying models"):
         models = usable_models(kind, nova=nova, among=possible)
         usable.intersection_update(models.usable)
         possible = possible.intersection((*models.usable, *models.unknown))
@@ -215,7 +216,8 @@ def _generations(kinds: Kinds, nova: int) -> list[Tier]:
     base = recommend(frozenset(kinds), nova)
     if base is None:
         return []
-    members = grouped(((recommend(frozenset([k]), nova) or base).models[0], k) for k in kinds)
+    each = tracked(kinds, "Choosing a model for each CPU")
+    members = grouped(((recommend(frozenset([k]), nova) or base).models[0], k) for k in each)
     core = {name: _defining(some[0].model_flags(name).sure) for name, some in members.items()}
     order = sorted(members, key=lambda name: (core[name].bit_count(), name))
     base_core = _defining(_flags_on(kinds, base))

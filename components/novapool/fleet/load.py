@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from novapool.base.data import grouped
+from novapool.base.progress import tracked
 from novapool.cpu import (
     Catalogues,
     CpuInputError,
@@ -183,7 +184,7 @@ def read_cpus(
     identified: dict[tuple[tuple[Description, ...], str | None], HostCpu] = {}
     distinct: dict[HostCpu, HostCpu] = {}
     cpus: dict[str, HostCpu] = {}
-    for (paths, nfd, libvirt), names in kinds.items():
+    for (paths, nfd, libvirt), names in tracked(kinds.items(), "Reading CPU facts"):
         try:
             for path in paths:
                 if path not in files:

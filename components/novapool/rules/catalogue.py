@@ -7,6 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, Literal
 
+from novapool.base.progress import tracked
 from novapool.fleet import Waiver
 from novapool.fleet.validation import suggestion
 from novapool.plan import Plan
@@ -48,7 +49,9 @@ def check(plan: Plan, today: datetime.date) -> list[Finding]:
 
 def judge(subject: Subject, judged: object) -> list[Finding]:
     """The findings of all built-in rules on that kind of subject, before any waiver."""
-    return [finding for check in checks(subject) for finding in check(judged)]
+    return [
+        finding for check in tracked(checks(subject), "Applying rules") for finding in check(judged)
+    ]
 
 
 def checks(subject: Subject) -> list[Check[Any]]:

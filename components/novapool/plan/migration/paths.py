@@ -12,6 +12,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from novapool.base.data import digits, positions, union
+from novapool.base.progress import tracked
 from novapool.cpu import GuestCpu, Verdict
 from novapool.plan.migration.aspects import DECIDING
 from novapool.plan.migration.kinds import HostKind, host_kinds
@@ -98,7 +99,8 @@ class Paths:
         self, aspect: Aspect, among: Sequence[KindSet]
     ) -> Iterator[tuple[list[int], KindSet]]:
         """The classes of sources that have any of these paths, and where those lead."""
-        for members in self._classes_of(self.sources, aspect.of_source):
+        classes = self._classes_of(self.sources, aspect.of_source)
+        for members in tracked(classes, "Comparing kinds of host"):
             if wanted := union(map(among.__getitem__, members)):
                 yield members, wanted
 
