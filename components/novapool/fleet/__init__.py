@@ -48,6 +48,7 @@ from novapool.fleet.load import load_fleet as load_fleet
 from novapool.fleet.network import NetworkAgent
 from novapool.fleet.pod import Amounts, ExtraMount, PodSettings, Resources, Toleration
 from novapool.fleet.runtime import (
+    ArmImages,
     Certificates,
     CertManager,
     ContainerImages,
