@@ -12,7 +12,7 @@ from pydantic_core import core_schema
 
 from novapool.fleet import model
 from novapool.fleet.hosts import Hosts
-from novapool.fleet.schema import FleetFile
+from novapool.fleet.schema import FleetFile, NotBlank
 
 _DRAFT = "http://json-schema.org/draft-07/schema#"
 _NULL = {"type": "null"}
@@ -73,6 +73,8 @@ class _AsWritten(GenerateJsonSchema):
         inner, function = self.generate_inner(schema["schema"]), schema["function"]["function"]
         if function is model.OrEmpty.func:
             return {"anyOf": [inner, _NULL]}
+        if function is NotBlank.func:
+            return {"anyOf": [each for each in inner["anyOf"] if each != _NULL]}
         if function is model.LabelValues.func:
             values = {"type": ["string", "number", "boolean", "null"]}
             return {"type": ["object", "null"], "additionalProperties": values}

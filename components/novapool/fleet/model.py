@@ -205,10 +205,23 @@ def _label_values(value: Any) -> Any:
     return {} if value is None else value
 
 
+def _one_or_more(value: Any) -> list[Any]:
+    if value == {}:
+        # As one item with all its defaults, it would select every PCI device or tolerate any taint.
+        raise ValueError("is an empty mapping where a list belongs; for no items, write `[]`")
+    return as_list(value)
+
+
+def _not_spaces(text: str) -> str:
+    if text.isspace():
+        raise ValueError("holds only spaces; give a value, or remove the key")
+    return text
+
+
 # A key with nothing below it is an empty mapping.
 OrEmpty = BeforeValidator(lambda value: {} if value is None else value)
 # One item stands for a list of one.
-OneOrMore = BeforeValidator(as_list)
+OneOrMore = BeforeValidator(_one_or_more)
 # A list, or comma-separated text.
 CommaSeparated = BeforeValidator(as_items)
 # pydantic turns "4" into 4 for an int, but not for a Literal.
@@ -222,7 +235,11 @@ Listed = Converted[Annotated[tuple[T, ...], OneOrMore], T | Sequence[T]]
 CommaListed = Converted[Annotated[tuple[T, ...], CommaSeparated], T | Sequence[T]]
 FilePath = str | os.PathLike[str]
 
-Text = Annotated[str, matching(r"[^\x00-\x1f\x7f\u0085\u2028\u2029]+", "one line of text")]
+Text = Annotated[
+    str,
+    matching(r"[^\x00-\x1f\x7f\u0085\u2028\u2029]+", "one line of text"),
+    AfterValidator(_not_spaces),
+]
 FilePaths = Converted[Annotated[tuple[Text, ...], OneOrMore], FilePath | Sequence[FilePath]]
 Labels = Annotated[dict[str, Annotated[str, Unquoted]], LabelValues]
 Word = Annotated[str, matching(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,126}", "letters, digits and `_.+-`")]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     StringConstraints,
     WrapSerializer,
     WrapValidator,
@@ -189,6 +190,16 @@ def _all_or_some(hosts: tuple[str, ...]) -> tuple[str, ...]:
     return hosts or ("none",)
 
 
+def _not_blank(hosts: Any) -> Any:
+    if hosts is None:
+        # A list whose hosts are all commented out must not read as "stop every pod".
+        raise ValueError("is empty; write `all`, `none` or the hosts' names")
+    return hosts
+
+
+NotBlank = BeforeValidator(_not_blank)
+
+
 def _unless_path(value: Any, handle: Callable[[Any], Any]) -> Any:
     return value if isinstance(value, str) else handle(value)
 
@@ -224,7 +235,7 @@ class FleetSpec(Model):
         dict,
         "Aggregates under your own names. One that exists is imported, and none is ever deleted.",
     )
-    manage_pods: Annotated[Listed[HostName], AfterValidator(_all_or_some)] = optional(
+    manage_pods: Annotated[Listed[HostName], AfterValidator(_all_or_some), NotBlank] = optional(
         ("all",),
         "The hosts on which novapool runs libvirt and nova-compute: `all`, `none` or "
         "their names. Something else runs them on the others.",
