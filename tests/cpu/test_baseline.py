@@ -112,9 +112,10 @@ def test_mixed_vendors_get_a_pool_each():
     assert "several vendors" in advice.notes[0]
 
 
-def test_nova_26_gets_a_model_that_fits_bare():
+def test_nova_26_keeps_a_model_by_disabling_flags():
     best = advise([cpu("sapphirerapids")], nova=26).recommended
-    assert best.models == ("Icelake-Server-noTSX",)
+    assert best.models == ("SapphireRapids",)
+    assert best.disabled
     assert check_startup(cpu("sapphirerapids"), best, nova=26).verdict is Verdict.clear
 
 

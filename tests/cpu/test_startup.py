@@ -100,13 +100,14 @@ def test_a_flag_that_no_catalogue_has_is_compared_by_name():
     assert start(cpu("skylake"), guest) == ("blocked",)
 
 
-def test_nova_26_tests_models_bare():
+def test_nova_26_compares_a_model_and_its_flags_with_the_hosts_own_cpu():
     guest = custom("Skylake-Server", "-hle", "-rtm")
-    assert start(cpu("cascadelake"), guest, nova=26) == ("blocked", "hle", "rtm")
-    assert start(cpu("cascadelake"), guest, nova=27) == ("clear",)
+    assert start(cpu("cascadelake"), guest, nova=26) == ("clear",)
+    bare = custom("Skylake-Server")
+    assert start(cpu("cascadelake"), bare, nova=26) == ("blocked", "hle", "rtm")
+    assert start(cpu("cascadelake"), custom("Nehalem", "umip"), nova=27) == ("clear",)
     assert start(cpu("cascadelake"), custom("Nehalem", "umip"), nova=26) == ("blocked", "umip")
-    nearest = nearest_setting([cpu("cascadelake")], guest, nova=26)
-    assert nearest.models == ("Skylake-Server-noTSX-IBRS",)
+    assert nearest_setting([cpu("cascadelake")], bare, nova=26) == guest
 
 
 def test_settings_that_need_no_comparison():

@@ -33,6 +33,19 @@ _PATHS = {
 }
 
 
+def pod_of(folder, nova_conf, host):
+    """For `Novas.start`: a pod with this text as its configuration, on that `Hypervisor`."""
+    facts = host.facts(folder)
+    (file := folder / "nova.conf").write_text(nova_conf.replace(layout.STATE, str(folder)))
+    arguments = ["--config-file", str(file)]
+    return {
+        "arguments": arguments,
+        "versions": host.versions,
+        "host": facts["cpu"],
+        "providers": None,
+    }
+
+
 class Novas(ExitStack):
     """Importing Nova takes seconds, so each script starts once for each release."""
 

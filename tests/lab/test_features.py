@@ -12,10 +12,11 @@ from novapool.node.pod import Pod
 from novapool.plan import build_plan
 from novapool.render import render_pool
 from novapool.rules import check
-from tests.features.cases import AT_STARTUP, EVERY_FEATURE, STARTUP, Case
+from tests.features.cases import AT_STARTUP, EVERY_FEATURE, STARTUP
 from tests.features.test_control_plane import run as control_plane
 from tests.fleets import TODAY, plan_of
-from tests.lab.novas import NOVAS
+from tests.lab.novas import NOVAS, pod_of
+from tests.startup.hosts import Hypervisor
 
 ADDRESS = "2001:db8::7"
 
@@ -37,12 +38,6 @@ def every_feature(release):
     return build_plan(fleet_from_data(data))
 
 
-def pod_of(file, text, versions=None):
-    file.write_text(text)
-    versions = versions or Case._field_defaults["versions"]
-    return {"arguments": ["--config-file", str(file)], "versions": versions, "providers": None}
-
-
 def as_text(value):
     if isinstance(value, Lines):
         return as_text(value.values)
@@ -54,7 +49,7 @@ def as_text(value):
 
 
 @pytest.mark.parametrize("release", NOVAS)
-def test_every_feature_loads_and_means_what_the_fleet_file_says(prepare, novas, release):
+def test_every_feature_loads_and_means_what_the_fleet_file_says(tmp_path, prepare, novas, release):
     plan = every_feature(release)
     assert {each.rule for each in check(plan, TODAY) if each.severity == "error"} == {
         "console-open"
@@ -73,9 +68,9 @@ def test_every_feature_loads_and_means_what_the_fleet_file_says(prepare, novas, 
                     assert as_text(values[name]) == as_text(value), name
 
     pods = [
-        {
+        pod_of(tmp_path, "", Hypervisor())
+        | {
             "arguments": Pod(box.root).nova_arguments(),
-            "versions": Case._field_defaults["versions"],
             "providers": str(box.path(layout.PROVIDERS)),
         }
         for box in boxes.values()
@@ -110,7 +105,7 @@ def test_nova_refuses_exactly_what_check_says_it_would(tmp_path, novas, release)
     for index, case in enumerate(cases.values()):
         plan = plan_of({}, case.settings, openstack_release=release)
         text = render_pool(plan, "default").config_map["data"]["nova.conf"]
-        pods.append(pod_of(tmp_path / f"{index}.conf", text, case.versions))
+        pods.append(pod_of(tmp_path / str(index), text, Hypervisor(**case.versions)))
     answers = dict(zip(cases, novas.start(pods, release), strict=True))
     refused = {name: answer["refused"] for name, answer in answers.items() if "refused" in answer}
     assert refused.keys() == {name for name, case in cases.items() if case.rule == STARTUP}, refused

@@ -181,15 +181,15 @@ def test_amd_guests_from_an_older_qemu_have_a_flag_that_the_newer_withholds():
 
 def test_from_red_hats_qemu_to_fedoras(tmp_path):
     """https://github.com/kubevirt/kubevirt/issues/4629"""
-    ours = built(tmp_path, qemu="4.2.0", **listing(q35="pc-q35-rhel8.2.0"))
-    theirs = built(tmp_path, qemu="5.1.0", **listing(q35="pc-q35-5.1"))
+    ours = built(tmp_path, qemu="6.2.0", **listing(q35="pc-q35-rhel8.6.0"))
+    theirs = built(tmp_path, qemu="7.0.0", **listing(q35="pc-q35-7.0"))
     assert path(ours, theirs, Q35, Q35) == LACKED
 
 
 def test_from_fedoras_qemu_to_red_hats(tmp_path):
     """https://github.com/cockpit-project/cockpit-machines/issues/208"""
-    ours = built(tmp_path, shown="pc-i440fx-5.1", qemu="5.1.0")
-    assert path(ours, built(tmp_path, shown="pc-i440fx-rhel7.6.0", qemu="6.0.0")) == LACKED
+    ours = built(tmp_path, shown="pc-i440fx-6.2", qemu="6.2.0")
+    assert path(ours, built(tmp_path, shown="pc-i440fx-rhel7.6.0", qemu="7.0.0")) == LACKED
 
 
 def test_a_type_that_the_next_major_release_has_dropped(tmp_path):

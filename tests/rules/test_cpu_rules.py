@@ -17,7 +17,7 @@ SETTINGS = {
     "kernel's spelling": (cpu(BROADWELL, "md_clear"), "cpu-startup", "error", "mean md-clear?"),
     "unchecked flag": (cpu("host-model", "md_clear"), "cpu-flag-unknown", "error", "md-clear"),
     "unchecked removal": (cpu(BROADWELL, "-sse4_2"), "cpu-flag-unknown", "error", "-sse4.2"),
-    "flag lacked": (cpu("host-model", "sse4a"), "cpu-flag-unavailable", "warning", "sse4a"),
+    "flag lacked": (cpu("host-model", "sse4a"), "cpu-flag-unavailable", "error", "sse4a"),
     "both signs": (cpu("host-model", "pcid", "-pcid"), "cpu-flag-conflict", "warning", "pcid"),
     "invtsc": (cpu(BROADWELL, "invtsc"), "cpu-flag-unmigratable", "warning", "invtsc"),
     "richest first": (cpu([CASCADELAKE, BROADWELL]), "cpu-model-order", "warning", BROADWELL),

@@ -176,10 +176,33 @@ def _nearest(hosts: frozenset[HostCpu], guest: GuestCpu, nova: int) -> GuestCpu 
         for model in _most_alike(hosts, wanted):
             allowance = _MAX_DEFINING_FLAGS if model == wanted else 0
             if trimmed := _trimmed(hosts, GuestCpu("custom", (model,), flags), nova, allowance):
-                models[model], flags = None, trimmed.extra_flags
+                if model != wanted:
+                    trimmed = _or_baseline(hosts, trimmed, wanted, nova)
+                models[trimmed.models[0]], flags = None, trimmed.extra_flags
                 break
     result = GuestCpu("custom", tuple(models), flags)
     return result if starts_on(hosts, result, nova) else None
+
+
+def _or_baseline(hosts: frozenset[HostCpu], guest: GuestCpu, wanted: str, nova: int) -> GuestCpu:
+    """The baseline's model, if it keeps more of `wanted` than the substitute in `guest` does.
+
+    Where hosts lack a few flags that all recent models have, only very old ones start untrimmed.
+    """
+    host = next(iter(hosts))
+    worth = host.model_flags(wanted).sure & ~SWITCHABLE
+    worth &= intersection(cpu.offered.sure for cpu in hosts) & ~guest.required
+
+    def lost(cpu: GuestCpu) -> int:
+        return (worth & ~host.model_flags(cpu.models[0]).sure).bit_count()
+
+    best = recommend(hosts, nova) if lost(guest) > _MAX_DEFINING_FLAGS else None
+    if not best or lost(best) >= lost(guest):
+        return guest
+    removed = (flag for flag in best.extra_flags if flag.startswith("-"))
+    flags = tuple(dict.fromkeys((*guest.extra_flags, *removed)))
+    advised = GuestCpu("custom", best.models, flags)
+    return advised if starts_on(hosts, advised, nova) else guest
 
 
 def _possible_on(hosts: frozenset[HostCpu], flag: str) -> bool:

@@ -8,19 +8,15 @@ from novapool.cpu.compare import (
     CLEAR,
     DOMCAPABILITIES,
     Outcome,
-    Request,
     Verdict,
     across_views,
-    blocked,
     compare_host,
     compare_model,
-    flag_test,
-    whichever,
     worst,
 )
-from novapool.cpu.flags import Bounds, listing, names
+from novapool.cpu.flags import names
 from novapool.cpu.guest import GuestCpu
-from novapool.cpu.host import HostCpu, View
+from novapool.cpu.host import HostCpu
 
 NEWEST_NOVA = 34
 # Before this release (2023.1) Nova compares with the host's own CPU, not with KVM's.
@@ -45,8 +41,13 @@ class UsableModels(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 16)
-def check_startup(host: HostCpu, guest: GuestCpu, *, nova: int, virt_type: str = "kvm") -> Startup:
-    """Run the check of Nova's major version `nova`."""
+def check_startup(
+    host: HostCpu, guest: GuestCpu, *, nova: int, virt_type: str = "kvm", compares: bool = True
+) -> Startup:
+    """Run the check of the last Nova with the major version `nova`.
+
+    Without KVM, or where a workaround turns `compares` off, only the models' names must be known.
+    """
     if fault := setting_fault(guest):
         return Startup(Verdict.blocked, f"nova-compute would not start: {fault}.")
     if guest.mode != "custom":
@@ -59,22 +60,16 @@ def check_startup(host: HostCpu, guest: GuestCpu, *, nova: int, virt_type: str =
             f"Models are catalogued for x86 only, and this host is {host.arch}; "
             "`virsh hypervisor-cpu-compare` on the host would settle it.",
         )
-    steps: dict[str | None, Outcome] = {
-        model: _model_outcome(host, guest, model, nova, virt_type) for model in guest.models
-    }
-    old = nova < HYPERVISOR_COMPARE_SINCE
-    if old and virt_type == "kvm":
-        steps[None] = whichever(_flags_alone(guest, view) for view in host.views)
+    compares, old = compares and virt_type == "kvm", nova < HYPERVISOR_COMPARE_SINCE
+    steps = {model: _model_outcome(host, guest, model, nova, compares) for model in guest.models}
     outcome = worst(steps.values())
     if outcome.verdict is Verdict.clear:
         return Startup(Verdict.clear, "Every model passes Nova's start-up check.")
     model = next(name for name, step in steps.items() if step is outcome)
     remedy = f"{CAPABILITIES if old else DOMCAPABILITIES} on the host would settle it"
     lead = "would not" if outcome.verdict is Verdict.blocked else "may not"
-    reason = f"nova-compute {lead} start with {model or 'the extra flags'}: "
+    reason = f"nova-compute {lead} start with {model}: "
     reason += outcome.explain("the host", remedy)
-    if old and outcome.missing & guest.disabled:
-        reason += f" (Nova {nova} tests each model without the extra flags)"
     return Startup(
         outcome.verdict, f"{reason}.", model, names(outcome.missing), names(outcome.hidden)
     )
@@ -94,7 +89,7 @@ def usable_models(
     known = known | {key: m.name for key, m in host.qemu_models.items() if key not in known}
     bare = GuestCpu("custom")
     models = (model for model in known.values() if among is None or model in among)
-    verdicts = {m: _model_outcome(host, bare, m, nova, "kvm").verdict for m in models}
+    verdicts = {m: _model_outcome(host, bare, m, nova, True).verdict for m in models}
     return UsableModels(
         tuple(model for model, verdict in verdicts.items() if verdict is Verdict.clear),
         tuple(model for model, verdict in verdicts.items() if verdict is Verdict.unknown),
@@ -111,17 +106,10 @@ def setting_fault(guest: GuestCpu) -> str | None:
 
 
 def _model_outcome(
-    host: HostCpu, guest: GuestCpu, model: str, nova: int, virt_type: str
+    host: HostCpu, guest: GuestCpu, model: str, nova: int, compares: bool
 ) -> Outcome:
-    if virt_type != "kvm":
+    if not compares:
         return across_views(host, model, lambda _: CLEAR)
     if nova < HYPERVISOR_COMPARE_SINCE:
-        return compare_host(host, Request(model))
+        return compare_model(host, guest, model, compare_host)
     return compare_model(host, guest, model)
-
-
-def _flags_alone(guest: GuestCpu, view: View) -> Outcome:
-    """Nova 26 tries the extra flags on the host's own model, which always fits."""
-    if strange := (guest.required | guest.disabled) & ~view.known_flags:
-        return blocked(f"{view.catalogue.label} has no CPU flag {listing(names(strange))}")
-    return flag_test(Bounds(guest.required, guest.required), view.own)

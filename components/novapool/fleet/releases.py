@@ -11,18 +11,26 @@ class Release(NamedTuple):
     code_name: str
     nova: int
     """Nova's major version."""
+    least_libvirt: tuple[int, int]
+    least_qemu: tuple[int, int]
+    """Beside an older one of either, nova-compute does not start."""
+
+    @property
+    def oldest_peer(self) -> int:
+        """The oldest Nova that may still run on another host when this one starts."""
+        return self.nova - (2 if self.name.endswith(".1") else 1)
 
 
 RELEASES = (
-    Release("zed", "zed", 26),
-    Release("2023.1", "antelope", 27),
-    Release("2023.2", "bobcat", 28),
-    Release("2024.1", "caracal", 29),
-    Release("2024.2", "dalmatian", 30),
-    Release("2025.1", "epoxy", 31),
-    Release("2025.2", "flamingo", 32),
-    Release("2026.1", "gazpacho", 33),
-    Release("2026.2", "hibiscus", 34),
+    Release("zed", "zed", 26, (6, 0), (4, 2)),
+    Release("2023.1", "antelope", 27, (6, 0), (4, 2)),
+    Release("2023.2", "bobcat", 28, (7, 0), (5, 2)),
+    Release("2024.1", "caracal", 29, (7, 0), (5, 2)),
+    Release("2024.2", "dalmatian", 30, (7, 0), (5, 2)),
+    Release("2025.1", "epoxy", 31, (8, 0), (6, 2)),
+    Release("2025.2", "flamingo", 32, (8, 0), (6, 2)),
+    Release("2026.1", "gazpacho", 33, (8, 0), (6, 2)),
+    Release("2026.2", "hibiscus", 34, (8, 0), (6, 2)),
 )
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
+from novapool.base.data import is_true
 from novapool.fleet.features import Features
 from novapool.fleet.model import (
     CommaListed,
@@ -138,6 +139,10 @@ class Basics(Model):
 # pydantic lists the fields of the last base first.
 class Settings(Features, Basics):
     """One layer of settings: a fleet's `defaults`, or what a pool overrides."""
+
+    @property
+    def compares_cpu_at_startup(self) -> bool:
+        return not is_true(self.nova_conf.get("workarounds", {}).get("skip_cpu_compare_at_startup"))
 
 
 def effective_settings(defaults: Settings, override: Settings | None = None) -> Settings:

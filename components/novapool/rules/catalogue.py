@@ -14,7 +14,7 @@ from novapool.plan import Plan
 from novapool.rules.model import Check, Finding, Found, Rule, Severity, gravest_first
 
 Subject = Literal["plan", "change", "standard", "stack", "update", "status", "drain", "outcome"]
-_ON_GUESTS = ("architecture", "cpu", "migration")
+_ON_GUESTS = ("architecture", "startup", "cpu", "migration")
 MODULES: dict[Subject, tuple[str, ...]] = {
     "plan": ("catalogue", "placement", "settings", "storage", "images", "features", *_ON_GUESTS),
     "change": ("change", "releases", "guard"),

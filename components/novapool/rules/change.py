@@ -14,13 +14,14 @@ from novapool.fleet.images import Reference, libvirt_image, nova_compute_image
 from novapool.impact.compare import Change, compare
 from novapool.impact.hosts import host_pairs
 from novapool.plan import Plan
+from novapool.plan.conflicts import PoolConflict
 from novapool.plan.migration import kind_of
 from novapool.plan.model import recorded_digests
 from novapool.rules import guard
 from novapool.rules.catalogue import check, judge, waive
-from novapool.rules.features import PoolConflict, findings_for
 from novapool.rules.grouping import on_hosts
 from novapool.rules.model import Finding, Found, Severity, firm_rule, gravest_first, rule
+from novapool.rules.startup import findings_for
 
 
 class Impact(NamedTuple):
@@ -299,7 +300,8 @@ def changed_features(change: Change) -> Iterator[Found]:
         earlier = dict(old.pools[left].settings.features())
         for key, feature in new.pools[pool].settings.features():
             if vars(feature) != vars(earlier[key]):
-                found += ((pool, key, clash, hosts) for clash in feature.changes(earlier[key]))
+                clashes = feature.changes(earlier[key])
+                found += (PoolConflict(pool, key, clash, hosts) for clash in clashes)
     yield from findings_for(new, found)
 
 

@@ -39,6 +39,7 @@ from novapool.rules.grouping import (
     without_flags,
 )
 from novapool.rules.model import Found, rule
+from novapool.rules.startup import without_kvm
 
 
 @rule(
@@ -49,7 +50,8 @@ from novapool.rules.model import Found, rule
 )
 def cpu_startup(plan: Plan) -> Iterator[Found]:
     """nova-compute exits at start unless its host can run every listed model with the extra
-    flags."""
+    flags, and its pod does not start without the KVM that `virt_type` asks for."""
+    yield from without_kvm(plan)
     for setting in cpu_settings(plan):
         if fault := setting_fault(setting.guest):
             message = f"{setting.label}: nova-compute would not start: {fault}"
@@ -106,7 +108,9 @@ def cpu_startup_unknown(plan: Plan) -> Iterator[Found]:
 
 def startup_of(plan: Plan, setting: CpuSetting, cpu: HostCpu) -> Startup:
     nova = plan.fleet.release.nova
-    return check_startup(cpu, setting.guest, nova=nova, virt_type=setting.virt_type)
+    return check_startup(
+        cpu, setting.guest, nova=nova, virt_type=setting.virt_type, compares=setting.compares
+    )
 
 
 def as_yaml(guest: GuestCpu) -> str:
@@ -133,7 +137,7 @@ def _unknown_models(plan: Plan, setting: CpuSetting) -> Iterator[tuple[str, list
 
 def fatal_flags(plan: Plan, setting: CpuSetting) -> list[RejectedFlag]:
     """Misspellings that stop nova-compute on any x86 host. One that disables can slip through."""
-    compared = setting.guest.mode == "custom" and setting.virt_type == "kvm"
+    compared = setting.guest.mode == "custom" and setting.virt_type == "kvm" and setting.compares
     if not (compared and all(cpu.is_x86 for cpu in setting.cpus)):
         return []
     old = plan.fleet.release.nova < HYPERVISOR_COMPARE_SINCE
@@ -216,25 +220,28 @@ def cpu_flag_unknown(plan: Plan) -> Iterator[Found]:
 
 @rule(
     "cpu-flag-unavailable",
-    "warning",
+    "error",
     remedy="Remove the flag, or give these hosts a pool of their own.",
     policy="advisory",
 )
 def cpu_flag_unavailable(plan: Plan) -> Iterator[Found]:
     """Under host-model and host-passthrough Nova does not check the extra flags, so a flag that
-    the host lacks shows only when a guest boots."""
+    the host lacks shows only when a guest boots. Under host-model libvirt then refuses it."""
     for setting in cpu_settings(plan):
         if setting.guest.mode == "custom" or setting.virt_type != "kvm":
             continue
-        required, lacking = setting.guest.required, defaultdict[int, list[str]](list)
+        required, lacking = setting.guest.required, defaultdict[tuple[int, bool], list[str]](list)
         for cpu, hosts in setting.cpus.items():
-            if cpu.is_x86 and (lacks := required & ~cpu.offered.possible):
-                lacking[lacks & cpu.views[-1].known_flags] += hosts
-        lacking.pop(0, None)
-        for flags, members in lacking.items():
+            lacks = cpu.is_x86 and required & ~cpu.offered.possible & cpu.views[-1].known_flags
+            if lacks:
+                # libvirt also accepts a flag that only the host's own CPU has.
+                is_fatal = setting.guest.mode == "host-model" and bool(lacks & ~cpu.own.possible)
+                lacking[lacks, is_fatal] += hosts
+        for (flags, is_fatal), members in lacking.items():
             message = f"guests ask for {listing(names(flags))}, which these hosts cannot give"
             cause = "guests ask for flags that these hosts cannot give"
-            yield setting.on_flags(message, members, missing=names(flags), cause=cause)
+            level = "error" if is_fatal else "warning"
+            yield setting.on_flags(message, members, missing=names(flags), cause=cause, level=level)
 
 
 @rule("cpu-flag-conflict", "warning", remedy="Keep one of the two.", policy="advisory")

@@ -30,6 +30,8 @@ class CpuSetting:
     cpus: Mapping[HostCpu, Sequence[str]]
     unread: Sequence[str]
     """The hosts without CPU facts."""
+    compares: bool = True
+    """False where Nova is told to skip its comparison at start-up."""
 
     @property
     def label(self) -> str:
@@ -54,13 +56,16 @@ def cpu_settings(plan: Plan) -> tuple[CpuSetting, ...]:
         flags_at = models_at
         if pool.guest.extra_flags:
             flags_at = plan.locate_setting(name, "cpu_extra_flags")
-        sharing[pool.guest, pool.settings.virt_type, models_at, flags_at].append(name)
+        virt_type, compares = pool.settings.virt_type, pool.settings.compares_cpu_at_startup
+        sharing[pool.guest, virt_type, compares, models_at, flags_at].append(name)
     found = []
-    for (guest, virt_type, models_at, flags_at), pools in sharing.items():
+    for (guest, virt_type, compares, models_at, flags_at), pools in sharing.items():
         cpus = hosts_by_cpu(plan, (host for pool in pools for host in plan.pools[pool].hosts))
         read = {cpu: hosts for cpu, hosts in cpus.items() if cpu}
         unread = cpus.get(None, ())
-        found.append(CpuSetting(guest, virt_type, tuple(pools), models_at, flags_at, read, unread))
+        found.append(
+            CpuSetting(guest, virt_type, tuple(pools), models_at, flags_at, read, unread, compares)
+        )
     return tuple(found)
 
 

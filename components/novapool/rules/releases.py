@@ -1,7 +1,9 @@
-"""What an upgrade across a certain release takes from the guests that run now."""
+"""Steps that a running Nova cannot take, and what certain upgrades take from its guests."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
+from novapool.base.data import is_true
 from novapool.fleet import Fleet
 from novapool.fleet.images import Reference, libvirt_image
 from novapool.fleet.raw_conf import section_of
@@ -9,8 +11,69 @@ from novapool.fleet.releases import find_release
 from novapool.fleet.settings import X86
 from novapool.impact.compare import Change
 from novapool.impact.hosts import host_pairs
-from novapool.plan.model import HostPlan
-from novapool.rules.model import Found, firm_rule
+from novapool.plan.model import HostPlan, Plan
+from novapool.rules.model import Found, firm_rule, rule
+
+_FAST_FORWARD = "disable_compute_service_check_for_ffu"
+
+
+@rule(
+    "release-skip",
+    "error",
+    remedy="Upgrade one release at a time, or from one that ends in `.1` to the next such.",
+)
+def release_skipped(change: Change) -> Iterator[Found]:
+    """A nova-compute refuses to start while Nova has a much older one on record, as it has during
+    a rollout."""
+    old, new = change.old.fleet.release, change.new.fleet.release
+    if old.nova >= new.oldest_peer:
+        return
+    waived = {
+        name
+        for name, pool in change.new.pools.items()
+        if is_true(section_of(pool.settings.nova_conf, "workarounds").get(_FAST_FORWARD))
+    }
+    if hosts := [host.name for host in _upgraded_to(change, new.name) if host.pool not in waived]:
+        message = f"Nova does not support a nova-compute of {new.name} beside one of {old.name}"
+        yield Found(message, change.new.fleet.locate("openstack_release"), hosts)
+
+
+@rule("release-rename", "error", remedy="Upgrade first, and rename the hosts in a later change.")
+def renamed_with_first_id(change: Change) -> Iterator[Found]:
+    """In 2023.1 each host first writes its `compute_id`, from the record that has its name. Under
+    a new name it finds none, and registers as another host."""
+    upgraded = {host.node for host in _upgraded_to(change, "2023.1")}
+    pairs = host_pairs(change.old, change.new) if upgraded else ()
+    renamed = (now for was, now in pairs if was and now and was.service != now.service)
+    if hosts := [host.name for host in renamed if host.node in upgraded]:
+        message = "hosts get another name in Nova in the same change that takes them past Zed"
+        yield Found(message, change.new.fleet.locate("openstack_release"), hosts)
+
+
+@rule(
+    "cell-change",
+    "error",
+    remedy="Empty each host, take it out of the fleet and delete its service. Then add it again.",
+)
+def cell_changed(change: Change) -> Iterator[Found]:
+    """Nova moves neither a host's record nor its guests to another cell, and Placement refuses a
+    second provider with the host's name."""
+
+    def cell_of(plan: Plan, host: HostPlan) -> tuple[str | None, object]:
+        cell = plan.pools[host.pool].settings.cell
+        bus = plan.fleet.spec.control_plane.bus_of(cell)
+        return cell, bus and (set(bus.hosts), bus.virtual_host)
+
+    moved = defaultdict[str, list[str]](list)
+    for was, now in host_pairs(change.old, change.new):
+        if was and now and was.runs_compute and now.has_our_compute:
+            (left, old_bus), (cell, bus) = cell_of(change.old, was), cell_of(change.new, now)
+            # A cell may be renamed, or get a new bus, and stay the same cell.
+            if left != cell and old_bus and bus and old_bus != bus:
+                moved[now.pool].append(now.name)
+    for pool, hosts in moved.items():
+        message = f"hosts of pool {pool} go to another cell's message bus"
+        yield Found(message, change.new.locate_setting(pool, "cell"), hosts)
 
 
 @firm_rule(

@@ -114,6 +114,23 @@ def qemu_certificate(plan: Plan) -> Iterator[Found]:
         )
 
 
+@rule(
+    "cluster-issuer",
+    "error",
+    remedy="Use an `Issuer` in the fleet's namespace, or leave `issuer` out. Waive this rule if a "
+    "policy lets only the fleet's pods use that issuer.",
+)
+def cluster_issuer(plan: Plan) -> Iterator[Found]:
+    """A ClusterIssuer signs for every namespace, and any certificate of the hosts' CA is root on
+    every host."""
+    issuing = plan.fleet.spec.libvirt.certificates.cert_manager
+    hosts = [host.name for host in plan.hosts.values() if host.managed]
+    if hosts and issuing and issuing.issuer and issuing.issuer.kind.endswith("ClusterIssuer"):
+        message = "whoever may request a certificate in any namespace can become root on the hosts"
+        at = plan.fleet.locate("libvirt", "certificates", "cert_manager", "issuer")
+        yield Found(message, at, hosts)
+
+
 _PROXY_FIRST = (
     "First give the console proxy a certificate (`novapool control-plane` lists its options, and "
     "docs/tls.md the steps). Then set `libvirt.vnc_tls: true`."
@@ -194,7 +211,9 @@ def console_ca(plan: Plan) -> Iterator[Found]:
     wanted = (True, None) if libvirt.vnc_tls else (True,)
     served = any(pool.settings.vnc.enabled in wanted for pool in plan.pools.values())
     hosts = [host.name for host in plan.hosts.values() if host.managed]
-    if libvirt.consoles_need_tls and served and hosts and not libvirt.vnc_ca_config_map:
+    issuing = libvirt.certificates.cert_manager
+    is_hosts_ca = libvirt.vnc_ca_config_map in (None, issuing and issuing.ca_config_map)
+    if libvirt.consoles_need_tls and served and hosts and is_hosts_ca:
         message = "the console proxy needs a certificate that also makes it root on every host"
         yield Found(message, plan.fleet.locate("libvirt", "vnc_tls"), hosts)
 

@@ -10,6 +10,7 @@ from novapool.fleet.features.feature import (
     Context,
     Feature,
     HostAddress,
+    Machine,
     Mosk,
     Need,
     Obstacle,
@@ -99,6 +100,11 @@ class Spice(Console):
     enabled: bool | None = _enabled("spice", "spice")
     proxy_url: Url | None = setting("spice.html5proxy_base_url", _PROXY_URL)
     agent: bool | None = setting("spice.agent_enabled", "Add the guest agent's channel.")
+
+    def host_conflicts(self, host: Machine, pool: Context) -> Iterator[Conflict]:
+        if self.enabled and host.lacks("devices/graphics/type", "spice", pool.settings.virt_type):
+            message = "each gets a SPICE console, and the hosts' QEMU has none"
+            yield Conflict("enabled", message, "Use VNC, or a libvirt image with SPICE.", "boot")
 
 
 WebSocketUrl = Annotated[str, matching(f"wss?{AFTER_SCHEME}", "a ws or wss URL")]

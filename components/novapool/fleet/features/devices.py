@@ -188,7 +188,8 @@ class Pci(Feature):
         for name, aliases in self._by_name.items():
             for message, remedy in self._alias_faults(aliases):
                 # Earlier releases start, and fail each request for a device.
-                yield Conflict("aliases", f"the alias {name} {message}", remedy, pool.nova >= 31)
+                fault = refused if pool.nova >= 31 else ineffective
+                yield fault("aliases", f"the alias {name} {message}", remedy)
         if self.schedule_in_placement and self._passed_through and not self.report_in_placement:
             yield ineffective(
                 "schedule_in_placement",
@@ -227,7 +228,14 @@ class Pci(Feature):
             remedy = "Give each of them the same `device_type` and `numa_policy`."
             yield "has entries that do not state one type and NUMA policy", remedy
 
-    def host_conflicts(self, host: Machine) -> Iterator[Conflict]:
+    def host_conflicts(self, host: Machine, pool: Context) -> Iterator[Conflict]:
+        if self.devices and host.platform.iommu is False:
+            yield Conflict(
+                "devices",
+                "a guest with a PCI device needs an IOMMU, and the hosts' is off",
+                "Turn it on in their firmware and kernel, and read their facts again.",
+                "boot",
+            )
         tagged = any(device.live_migratable is not None for device in self.devices)
         if tagged and (is_older(host.libvirt, (10, 0)) or is_older(host.qemu, (8, 2, 2))):
             yield refused(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, 
 from pydantic import Field
 
 from novapool.base.words import repeated
+from novapool.cpu import Platform
 from novapool.fleet.model import Model
 from novapool.fleet.releases import RELEASES
 
@@ -124,14 +125,26 @@ class Machine(NamedTuple):
     vendor: str | None
     libvirt: tuple[int, ...]
     qemu: tuple[int, ...]
+    platform: Platform
+    is_arm: bool
+
+    def lacks(self, path: str, value: str, virt_type: str) -> bool:
+        """Whether its domcapabilities list what there is at `path`, and leave this value out."""
+        offered = self.platform.values(path, virt_type)
+        return offered is not None and value not in offered
+
+
+Effect = Literal["start", "kvm", "boot", "doubt", "futile"]
+"""nova-compute does not start, or not for lack of KVM; guests do not boot; either may happen,
+depending on the image; or Nova does not do what the setting suggests."""
 
 
 class Conflict(NamedTuple):
     key: str
-    """The feature's setting that the finding points to."""
+    """The dotted key within its block that the finding points to."""
     message: str
     remedy: str
-    refused: bool
+    effect: Effect
 
 
 class Obstacle(NamedTuple):
@@ -156,12 +169,12 @@ class Need(NamedTuple):
 
 def refused(key: str, message: str, remedy: str) -> Conflict:
     """Nova does not start like this."""
-    return Conflict(key, message, remedy, True)
+    return Conflict(key, message, remedy, "start")
 
 
 def ineffective(key: str, message: str, remedy: str) -> Conflict:
     """Nova starts, but does not do what the setting suggests."""
-    return Conflict(key, message, remedy, False)
+    return Conflict(key, message, remedy, "futile")
 
 
 def overridden(key: str, names: Iterable[str], remedy: str) -> Iterator[Conflict]:
@@ -209,7 +222,7 @@ class Feature(Model):
     def conflicts(self, pool: Context) -> Iterable[Conflict]:
         return ()
 
-    def host_conflicts(self, host: Machine) -> Iterable[Conflict]:
+    def host_conflicts(self, host: Machine, pool: Context) -> Iterable[Conflict]:
         return ()
 
     def flavor_faults(self, specs: Specs, pool: Context) -> Iterable[str]:

@@ -11,6 +11,7 @@ from novapool.fleet.features.feature import (
     Conflict,
     Context,
     Feature,
+    Machine,
     Mosk,
     Need,
     Obstacle,
@@ -19,6 +20,7 @@ from novapool.fleet.features.feature import (
     Values,
     ineffective,
     overridden,
+    refused,
     setting,
 )
 from novapool.fleet.model import AFTER_SCHEME, CommaListed, Numeric, Text, Word, matching
@@ -125,6 +127,7 @@ class Emulation(Feature):
 
 
 Security = Literal["user", "host", "deployment"]
+_SWTPM_ACCOUNT = "novapool-swtpm"
 
 
 class Vtpm(Feature):
@@ -145,6 +148,23 @@ class Vtpm(Feature):
 
     def _offers(self, security: str) -> bool:
         return bool(self.enabled) and security in (self.secret_security or (security,))
+
+    def conflicts(self, pool: Context) -> Iterator[Conflict]:
+        for key in ("user", "group"):
+            if self.enabled and getattr(self, key) not in (None, _SWTPM_ACCOUNT):
+                message = f"it starts only if its image has the {key} that `vtpm.{key}` names"
+                yield Conflict(key, message, "Remove it: the pods add their own.", "doubt")
+
+    def host_conflicts(self, host: Machine, pool: Context) -> Iterator[Conflict]:
+        virt_type = pool.settings.virt_type
+        if self.enabled and (
+            host.platform.supports("devices/tpm", virt_type) is False
+            or host.lacks("devices/tpm/backendModel", "emulator", virt_type)
+        ):
+            # Earlier releases look for swtpm in their own image, and each guest with a TPM fails.
+            fault = refused if pool.nova >= 30 else ineffective
+            remedy = "Add swtpm to the libvirt image, and read the hosts' facts again."
+            yield fault("enabled", "the hosts' libvirt cannot emulate a TPM", remedy)
 
     def flavor_faults(self, specs: Specs, pool: Context) -> Iterator[str]:
         security = specs.get("hw:tpm_secret_security")

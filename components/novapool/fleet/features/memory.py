@@ -69,6 +69,13 @@ class HugePages(Feature):
             message = f"only the last entry for pages of {twice} counts"
             yield ineffective("reserved", message, "Give each node and size one entry.")
 
+    def host_conflicts(self, host: Machine, pool: Context) -> Iterator[Conflict]:
+        known = host.platform.page_sizes
+        for key, sizes in (("sizes", self.sizes), ("reserved", [p.size for p in self.reserved])):
+            if known and (lacking := [size for size in sizes if _kib(size) not in known]):
+                message = f"the hosts have no pages of {' or '.join(dict.fromkeys(lacking))}"
+                yield ineffective(key, message, "Use sizes that `virsh capabilities` lists.")
+
     def flavor_faults(self, specs: Specs, pool: Context) -> Iterator[str]:
         size = specs.get("hw:mem_page_size", "")
         if self.sizes and _kib(size) not in (None, 4, *map(_kib, self.sizes)):
@@ -213,11 +220,14 @@ class Sev(Feature):
         if self._offered and pool.settings.virt_type != "kvm":
             yield ineffective(self._key, "SEV needs KVM", "Set `virt_type: kvm`.")
 
-    def host_conflicts(self, host: Machine) -> Iterator[Conflict]:
+    def host_conflicts(self, host: Machine, pool: Context) -> Iterator[Conflict]:
         if self._offered and host.vendor not in (None, "AMD"):
             yield ineffective(
                 self._key, "only AMD CPUs have SEV", "Move these hosts to another pool."
             )
+        elif self._offered and host.platform.supports("features/sev") is False:
+            remedy = "Turn SEV on in their firmware and kernel, and read their facts again."
+            yield ineffective(self._key, "the hosts' libvirt offers no SEV", remedy)
 
     def flavor_faults(self, specs: Specs, pool: Context) -> Iterator[str]:
         encrypts = is_true(specs.get("hw:mem_encryption"))

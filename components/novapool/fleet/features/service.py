@@ -81,7 +81,7 @@ class LiveMigration(Feature):
                 "Set `post_copy: false` in this pool.",
             )
 
-    def host_conflicts(self, host: Machine) -> Iterator[Conflict]:
+    def host_conflicts(self, host: Machine, pool: Context) -> Iterator[Conflict]:
         if self.post_copy and (self.parallel_connections or 1) > 1 and is_older(host.qemu, (10, 1)):
             yield refused(
                 "parallel_connections",

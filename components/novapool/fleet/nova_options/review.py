@@ -63,6 +63,9 @@ def review_option(place: Place, value: RawValue, release: Release) -> Iterator[R
         return
     if fault := next(filter(None, (fault_in(option, value) for option in found)), None):
         yield Remark("value", place, fault)
+    elif found[0].kind["type"] in ("integer", "number") and not str(value).strip():
+        text = "is empty, which Nova takes for no number at all and not for its default"
+        yield Remark("value", place, text, "Give a number, or write `null` to leave it unset.")
     yield from _deprecation(place, found[0], release)
     texts = () if isinstance(value, dict) else as_list(value)
     for name in references(options, place, texts):

@@ -131,6 +131,9 @@ def _pod(pool: PoolInputs) -> Iterator[Group]:
     yield Owner(None, advice), {"workarounds.disable_rootwrap": True}
     advice = "Put the options into `nova_conf`: further files could override any setting unseen."
     yield Owner(None, advice), {f"DEFAULT.config_{way}": None for way in ("file", "dir", "source")}
+    # With it, `[upgrade_levels] compute = auto` asks the database, and every move of a guest fails.
+    advice = "Remove it: nova-compute may reach no database."
+    yield Owner(None, advice), {"api_database.connection": None}
     # The pod reads this one from its Node.
     yield Owner("hosts.NAME.service"), {"DEFAULT.host": None}
     # Speak the RPC version of the oldest compute host while a release rolls out.

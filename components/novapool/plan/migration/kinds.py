@@ -11,6 +11,7 @@ from novapool.fleet.backends import Disks
 from novapool.fleet.features.feature import Feature
 from novapool.fleet.hosts import SecurityDriver
 from novapool.fleet.settings import ARM, X86, Settings
+from novapool.plan.conflicts import stops_start
 from novapool.plan.model import HostPlan, Plan, per_plan
 
 
@@ -106,7 +107,13 @@ def kind_for(plan: Plan, host: HostPlan) -> HostKind:
     def may_start(guest: GuestCpu) -> bool:
         if cpu is None:
             return True
-        startup = check_startup(cpu, guest, nova=nova, virt_type=settings.virt_type)
+        startup = check_startup(
+            cpu,
+            guest,
+            nova=nova,
+            virt_type=settings.virt_type,
+            compares=settings.compares_cpu_at_startup,
+        )
         return startup.verdict is not Verdict.blocked
 
     # libvirt prints a revision in decimal, and the kernel in hexadecimal.
@@ -132,7 +139,7 @@ def kind_for(plan: Plan, host: HostPlan) -> HostKind:
         cell=settings.cell,
         features=features,
         runs_compute=host.runs_compute,
-        starts=may_start(pool.guest),
+        starts=may_start(pool.guest) and not stops_start(plan, host),
         own_qemu_ca=host.managed
         and libvirt.transport == "tls"
         and libvirt.qemu_certificate == "own",
