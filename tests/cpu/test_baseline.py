@@ -112,9 +112,10 @@ def test_mixed_vendors_get_a_pool_each():
     assert "several vendors" in advice.notes[0]
 
 
-def test_nova_26_gets_a_model_that_fits_bare():
+def test_nova_26_keeps_a_model_by_disabling_flags():
     best = advise([cpu("sapphirerapids")], nova=26).recommended
-    assert best.models == ("Icelake-Server-noTSX",)
+    assert best.models == ("SapphireRapids",)
+    assert best.disabled
     assert check_startup(cpu("sapphirerapids"), best, nova=26).verdict is Verdict.clear
 
 
@@ -135,3 +136,10 @@ def test_other_architectures_get_no_recommendation():
     advice = advise([from_text(ARM), cpu("rome")])
     assert (advice.recommended, advice.usable) == (None, ())
     assert "aarch64" in advice.notes[0]
+
+
+def test_pdcm_is_not_advised():
+    advice = advise_baseline({"a": cpu("icelake")})
+    assert "pdcm" in cpu("icelake").features
+    assert "pdcm" not in advice.profile.features
+    assert ("pdcm",) in [each.flags for each in advice.left_out]

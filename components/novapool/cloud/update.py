@@ -119,7 +119,7 @@ def _members(
 ) -> Mapping[str, object]:
     plan, fleet = update.plan, update.plan.fleet.name
     ours = (nodes[host.node] for host in plan.hosts.values() if host.node in nodes)
-    others = {node.labels.get(labels.FLEET_LABEL, fleet) for node in ours} - {fleet}
+    others = {labels.member_of(node.labels)[0] for node in ours} - {fleet, ""}
     return {
         "nodes": nodes,
         "deployed": deployed_on(plan, nodes.values(), update.snapshot.daemon_sets),
@@ -129,7 +129,8 @@ def _members(
 
 def _pods(update: Update, cluster: Cluster) -> Mapping[str, object]:
     fleet, images = update.plan.fleet, []
-    if update.newcomers and "@" not in libvirt_image(fleet):
+    named = (libvirt_image(fleet, arch) for arch in update.plan.architectures)
+    if update.newcomers and not all("@" in image for image in named):
         ours = {labels.FLEET_LABEL: fleet.name, labels.COMPONENT_LABEL: labels.LIBVIRT}
         images = list(map(image_of, cluster.pods(fleet.namespace, ours)))
     others = [(pod.node, pod.owner) for pod in foreign_pods(cluster, update.newcomers)]

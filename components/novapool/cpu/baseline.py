@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from novapool.base.data import grouped, intersection, positions, union
+from novapool.base.progress import tracked
 from novapool.base.words import name_some
 from novapool.cpu.compare import CAPABILITIES, DOMCAPABILITIES
-from novapool.cpu.flags import HYPERVISOR, INVTSC, SWITCHABLE, XSAVES, names, vmx_details
+from novapool.cpu.flags import HYPERVISOR, INVTSC, PDCM, SWITCHABLE, XSAVES, names, vmx_details
 from novapool.cpu.guest import GuestCpu
 from novapool.cpu.host import HostCpu
 from novapool.cpu.profile import GuestProfile, guest_flags, guest_profile, headlines
-from novapool.cpu.recommend import common_flags, recommend, setting, starts_on, unwanted_flags
+from novapool.cpu.recommend import Hosts, recommend, setting, starts_on
 from novapool.cpu.startup import HYPERVISOR_COMPARE_SINCE, NEWEST_NOVA, usable_models
 
 _MAX_LIMITS = 5
@@ -102,9 +103,13 @@ def advise_baseline(hosts: Mapping[str, HostCpu], *, nova: int = NEWEST_NOVA) ->
 
 
 def _common_models(kinds: Kinds, nova: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    by_kind = [usable_models(kind, nova=nova) for kind in kinds]
-    usable = set.intersection(*(set(models.usable) for models in by_kind))
-    possible = set.intersection(*({*models.usable, *models.unknown} for models in by_kind))
+    first, *others = kinds
+    models = usable_models(first, nova=nova)
+    usable, possible = set(models.usable), frozenset((*models.usable, *models.unknown))
+    for kind in tracked(others, "Trying models"):
+        models = usable_models(kind, nova=nova, among=possible)
+        usable.intersection_update(models.usable)
+        possible = possible.intersection((*models.usable, *models.unknown))
     return tuple(sorted(usable)), tuple(sorted(possible - usable))
 
 
@@ -139,6 +144,7 @@ def _left_out(kinds: Kinds, kept: int, nova: int) -> tuple[LeftOut, ...]:
     reasons = (
         (INVTSC, "a guest with it cannot be live-migrated"),
         (HYPERVISOR, "QEMU sets it for every guest, so it need not be asked for"),
+        (PDCM, "it needs a virtual PMU, and some releases of QEMU 10 fail to migrate it"),
         (
             XSAVES,
             "libvirt marks it as not migratable, and Linux turns it off on AMD Zen 1 and 2; "
@@ -161,7 +167,13 @@ def _left_out(kinds: Kinds, kept: int, nova: int) -> tuple[LeftOut, ...]:
 
 
 def _worth_naming(flags: int) -> int:
-    return flags & ~(INVTSC | HYPERVISOR | vmx_details(flags))
+    return flags & ~(INVTSC | HYPERVISOR | PDCM | vmx_details(flags))
+
+
+def given_up(host: HostCpu, guest: GuestCpu, before: GuestCpu | None = None) -> tuple[str, ...]:
+    """The flags that a guest lacks, of those that the host offers or that `before` gave it."""
+    had = guest_flags(before, host.catalogues, host).sure if before else _likely(host)
+    return names(_worth_naming(had & ~guest_flags(guest, host.catalogues, host).possible))
 
 
 def _losses(kinds: Kinds, kept: int) -> tuple[Loss, ...]:
@@ -172,16 +184,19 @@ def _losses(kinds: Kinds, kept: int) -> tuple[Loss, ...]:
 
 def _limits(kinds: Kinds, kept: int, nova: int) -> tuple[Limit, ...]:
     """For each flag that only some hosts offer, try the baseline without those that do not."""
-    offered = {kind: common_flags([kind], nova) for kind in kinds}
-    partial = _worth_naming(union(offered.values()) & ~kept)
+    offered = [(Hosts([kind]).common_flags(nova), kind) for kind in kinds]
+    partial = _worth_naming(union(flags for flags, _ in offered) & ~kept)
     lacking = {
-        frozenset(kind for kind in kinds if not offered[kind] >> flag & 1)
+        frozenset([kind for flags, kind in offered if not flags >> flag & 1])
         for flag in positions(partial)
     }
     limits: list[Limit] = []
     seen: list[tuple[frozenset[HostCpu], object]] = []
+    every = frozenset(kinds)
     for poor in sorted(filter(None, lacking), key=lambda s: (len(n := _names(kinds, s)), n)):
-        rest = frozenset(kinds) - poor
+        if len(limits) == _MAX_LIMITS:
+            break
+        rest = every - poor
         better = recommend(rest, nova)
         gained = _worth_naming(_flags_on(rest, better) & ~kept) if better else 0
         if not better or not gained:
@@ -193,7 +208,7 @@ def _limits(kinds: Kinds, kept: int, nova: int) -> tuple[Limit, ...]:
         seen.append((poor, gist))
         level = guest_profile(better, next(iter(rest)).catalogues).level
         limits.append(Limit(_names(kinds, poor), names(gained), gist[1], better, level))
-    return tuple(limits[:_MAX_LIMITS])
+    return tuple(limits)
 
 
 def _generations(kinds: Kinds, nova: int) -> list[Tier]:
@@ -201,7 +216,8 @@ def _generations(kinds: Kinds, nova: int) -> list[Tier]:
     base = recommend(frozenset(kinds), nova)
     if base is None:
         return []
-    members = grouped(((recommend(frozenset([k]), nova) or base).models[0], k) for k in kinds)
+    each = tracked(kinds, "Choosing a model for each CPU")
+    members = grouped(((recommend(frozenset([k]), nova) or base).models[0], k) for k in each)
     core = {name: _defining(some[0].model_flags(name).sure) for name, some in members.items()}
     order = sorted(members, key=lambda name: (core[name].bit_count(), name))
     base_core = _defining(_flags_on(kinds, base))
@@ -211,7 +227,8 @@ def _generations(kinds: Kinds, nova: int) -> list[Tier]:
         able = [kind for kind in kinds if not core[model] & ~kind.offered.sure]
         if able and core[model] & ~base_core and core[model] not in listed:
             listed.add(core[model])
-            unwanted = unwanted_flags(able, model, common_flags(able, nova)) & ~base.required
+            common = Hosts(able)
+            unwanted = common.unwanted_flags(model, common.common_flags(nova)) & ~base.required
             extras.append((model, unwanted, set(able)))
     tiers = []
     for name in order:
@@ -234,8 +251,8 @@ def _notes(
     notes = []
     if others := sorted({kind.arch for kind in kinds if not kind.is_x86}):
         notes.append(
-            f"Only x86 CPUs are catalogued, so nothing is advised for {' or '.join(others)}; "
-            "`virsh hypervisor-cpu-baseline` on such a host may give a baseline."
+            f"Only x86 CPUs are catalogued, so nothing is advised for {' or '.join(others)}. Give "
+            "such hosts a pool with host-passthrough, whose guests move between equal CPUs."
         )
     elif len(vendors) > 1:
         notes.append(

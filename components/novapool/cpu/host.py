@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ from novapool.cpu.flags import (
     mask,
     names,
 )
+from novapool.cpu.platform import UNKNOWN_PLATFORM, Platform, merged
 from novapool.cpu.readers import read_description
 
 # From this release libvirt asks QEMU whether a model is usable before it compares flags.
@@ -64,13 +65,17 @@ class HostCpu:
     """One view, or two where the host's libvirt lies between two catalogues."""
     catalogue_is_exact: bool = field(repr=False)
     catalogues: Catalogues = field(repr=False)
+    platform: Platform = field(default=UNKNOWN_PLATFORM, repr=False)
+    """Of all the descriptions together, which keep none of their own. It names no group."""
+    named_after: "HostCpu | None" = field(default=None, repr=False, compare=False)
+    """The CPU without KubeVirt's labels, so that installing KubeVirt renames no group."""
 
     def __hash__(self) -> int:
         return self._hash
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.descriptions, self.views))
+        return hash((self.descriptions, self.views, self.platform))
 
     @property
     def is_x86(self) -> bool:
@@ -79,6 +84,10 @@ class HostCpu:
     @property
     def formats(self) -> tuple[Format, ...]:
         return tuple(description.format for description in self.descriptions)
+
+    @cached_property
+    def catalogues_read(self) -> tuple[Catalogue, ...]:
+        return tuple(view.catalogue for view in self.views)
 
     @cached_property
     def own(self) -> Bounds:
@@ -105,7 +114,13 @@ class HostCpu:
     @cached_property
     def qemu_models(self) -> dict[str, QemuModel]:
         """QEMU's models by lower-case name. Empty without domcapabilities."""
-        return {m.name.lower(): m for d in self.descriptions for m in d.qemu_models}
+        listing = (d for d in self.descriptions if d.format is not Format.kubevirt)
+        return {m.name.lower(): m for d in listing for m in d.qemu_models}
+
+    @cached_property
+    def qemu_opinions(self) -> dict[str, QemuModel]:
+        """Also KubeVirt's usable models, which do not show what names the host's libvirt knows."""
+        return {m.name.lower(): m for d in self.descriptions[::-1] for m in d.qemu_models}
 
     @cached_property
     def features(self) -> frozenset[str]:
@@ -119,6 +134,8 @@ class HostCpu:
     @cached_property
     def group_name(self) -> str:
         """The name of this CPU's group. Aggregates and zones carry it, so it must never change."""
+        if self.named_after:
+            return self.named_after.group_name
         prefix = _slug(self.vendor or "x86") if self.is_x86 else _slug(self.arch)
         if self.signature:
             return "-".join([prefix, *map(str, self.signature)])
@@ -134,8 +151,13 @@ class HostCpu:
 
     def model_flags(self, model: str) -> Bounds:
         """What a model's name stands for on this host."""
-        found = (self.definition(model, view) for view in self.views)
-        return either(Bounds(m.features, m.features) if m else NOTHING_KNOWN for m in found)
+        return _model_flags(model, self.catalogues_read, self.catalogues)
+
+
+@lru_cache(maxsize=4096)
+def _model_flags(model: str, read: tuple[Catalogue, ...], catalogues: Catalogues) -> Bounds:
+    found = (catalogues.definition(model, catalogue) for catalogue in read)
+    return either(Bounds(m.features, m.features) if m else NOTHING_KNOWN for m in found)
 
 
 def identify(
@@ -175,8 +197,14 @@ def _identify(
 ) -> HostCpu:
     if not given:
         raise CpuInputError("no description of the CPU is given")
-    found = tuple(sorted(given, key=lambda description: list(Format).index(description.format)))
-    arch, vendor = _agreed(found, "arch", "architecture"), _agreed(found, "vendor", "vendor")
+    each_alone = {replace(d, beside=()) for file in given for d in (file, *file.beside)}
+    ranked = sorted(each_alone, key=_rank)
+    others = frozenset(d for d in ranked if d.format is not Format.kubevirt)
+    found = tuple(dict.fromkeys(replace(each, platform=UNKNOWN_PLATFORM) for each in ranked))
+    arch, platform = _agreed(found, "arch", "architecture"), merged([d.platform for d in ranked])
+    # Tools name an Arm vendor in different ways, and `merged` has compared its number.
+    vendors = [d for d in found if d.vendor][:1] if platform.arm else found
+    vendor = _agreed(vendors, "vendor", "vendor")
     numbers = _agreed(found, "family_model", "family and model")
     stepping = _agreed(found, "stepping", "stepping")
     formats = [description.format for description in found]
@@ -192,7 +220,15 @@ def _identify(
         tuple(_view(found, vendor, release, catalogue, catalogues) for catalogue in around),
         release is None or around[0].release in (None, release),
         catalogues,
+        platform,
+        _identify(others, release, catalogues) if 0 < len(others) < len(ranked) else None,
     )
+
+
+def _rank(description: Description) -> tuple[int, str]:
+    """Best evidence first. Two files of one format are the answers for two machine types."""
+    machines = (domain.machine or "" for domain in description.platform.domains)
+    return list(Format).index(description.format), next(machines, "")
 
 
 def _agreed(found: Sequence[Description], key: str, what: str) -> Any:

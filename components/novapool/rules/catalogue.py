@@ -7,13 +7,14 @@ from functools import cache
 from importlib import import_module
 from typing import Any, Literal
 
+from novapool.base.progress import tracked
 from novapool.fleet import Waiver
 from novapool.fleet.validation import suggestion
 from novapool.plan import Plan
 from novapool.rules.model import Check, Finding, Found, Rule, Severity, gravest_first
 
 Subject = Literal["plan", "change", "standard", "stack", "update", "status", "drain", "outcome"]
-_ON_GUESTS = ("cpu", "migration")
+_ON_GUESTS = ("architecture", "startup", "cpu", "migration")
 MODULES: dict[Subject, tuple[str, ...]] = {
     "plan": ("catalogue", "placement", "settings", "storage", "images", "features", *_ON_GUESTS),
     "change": ("change", "releases", "guard"),
@@ -48,7 +49,9 @@ def check(plan: Plan, today: datetime.date) -> list[Finding]:
 
 def judge(subject: Subject, judged: object) -> list[Finding]:
     """The findings of all built-in rules on that kind of subject, before any waiver."""
-    return [finding for check in checks(subject) for finding in check(judged)]
+    return [
+        finding for check in tracked(checks(subject), "Applying rules") for finding in check(judged)
+    ]
 
 
 def checks(subject: Subject) -> list[Check[Any]]:

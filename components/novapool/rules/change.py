@@ -8,18 +8,20 @@ from typing import NamedTuple
 
 from novapool.base.data import grouped
 from novapool.cpu import guest_fits
+from novapool.cpu.flags import listing
 from novapool.fleet import Fleet
 from novapool.fleet.images import Reference, libvirt_image, nova_compute_image
 from novapool.impact.compare import Change, compare
 from novapool.impact.hosts import host_pairs
 from novapool.plan import Plan
+from novapool.plan.conflicts import PoolConflict
 from novapool.plan.migration import kind_of
 from novapool.plan.model import recorded_digests
 from novapool.rules import guard
 from novapool.rules.catalogue import check, judge, waive
-from novapool.rules.features import PoolConflict, findings_for
 from novapool.rules.grouping import on_hosts
 from novapool.rules.model import Finding, Found, Severity, firm_rule, gravest_first, rule
+from novapool.rules.startup import findings_for
 
 
 class Impact(NamedTuple):
@@ -30,7 +32,8 @@ class Impact(NamedTuple):
 
 
 def impact_of(old: Plan, new: Plan, today: datetime.date) -> Impact:
-    change, then, now = compare(old, new), check(old, today), check(new, today)
+    change = compare(old, new)
+    then, now = check(old, today), check(change.new, today)
     findings = [
         *waive(judge("change", change), new, today),
         *(found for found in now if found.severity is Severity.ERROR),
@@ -64,17 +67,16 @@ def lost_flags(change: Change) -> Iterator[Found]:
         # tell, since it leaves out the entries that the patched host could not start.
         for host in cohort.hosts:
             pool = new.pools[new.hosts[host].pool]
-            running = [was.guests[0], *(guest for guest in was.guests[1:] if guest in pool.earlier)]
+            listed = [pool.earlier[at] for at in pool.earlier_on(host)]
+            running = [was.guests[0], *(guest for guest in was.guests[1:] if guest in listed)]
             fits = (guest_fits(was.cpu, becomes.cpu, g, virt_type=was.virt_type) for g in running)
             if missing := tuple(sorted({flag for fit in fits for flag in fit.missing})):
                 causes[missing].append(host)
     for missing, hosts in causes.items():
-        message = (
-            f"hosts lose {', '.join(missing)}, which running guests may use; such a guest cannot "
-            "migrate to a patched host"
-        )
+        why = "which running guests may use; such a guest cannot migrate to a patched host"
+        message, cause = (f"hosts lose {lost}, {why}" for lost in (listing(missing), "CPU flags"))
         remedy = _SAFE_ORDER.format(masks=", ".join(f"-{flag}" for flag in missing))
-        yield on_hosts(new, message, hosts, "cpu", missing=missing, remedy=remedy)
+        yield on_hosts(new, message, hosts, "cpu", missing=missing, remedy=remedy, cause=cause)
 
 
 @firm_rule(
@@ -96,6 +98,22 @@ def unlisted_guests(change: Change) -> Iterator[Found]:
             hosts,
             remedy=f"Until then, add `earlier: [{{{entry}}}]` to the pool, so that verdicts "
             "cover them.",
+        )
+
+
+@firm_rule("earlier-too-wide", "info", remedy="List them under the entry's `except_hosts`.")
+def too_wide(change: Change) -> Iterator[Found]:
+    """An entry of `earlier` holds for all of a pool's hosts unless it says otherwise. Only a
+    comparison with the old fleet shows that a host came later."""
+    for pool, position, hosts in change.spared:
+        planned = change.new.pools[pool]
+        never = ", ".join(planned.settings.earlier[position].except_hosts)
+        yield Found(
+            f"hosts that join pool {pool} have started no guest with {planned.earlier[position]}, "
+            "but `check`, `why` and `drain --no-exec` will assume that they have",
+            change.new.locate_setting(pool, "earlier"),
+            hosts,
+            remedy=f"Give that entry of `earlier` the key `except_hosts: [{never}]`.",
         )
 
 
@@ -151,14 +169,21 @@ def new_libvirt_image(change: Change) -> Iterator[Found]:
     """What a host can give its guests depends on its QEMU, and a migration to a newer QEMU is
     one-way."""
     old, new = change.old.fleet, change.new.fleet
-    if not _is_same(change, libvirt_image(old), libvirt_image(new)):
-        message = (
-            "a new libvirt image brings another QEMU: the hosts' facts go stale, and guests "
-            "cannot migrate back to an older QEMU"
-        )
-        named = new.spec.kubernetes.images.libvirt
-        key = ("kubernetes", "images", "libvirt") if named else ("openstack_release",)
-        yield from _on_all(change, message, *key)
+    message = (
+        "a new libvirt image brings another QEMU: the hosts' facts go stale, and guests cannot "
+        "migrate back to an older QEMU"
+    )
+    named = new.spec.kubernetes.images.libvirt
+    key = ("kubernetes", "images", "libvirt") if named else ("openstack_release",)
+    changed = [
+        arch
+        for arch in change.new.architectures
+        if not _is_same(change, libvirt_image(old, arch), libvirt_image(new, arch))
+    ]
+    for found in _on_all(change, message, *key) if changed else ():
+        pools, hosts = change.new.pools, change.new.hosts
+        if ours := [host for host in found.hosts if pools[hosts[host].pool].arch in changed]:
+            yield dataclasses.replace(found, hosts=ours)
 
 
 def _is_same(change: Change, old: str, new: str) -> bool:
@@ -275,7 +300,8 @@ def changed_features(change: Change) -> Iterator[Found]:
         earlier = dict(old.pools[left].settings.features())
         for key, feature in new.pools[pool].settings.features():
             if vars(feature) != vars(earlier[key]):
-                found += ((pool, key, clash, hosts) for clash in feature.changes(earlier[key]))
+                clashes = feature.changes(earlier[key])
+                found += (PoolConflict(pool, key, clash, hosts) for clash in clashes)
     yield from findings_for(new, found)
 
 

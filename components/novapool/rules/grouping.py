@@ -10,6 +10,7 @@ from typing import Any
 from novapool.base.data import grouped
 from novapool.base.words import name_some
 from novapool.cpu import GuestCpu, HostCpu
+from novapool.cpu.flags import listing
 from novapool.fleet import Location
 from novapool.plan.model import Plan, PoolPlan, per_plan
 from novapool.rules.model import Found
@@ -29,6 +30,8 @@ class CpuSetting:
     cpus: Mapping[HostCpu, Sequence[str]]
     unread: Sequence[str]
     """The hosts without CPU facts."""
+    compares: bool = True
+    """False where Nova is told to skip its comparison at start-up."""
 
     @property
     def label(self) -> str:
@@ -53,13 +56,16 @@ def cpu_settings(plan: Plan) -> tuple[CpuSetting, ...]:
         flags_at = models_at
         if pool.guest.extra_flags:
             flags_at = plan.locate_setting(name, "cpu_extra_flags")
-        sharing[pool.guest, pool.settings.virt_type, models_at, flags_at].append(name)
+        virt_type, compares = pool.settings.virt_type, pool.settings.compares_cpu_at_startup
+        sharing[pool.guest, virt_type, compares, models_at, flags_at].append(name)
     found = []
-    for (guest, virt_type, models_at, flags_at), pools in sharing.items():
+    for (guest, virt_type, compares, models_at, flags_at), pools in sharing.items():
         cpus = hosts_by_cpu(plan, (host for pool in pools for host in plan.pools[pool].hosts))
         read = {cpu: hosts for cpu, hosts in cpus.items() if cpu}
         unread = cpus.get(None, ())
-        found.append(CpuSetting(guest, virt_type, tuple(pools), models_at, flags_at, read, unread))
+        found.append(
+            CpuSetting(guest, virt_type, tuple(pools), models_at, flags_at, read, unread, compares)
+        )
     return tuple(found)
 
 
@@ -92,6 +98,14 @@ def folded(findings: Iterable[Found], rest: str) -> list[Found]:
     hosts = tuple(sorted({host for found in others for host in found.hosts}))
     message = rest.format(len(others))
     return [*kept, dataclasses.replace(others[0], message=message, hosts=hosts, missing=())]
+
+
+def without_flags(message: str, missing: Collection[str]) -> str:
+    """The cause that a message shares with those that differ only in the flags that hosts lack."""
+    for role in ("host", "destination") if missing else ():
+        if (lack := f": the {role} lacks {listing(missing)}") in message:
+            return message.replace(lack, "", 1)
+    return ""
 
 
 def clause(sentence: str) -> str:

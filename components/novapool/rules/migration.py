@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import chain
 from typing import TypeVar
 
 from novapool.base.data import grouped
@@ -11,11 +12,19 @@ from novapool.cpu import HostCpu, Verdict
 from novapool.cpu.flags import DROPPED_FROM_MODELS, listing, names
 from novapool.fleet import Location
 from novapool.fleet.features import FEATURES
-from novapool.plan.migration import HostKind, Reason, aspects
+from novapool.plan.migration import HostKind, Reason, aspects, hazards
 from novapool.plan.migration.kinds import host_kinds
 from novapool.plan.migration.paths import Stuck, fleet_paths, stuck_hosts
 from novapool.plan.model import Plan
-from novapool.rules.grouping import MOST_FINDINGS, clause, folded, hosts_by_cpu, on_hosts
+from novapool.plan.words import some_hosts
+from novapool.rules.grouping import (
+    MOST_FINDINGS,
+    clause,
+    folded,
+    hosts_by_cpu,
+    on_hosts,
+    without_flags,
+)
 from novapool.rules.model import Found, rule
 
 T = TypeVar("T", bound=Hashable)
@@ -134,7 +143,8 @@ _DRAIN_REMEDIES = {
     "alone": "Add a second host to the zone, or plan for downtime.",
     "cpu": "Add a host with the same CPU, or choose a model that others run: `novapool baseline`.",
     "earlier": "Hard-reboot the older guests (`virsh dumpxml` shows a guest's CPU), then remove "
-    "the entry from `earlier`.",
+    "the entry from `earlier`. List hosts that never had it under its `except_hosts`.",
+    "machine-type": "Give another host in the zone the same build of QEMU.",
     "nova-precheck": "Set `skip_cpu_compare_on_dest: true`, or use a named model.",
     "qemu-certificate": "Set `libvirt.qemu_certificate: node` until all hosts are managed.",
     "security-driver": _SAME_DRIVER,
@@ -171,7 +181,7 @@ def host_undrainable(plan: Plan) -> Iterator[Found]:
         elif cause == "alone":
             why = "no other host runs nova-compute in their zone"
         else:
-            why = _example(alike[0])
+            why = _example(plan, alike[0])
         if cause == "earlier":
             why = f"guests from the earlier setting {alike[0].guest} are stuck; {why}"
         yield Found(
@@ -186,14 +196,15 @@ def host_undrainable(plan: Plan) -> Iterator[Found]:
 @rule(
     "host-drain-unknown",
     "warning",
-    remedy="Add the facts that the named command shows.",
+    remedy="Add the facts that the named command shows. Where none settles it, try one guest, and "
+    "drain with `--accept KIND`.",
     policy="mandatory",
 )
 def host_drain_unknown(plan: Plan) -> Iterator[Found]:
     """The facts prove no destination for these hosts' guests, and do not rule out all of them."""
     unknown = (stuck for stuck in stuck_hosts(plan) if stuck.verdict is Verdict.unknown)
     for alike in grouped(((_reason(s).kind, _reason(s).command), s) for s in unknown).values():
-        message = f"it is not known whether hosts can be drained: {_example(alike[0])}"
+        message = f"it is not known whether hosts can be drained: {_example(plan, alike[0])}"
         yield Found(message, plan.fleet.locate("hosts", alike[0].hosts[0]), _hosts(alike))
 
 
@@ -210,9 +221,9 @@ def _cause(stuck: Stuck) -> str:
     return _reason(stuck).kind if stuck.guest == stuck.kind.guests[0] else "earlier"
 
 
-def _example(stuck: Stuck) -> str:
-    path = f"from {stuck.hosts[0]} to {stuck.nearest}, which comes nearest"
-    return f"{path}, {clause(_reason(stuck).message)}"
+def _example(plan: Plan, stuck: Stuck) -> str:
+    source, nearest = (some_hosts(plan, [host or ""]) for host in (stuck.hosts[0], stuck.nearest))
+    return f"from {source} to {nearest}, which comes nearest, {clause(_reason(stuck).message)}"
 
 
 def _hosts(alike: Sequence[Stuck]) -> list[str]:
@@ -247,19 +258,22 @@ def migration_one_way(plan: Plan) -> Iterator[Found]:
     """Where guests can move in one direction only, every drain shifts them the same way, and the
     hosts at that end have ever fewer places to send their own."""
     paths = fleet_paths(plan)
-    for kind, slopes in grouped((slope.reason.kind, slope) for slope in paths.one_way()).items():
+    for kind, slopes in grouped((slope.kind, slope) for slope in paths.one_way()).items():
         slopes.sort(key=lambda slope: -slope.size)
         remedy = _ONE_WAY_REMEDIES.get(kind, "")
         shown = len(slopes) if len(slopes) <= MOST_FINDINGS + 1 else MOST_FINDINGS
         for slope in slopes[:shown]:
             refused, refusing = paths.hosts_in(slope.refused), paths.hosts_in(slope.refusing)
+            lead = f"guests started on {some_hosts(plan, refused)} cannot move to"
+            why = f"though the other way is clear. {slope.reason.message.removesuffix('.')}"
             yield Found(
-                f"guests can move from {name_some(refusing, 2)} to {name_some(refused, 2)}, but "
-                f"those started there cannot go the other way: {clause(slope.reason.message)}",
+                f"{lead} {some_hosts(plan, refusing)}, {why}",
                 plan.fleet.locate("hosts", refused[0]),
                 {*refused, *refusing},
                 missing=slope.reason.missing,
                 remedy=remedy,
+                cause=without_flags(f"{lead} the hosts below, {why}", slope.reason.missing),
+                destinations=refusing,
             )
         if rest := slopes[shown:]:
             others = paths.hosts_in(*(end for s in rest for end in (s.refused, s.refusing)))
@@ -275,11 +289,13 @@ def migration_one_way(plan: Plan) -> Iterator[Found]:
     policy="advisory",
 )
 def migration_hazard(plan: Plan) -> Iterator[Found]:
-    """Some migrations pass every comparison of flags and still harm the guest."""
-    for reason, sources, destinations in fleet_paths(plan).on_open_paths(aspects.cpu_hazards):
-        path = f"from {name_some(sources, 2)} to {name_some(destinations, 2)}"
+    """Some migrations pass every comparison of flags, and still fail or harm the guest."""
+    found = map(fleet_paths(plan).on_open_paths, aspects.KNOWN_FAULTS)
+    for reason, sources, destinations in chain.from_iterable(found):
+        path = f"from {some_hosts(plan, sources)} to {some_hosts(plan, destinations)}"
         at = plan.fleet.locate("hosts", sources[0])
-        yield Found(f"{path}: {clause(reason.message)}", at, {*sources, *destinations})
+        hosts = {*sources, *destinations}
+        yield Found(f"{path}: {clause(reason.message)}", at, hosts, destinations=destinations)
 
 
 @rule(
@@ -290,9 +306,9 @@ def migration_hazard(plan: Plan) -> Iterator[Found]:
 )
 def kernel_skew(plan: Plan) -> Iterator[Found]:
     """KVM's saved state can differ between kernel series in ways that no CPU flag shows."""
-    skewed = fleet_paths(plan).on_open_paths(aspects.kernel_skew)
+    skewed = fleet_paths(plan).on_open_paths(hazards.kernel_skew)
     if hosts := {host for _, sources, targets in skewed for host in (*sources, *targets)}:
         kinds = (kind for kind, members in host_kinds(plan).items() if members[0] in hosts)
-        series = sorted({aspects.kernel_series(kind) for kind in kinds}, key=parse_version)
+        series = sorted({hazards.kernel_series(kind) for kind in kinds}, key=parse_version)
         message = f"guests can move between hosts on Linux {name_some(series, 6)}"
         yield on_hosts(plan, message, hosts, "versions")

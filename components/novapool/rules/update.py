@@ -5,11 +5,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from novapool.base.data import grouped
 from novapool.base.words import count, name_some
-from novapool.fleet.images import libvirt_image
+from novapool.cpu.description import libvirt_arch
+from novapool.fleet.images import images_key, libvirt_image
+from novapool.fleet.secret_names import DEFAULT_NAMES, keys_naming
+from novapool.fleet.settings import ARM
 from novapool.plan import Plan, names
 from novapool.render import Workload
 from novapool.render.authority import API_VERSION, GROUP
-from novapool.render.labels import FLEET_LABEL, POOL_OBJECT_LABEL
+from novapool.render.labels import FLEET_LABEL, POOL_OBJECT_LABEL, member_of
 from novapool.render.objects import is_paced
 from novapool.rules import objects, site
 from novapool.rules.catalogue import judge
@@ -63,8 +66,12 @@ def missing_inputs(
     for template in (pool.secret for pool in pools.values() if pool.secret):
         values = {name: secrets.get(name) for name in template.needs}
         for name in (name for name, value in values.items() if value is None):
-            remedy = f"Run `pulumi config set --secret {name}`, or pass it in `secrets`."
-            faults[f"the secret {name} is not set"] = remedy
+            which, word = name, name
+            if name not in DEFAULT_NAMES:
+                keys = ".".join(map(str, keys_naming(plan.fleet, name)))
+                which, word = f"that `{keys}` names", "NAME"
+            remedy = f"Run `pulumi config set --secret {word}`, or pass it in `secrets`."
+            faults[f"the secret {which} is not set"] = remedy
         plain = {name: value for name, value in values.items() if isinstance(value, str)}
         if len(plain) == len(values):
             try:
@@ -124,7 +131,7 @@ def node_claimed(update: Update) -> Iterator[Found]:
     """A Node belongs to one fleet."""
     plan, nodes, claimed = update.plan, update.snapshot.nodes, defaultdict(list)
     for host in plan.hosts.values():
-        owner = nodes[host.node].labels.get(FLEET_LABEL) if host.node in nodes else None
+        owner = member_of(nodes[host.node].labels)[0] if host.node in nodes else None
         if host.managed and owner in update.snapshot.live_fleets:
             claimed[owner].append(host.name)
     for owner, hosts in claimed.items():
@@ -161,20 +168,44 @@ def foreign_pods(update: Update) -> Iterator[Found]:
         yield Found(message, update.plan.fleet.locate("manage_pods"), members)
 
 
+@firm_rule(
+    "node-architecture",
+    "error",
+    remedy="Give the hosts their Node's label `kubernetes.io/arch` in `hosts`, and each "
+    "architecture a pool of its own.",
+)
+def node_architecture(update: Update) -> Iterator[Found]:
+    """A host without facts gets the images of its pool, whatever its Node is."""
+    plan, wrong = update.plan, defaultdict(list)
+    for host in plan.hosts.values():
+        if host.managed and not host.arch and (node := update.snapshot.nodes.get(host.node)):
+            arch = libvirt_arch(node.labels.get("kubernetes.io/arch", ""))
+            if arch and (arch == ARM) != (plan.pools[host.pool].arch == ARM):
+                wrong[arch].append(host.name)
+    for arch, hosts in wrong.items():
+        yield on_hosts(plan, f"these hosts' Nodes are {arch}, and their pool is not", hosts)
+
+
 @firm_rule("image-drift", "error", remedy="Name the digest that the other hosts run.")
 def image_drift(update: Update) -> Iterator[Found]:
     """A tag can be moved at any time, so a new host may pull another build than the rest run."""
-    fleet, tag = update.plan.fleet, libvirt_image(update.plan.fleet)
-    builds = Counter(i for i in update.snapshot.libvirt_images if i.name == tag and i.digest)
-    if builds and update.newcomers and "@" not in tag:
+    plan, fleet = update.plan, update.plan.fleet
+    arriving = (
+        (plan.pools[plan.hosts[host].pool].arch, host) for host in update.newcomers.values()
+    )
+    for arch, hosts in grouped(arriving).items():
+        tag, key = libvirt_image(fleet, arch), images_key(arch)
+        builds = Counter(i for i in update.snapshot.libvirt_images if i.name == tag and i.digest)
+        if not builds or "@" in tag:
+            continue
         usual = min(builds, key=lambda build: (-builds[build], build.pinned))
         mixed = f" That is the most common of {len(builds)} builds." if len(builds) > 1 else ""
         yield Found(
             f"new hosts would pull whatever the tag {tag} names today, which can be another QEMU "
             "than the other hosts run; guests might then not migrate back from them",
-            fleet.locate("kubernetes", "images", "libvirt"),
-            update.newcomers.values(),
-            remedy=f"Under `kubernetes.images`, set `libvirt: {usual.pinned}`.{mixed} It restarts "
+            fleet.locate(*key, "libvirt"),
+            hosts,
+            remedy=f"Under `{'.'.join(key)}`, set `libvirt: {usual.pinned}`.{mixed} It restarts "
             "no libvirt pod.",
         )
 

@@ -19,7 +19,7 @@ from novapool.fleet.control_plane import ControlPlane, Keystone, MessageBus, Ser
 from novapool.fleet.features.feature import HostAddress, Value
 from novapool.fleet.nova_options import Registry, normal
 from novapool.fleet.raw_conf import Place, place_of
-from novapool.fleet.settings import Settings
+from novapool.fleet.settings import X86, Settings
 
 # These would change who logs in, or where, behind the typed settings' backs.
 _OTHER_LOGIN_OPTIONS = (
@@ -131,6 +131,9 @@ def _pod(pool: PoolInputs) -> Iterator[Group]:
     yield Owner(None, advice), {"workarounds.disable_rootwrap": True}
     advice = "Put the options into `nova_conf`: further files could override any setting unseen."
     yield Owner(None, advice), {f"DEFAULT.config_{way}": None for way in ("file", "dir", "source")}
+    # With it, `[upgrade_levels] compute = auto` asks the database, and every move of a guest fails.
+    advice = "Remove it: nova-compute may reach no database."
+    yield Owner(None, advice), {"api_database.connection": None}
     # The pod reads this one from its Node.
     yield Owner("hosts.NAME.service"), {"DEFAULT.host": None}
     # Speak the RPC version of the oldest compute host while a release rolls out.
@@ -145,7 +148,7 @@ def _guests(pool: PoolInputs) -> Iterator[Group]:
     yield Owner("skip_cpu_compare_on_dest"), {"workarounds.skip_cpu_compare_on_dest": skip}
     yield Owner("cpu_pinning"), {"DEFAULT.vcpu_pin_set": None}
     yield Owner("virt_type"), {"libvirt.virt_type": settings.virt_type}
-    native = [f"x86_64={settings.machine_type}"] if settings.machine_type else []
+    native = [f"{settings.arch or X86}={settings.machine_type}"] if settings.machine_type else []
     machine_types = (*native, *settings.emulation.machine_types)
     yield Owner("machine_type"), {"libvirt.hw_machine_type": machine_types}
     # With none, a q35 guest has room for one more volume or port.
