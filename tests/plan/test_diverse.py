@@ -11,6 +11,9 @@ from novapool.plan import build_plan
 from novapool.plan.migration import judge, migration
 from novapool.plan.migration.matrix import group_matrix
 from novapool.plan.migration.paths import fleet_paths
+from novapool.rules.catalogue import check, errors
+from novapool.rules.model import errors_in
+from tests.fleets import TODAY
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["no errors", "errors"])
@@ -42,6 +45,10 @@ def test_paths_and_one_way_causes_are_those_of_the_pairs(plan):
     assert any(kind == "cpu" for kind, _ in first)
     assert all(hosts <= slopes[cause] for cause, hosts in first.items())
     assert all(hosts <= every[cause] for cause, hosts in slopes.items())
+
+
+def test_asking_for_errors_alone_gives_those_of_the_whole_check(plan):
+    assert errors(plan, TODAY) == errors_in(check(plan, TODAY))
 
 
 def test_a_cell_keeps_its_most_widespread_reasons_and_counts_the_others(plan):

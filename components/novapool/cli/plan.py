@@ -26,6 +26,7 @@ from novapool.report import check as checks
 from novapool.report import explain as explaining
 from novapool.report import plan as reports
 from novapool.report.text import findings_text
+from novapool.rules import catalogue
 from novapool.rules.features import control_plane_conflict
 from novapool.rules.model import errors_in
 
@@ -62,7 +63,7 @@ def render(fleet: output.FleetArgument) -> None:
     from novapool.render import dump_yaml, render_fleet  # The other commands start without it.
 
     plan = build_plan(load_fleet(fleet))
-    if errors := errors_in(rules.check(plan, datetime.date.today())):
+    if errors := catalogue.errors(plan, datetime.date.today()):
         summary = f"{count(len(errors), 'error')}; nothing rendered"
         output.print_lines([*checks.findings_lines(plan, errors), summary], stderr=True)
         raise typer.Exit(output.EXIT_FINDINGS)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from novapool.base.data import union
@@ -134,7 +135,11 @@ def reported_traits(host: HostCpu, guest: GuestCpu, *, nova: int = NEWEST_NOVA) 
     else:
         models = [host.model_flags(name) for name in guest.models or ("qemu64",)]
         flags = Bounds(union(m.sure for m in models), union(m.possible for m in models))
-    flags = flags.edited(guest.required | guest.disabled)
+    return _traits(flags.edited(guest.required | guest.disabled), nova)
+
+
+@lru_cache(maxsize=4096)
+def _traits(flags: Bounds, nova: int) -> Traits:
     table = sorted(trait_flags(nova).items())
     return Traits(
         tuple(trait for trait, flag in table if mask(flag) & flags.sure),

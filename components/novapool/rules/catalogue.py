@@ -11,9 +11,10 @@ from novapool.base.progress import tracked
 from novapool.fleet import Waiver
 from novapool.fleet.validation import suggestion
 from novapool.plan import Plan
-from novapool.rules.model import Check, Finding, Found, Rule, Severity, gravest_first
+from novapool.rules.model import Check, Finding, Found, Rule, Severity, errors_in, gravest_first
 
 Subject = Literal["plan", "change", "standard", "stack", "update", "status", "drain", "outcome"]
+_APPLYING = "Applying rules"
 _ON_GUESTS = ("architecture", "startup", "cpu", "migration")
 MODULES: dict[Subject, tuple[str, ...]] = {
     "plan": ("catalogue", "placement", "settings", "storage", "images", "features", *_ON_GUESTS),
@@ -47,11 +48,16 @@ def check(plan: Plan, today: datetime.date) -> list[Finding]:
     return gravest_first([*findings, *faulty_waivers(plan, today)])
 
 
+def errors(plan: Plan, today: datetime.date) -> list[Finding]:
+    """The errors among `check`'s findings, without the work for rules that cannot give one."""
+    grave = tracked([check for check in checks("plan") if check.rule.level == "error"], _APPLYING)
+    findings = [finding for check in grave for finding in check(plan)]
+    return errors_in(waive([*findings, *own_findings(plan)], plan, today))
+
+
 def judge(subject: Subject, judged: object) -> list[Finding]:
     """The findings of all built-in rules on that kind of subject, before any waiver."""
-    return [
-        finding for check in tracked(checks(subject), "Applying rules") for finding in check(judged)
-    ]
+    return [finding for check in tracked(checks(subject), _APPLYING) for finding in check(judged)]
 
 
 def checks(subject: Subject) -> list[Check[Any]]:
