@@ -76,7 +76,7 @@ def test_every_feature_loads_and_means_what_the_fleet_file_says(tmp_path, prepar
         for box in boxes.values()
     ]
     parsed = dict(zip(boxes, novas.start(pods, release), strict=True))
-    assert [each["refused"] for each in parsed.values() if "refused" in each] == []
+    assert [each for each in parsed.values() if "guest" not in each] == []
     pinned, devices, ports = parsed["pinned"], parsed["devices"], parsed["ports"]
     assert (pinned["dedicated"], pinned["shared"]) == ([4, 5, 6, 7, *range(9, 16)], [2, 3])
     assert pinned["pages"] == {"0": {"2048": 512}, "1": {"1048576": 2}}
