@@ -55,7 +55,11 @@ def test_values_are_judged_as_oslo_config_judges_them(novas, release):
 def test_raw_values_read_back_exactly(prepare, novas, release):
     texts = [text for text in NASTY if text.isprintable()]
     conf = {
-        "DEFAULT": {"debug": True, "tempdir": "$nope \\$x", "default_log_levels": ["$a=INFO", "c=10"]},
+        "DEFAULT": {
+            "debug": True,
+            "tempdir": "$nope \\$x",
+            "default_log_levels": ["$a=INFO", "c=10"],
+        },
         "oslo_policy": {"policy_dirs": texts},
         "upgrade_levels": {"compute": "zed"},
         "neutron": {"metadata_proxy_shared_secret": {"secret": "metadata"}, "timeout": 7},

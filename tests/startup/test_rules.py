@@ -109,6 +109,12 @@ def test_without_novas_cpu_check_the_failure_moves_to_the_boot(release):
     assert found("Nehalme", **SKIP) == {"cpu-startup": ()}
 
 
+def test_thin_facts_leave_the_boot_in_doubt_where_nova_skips_its_check():
+    settings = {"vcpu_type": "Nehalem", "cpu_extra_flags": "vmx", **SKIP}
+    plan = plan_of({"a": host(formats=["capabilities"])}, settings)
+    assert [(each.rule, each.severity) for each in reported(plan)] == [(BOOT, "warning")]
+
+
 @pytest.mark.parametrize(
     ("mode", "formats", "level"),
     [

@@ -7,6 +7,7 @@ from itertools import chain
 
 from novapool.base.words import name_some
 from novapool.cpu import GuestCpu, Verdict, guest_fits
+from novapool.cpu.compare import DOMCAPABILITIES
 from novapool.cpu.guest import flag_name
 from novapool.fleet import Location
 from novapool.fleet.features import FEATURES
@@ -60,10 +61,19 @@ def guest_boot(plan: Plan) -> Iterator[Found]:
         flags = tuple(flag for flag in setting.guest.extra_flags if flag_name(flag) != "invtsc")
         guest = GuestCpu("custom", setting.guest.models, flags)
         lacking = defaultdict[tuple[str, ...], list[str]](list)
+        unproven: list[str] = []
         for cpu, hosts in setting.cpus.items():
             fit = guest_fits(cpu, cpu, guest, virt_type=setting.virt_type)
             if fit.verdict is Verdict.blocked and fit.missing:
                 lacking[fit.missing] += hosts
+            elif fit.verdict is Verdict.unknown and cpu.is_x86:
+                unproven += hosts
+        if unproven:
+            message = (
+                f"the hosts' facts do not prove that guests boot with {','.join(guest.models)}"
+            )
+            remedy = f"Add {DOMCAPABILITIES} to the hosts' `cpu`, or try one host first."
+            yield setting.on_models(message, unproven, remedy=remedy, level="warning")
         for missing, members in lacking.items():
             yield setting.on_models(
                 f"Nova skips its CPU check, but guests with {','.join(guest.models)} would not "
