@@ -5,10 +5,11 @@ verdicts are kept; reasons are worked out for the paths that someone asks about.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from operator import itemgetter
 from typing import NamedTuple
 
 from novapool.base.data import digits, positions, union
@@ -151,18 +152,17 @@ class HostPaths(Paths):
 
     def hosts_in(self, *sets: KindSet) -> tuple[str, ...]:
         members = union(sets)
-        if members.bit_count() * 8 < len(self.hosts):
+        if members.bit_count() <= 1 + len(self.hosts) // 16:
             return self.hosts_at(positions(members))
-        names, places = self._by_name
-        chosen = digits(members).ljust(len(self.hosts), b"\0")
-        return tuple(compress(names, map(chosen.__getitem__, places)))
+        names, in_order = self._by_name
+        return tuple(compress(names, in_order(digits(members).ljust(len(self.hosts), b"\0"))))
 
     @cached_property
-    def _by_name(self) -> tuple[list[str], list[int]]:
-        """All hosts in the order of their names, and the position of each."""
+    def _by_name(self) -> tuple[list[str], Callable[[bytes], Iterable[int]]]:
+        """All hosts in the order of their names, and what picks each one's digit from a set's."""
         places = {host: at for at, hosts in enumerate(self.hosts) for host in hosts}
         names = sorted(places)
-        return names, [places[name] for name in names]
+        return names, itemgetter(*(places[name] for name in names))
 
     def hosts_at(self, members: Iterable[int]) -> tuple[str, ...]:
         return tuple(sorted(host for at in members for host in self.hosts[at]))
