@@ -127,7 +127,7 @@ def _plugin(plugin: _Plugin) -> Path:
             entry, module, f"./{plugin.name}", entry / plugin.program, values, optimised=optimised
         )
 
-    minutes = 20 if optimised else 12
+    minutes = 14 if optimised else 12
     doing = f"building Pulumi's {plugin.name} plugin (the two take {minutes} min on 2 cores, once)"
     return cached(key, doing, install) / plugin.program
 

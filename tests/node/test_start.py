@@ -59,6 +59,17 @@ def test_nova_replaces_the_launcher_and_holds_the_lock_until_it_ends(box: Sandbo
 
 
 @pytest.mark.usefixtures("libvirt")
+def test_nova_does_not_start_beside_another_deployments(box: Sandbox) -> None:
+    install(box, "default")
+    box.write("/proc/2/cmdline")
+    box.write("/proc/6/cmdline", "less\0/var/lib/kolla/venv/bin/nova-compute\0")
+    box.succeeds(box.phase("start"))
+
+    box.write("/proc/7/cmdline", "/usr/bin/python3\0/var/lib/kolla/venv/bin/nova-compute\0")
+    assert "another deployment's nova-compute (pid 7)" in box.refusal(box.phase("start"))
+
+
+@pytest.mark.usefixtures("libvirt")
 def test_keys_reach_libvirt_and_private_files_but_no_log(box: Sandbox) -> None:
     install(box, "lvm")
     result = box.run(box.phase("start"))

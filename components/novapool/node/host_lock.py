@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import os
 
@@ -22,7 +23,20 @@ def run(pod: Pod) -> None:
         except BlockingIOError:
             holder = path.read_text().strip()
             raise NotYet(f"another nova-compute (pid {holder}) holds {layout.LOCK}") from None
+        if other := _running_elsewhere(pod):
+            raise NotYet(f"another deployment's nova-compute (pid {other}) runs here; stop it")
 
     pod.retry(take, 300)
     os.ftruncate(descriptor, 0)
     os.write(descriptor, f"{os.getpid()}\n".encode())
+
+
+def _running_elsewhere(pod: Pod) -> str | None:
+    """Kolla's containers and a distribution's service take no lock."""
+    for process in pod.path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            program, script, *_ = [*(process / "cmdline").read_bytes().split(b"\0"), b""]
+            is_python = program.rpartition(b"/")[2].startswith(b"python")
+            if is_python and script.endswith(b"/nova-compute"):
+                return process.name
+    return None
