@@ -28,7 +28,8 @@ def test_pods_wait_for_their_files_and_aggregates_for_the_pods(stack):
     }
     assert run[POOL].needs >= files
     assert run["DaemonSet/f-libvirt"].needs >= {"Secret/f-guest-ca"}
-    assert run["AggregateV2/f-pool-other"].needs >= of_kind("DaemonSet")
+    for needs in (run[name].needs for name in of_kind("AggregateV2")):
+        assert needs >= of_kind("DaemonSet") or needs & of_kind("AggregateV2")
     assert run["DestroyLock/f"].needs >= of_kind("DaemonSet", "AggregateV2")
     # With another resource's output in its spec, a replaced ConfigMap would replace the DaemonSet.
     assert not run[POOL].options.propertyDependencies["spec"].urns

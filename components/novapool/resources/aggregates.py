@@ -77,7 +77,7 @@ class HostAggregates(pulumi.ComponentResource):
                 hosts=members[planned.name],
                 opts=pulumi.ResourceOptions(
                     parent=self,
-                    depends_on=[*args.after, *(aggregates[n] for n in step.after)],
+                    depends_on=[aggregates[name] for name in step.after] or list(args.after),
                     import_=live.id if live and (planned.named or claim) else None,
                     retain_on_delete=planned.named or None,
                     custom_timeouts=_PATIENCE,

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import pulumi
-import pulumi_kubernetes as k8s
 from pulumi.output import UNKNOWN, contains_unknowns
-from pydantic.alias_generators import to_snake
+from pulumi_kubernetes._utilities import get_version
 
 from novapool.cloud.cluster import path_of
 from novapool.cloud.connections import CloudError
@@ -236,7 +235,7 @@ _OWNED = {
 # The runner stands in for the provider's wait. Without that wait, a foreground deletion
 # would leave the DaemonSet in place, to swallow a pool that comes back under the same name.
 _NO_WAIT = {"pulumi.com/skipAwait": "true", "pulumi.com/deletionPropagationPolicy": "background"}
-_GROUPS = {"v1": k8s.core.v1, "apps/v1": k8s.apps.v1, "rbac.authorization.k8s.io/v1": k8s.rbac.v1}
+_PLUGIN_VERSION: str = get_version()  # type: ignore[no-untyped-call]
 
 
 def register(
@@ -248,16 +247,17 @@ def register(
     retain: bool = False,
 ) -> pulumi.CustomResource:
     """The resource has the object's own name: renaming only one of the two deletes the object."""
-    kind = manifest["kind"]
-    group = _GROUPS.get(manifest["apiVersion"])
-    construct = getattr(group, kind) if group else k8s.apiextensions.CustomResource
+    kind, version = manifest["kind"], manifest["apiVersion"]
     annotations = _OWNED | (_NO_WAIT if kind == "DaemonSet" else {})
-    fields = {to_snake(key): value for key, value in annotated(manifest, annotations).items()}
-    resource: pulumi.CustomResource = construct(
+    # The SDK's typed classes take a second to import and to fill, and the manifest needs none.
+    return pulumi.CustomResource(
+        f"kubernetes:{version if '/' in version else f'core/{version}'}:{kind}",
         manifest["metadata"]["name"],
-        **fields,
+        annotated(manifest, annotations),
         opts=pulumi.ResourceOptions(
             parent=parent,
+            version=_PLUGIN_VERSION,
+            additional_secret_outputs=["data", "stringData"] if kind == "Secret" else None,
             depends_on=list(depends_on),
             protect=protect,
             retain_on_delete=retain or None,
@@ -266,7 +266,6 @@ def register(
             delete_before_replace=True,
         ),
     )
-    return resource
 
 
 def annotated(manifest: Manifest, annotations: Mapping[str, Any]) -> dict[str, Any]:
