@@ -1,5 +1,8 @@
 """The Pulumi component resources."""
 
+from novapool.resources import memory  # noqa: F401
+
+# isort: split
 from novapool.cloud.connections import KubernetesConnection, OpenStackConnection, OpenStackLogin
 from novapool.resources.aggregates import HostAggregates, HostAggregatesArgs
 from novapool.resources.deployment import Deployment

@@ -1,7 +1,6 @@
 """Everything that is checked and read before the first resource is registered."""
 
 import datetime
-import gc
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -62,8 +61,6 @@ class Deployment:
     ) -> "Deployment":
         """Check the fleet and read the live state; on any error, stop the program with all of
         them. Pass None for the half that the program does not deploy."""
-        # Plans and the APIs' answers are many objects without cycles, so collecting finds nothing.
-        gc.set_threshold(200_000, 50, 100)
         try:
             plan = build_plan(load_with_endpoints(fleet))
             packed = pack(plan.fleet)
