@@ -12,7 +12,7 @@ from lab.tools.pulumi import OPTIMISED
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.deploy", description=__doc__)
-    parser.add_argument("--runs", type=int, default=2, help="take the best of so many previews")
+    parser.add_argument("--runs", type=int, default=3, help="take the best of so many previews")
     parser.add_argument("--hosts", type=int, nargs=3, default=[100, 1000, 5000])
     options = parser.parse_args()
     os.environ[OPTIMISED] = "yes"

@@ -84,7 +84,8 @@ class Site:
 
 @contextmanager
 def new_site(hosts: int, old: bool = False) -> Iterator[Site]:
-    with tempfile.TemporaryDirectory(prefix="novapool-bench-") as scratch:
+    # Below /tmp, OpenStack's clients would keep no cache of their plugins, as they do for users.
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=Lab.tools.cache_directory()) as scratch:
         lab = Lab.start(Path(scratch, "lab"))
         try:
             yield Site(lab, Path(scratch), hosts, old)
