@@ -40,6 +40,7 @@ def prepare(lab: Lab, engine: str | None = None) -> Path:
         project.copy_program(folder)
         for name in ("stacks", "policy"):
             shutil.copytree(CHECKOUT / name, folder / name)
+        shutil.copy(CHECKOUT / "lab/reboot.sh", folder / "patch-host")
         (folder / ".gitignore").write_text(".venv\n__pycache__\n")
     project.provide_hosts(lab, folder / FLEET)
     if (folder / ".git").exists():

@@ -120,6 +120,8 @@ def _nova(directory: Path, auth: dict[str, object]) -> Sections:
         "AggregateInstanceExtraSpecsFilter",
         "ComputeCapabilitiesFilter",
         "ImagePropertiesFilter",
+        "ServerGroupAntiAffinityFilter",
+        "ServerGroupAffinityFilter",
     )
     return {
         "DEFAULT": {

@@ -4,17 +4,22 @@ from dataclasses import replace
 
 from novapool.cloud.nova import MigrationRecord
 from novapool.cloud.site import Site
+from novapool.operations.drain import Drainer
+from novapool.operations.leave import Drain
 from novapool.operations.run import Run
-from novapool.plan.migration import kind_of
-from novapool.snapshot import LiveHost, Profile, Server, Service, domains
+from novapool.schedule.model import Allowed
+from novapool.snapshot import LiveHost, Room, Server, Service, domains
 from novapool.snapshot.agents import NetworkAgents
 from novapool.snapshot.pods import DaemonPod
-from tests.cloud.hosts import MACHINE, domain, node
+from novapool.snapshot.readings import from_libvirt
+from tests.cloud.hosts import domain, node, virsh
 from tests.fleets import plan_of
 from tests.plan.hardware import running
 
-PLAN = plan_of({"a": running("icelake", qemu="8.2.2", kernel="6.8.0")}, {"vcpu_type": "Nehalem"})
+FACTS = running("icelake", libvirt="10.0.0", qemu="8.2.2", kernel="6.8.0")
+PLAN = plan_of({"a": FACTS}, {"vcpu_type": "Nehalem"})
 DOMAIN = domains.parse(domain("1", "Nehalem"))["1"]
+READING = from_libvirt(virsh())
 
 
 class Cloud(Site):
@@ -33,17 +38,32 @@ class Cloud(Site):
         self.web = Server("1", "web", "a", "ACTIVE")
         self.qemu_on = "a"
         self.record = self.lease = None
+        self.known_hosts, self.certificates = {}, {}
+        self.ready, self.kernel = dict.fromkeys("ab", True), "6.8.0"
+        self.silent = set()  # The hosts whose libvirt does not answer.
 
     def run(self, work):
         run = Run(self, print)
         run.under_lock("a test", lambda: work(run))
         return run
 
+    def drain(self, host="a", **allowed):
+        return self.run(lambda run: Drain(Drainer(run, Allowed(**allowed), 1), [host]).carry_out())
+
     def hosts(self):
-        return {
-            name: LiveHost(name, node(name), name, service, "default", "qcow2", self.pods_on(name))
+        self.known_hosts = {
+            name: LiveHost(
+                name,
+                node(name, self.ready[name], self.kernel),
+                name,
+                service,
+                "default",
+                "qcow2",
+                self.pods_on(name),
+            )
             for name, service in self.services.items()
         }
+        return self.known_hosts
 
     def pods_on(self, host):
         return self.pods | {"libvirt": replace(self.pods["libvirt"], **self.libvirts.get(host, {}))}
@@ -61,15 +81,29 @@ class Cloud(Site):
         return {each.name: [self.web] if self.web.host == each.name else [] for each in hosts}
 
     def domains(self, hosts):
-        return {
-            each.name: {"1": self.domain} if self.qemu_on == each.name else {} for each in hosts
-        }, {}
+        return self._answers(hosts, lambda name: {"1": self.domain} if self.qemu_on == name else {})
 
-    def profiles(self, hosts):
-        return {each.name: Profile(kind_of(PLAN, "a"), frozenset([MACHINE])) for each in hosts}, {}
+    def readings(self, hosts):
+        return self._answers(hosts, lambda name: READING)
 
-    def free_memory(self):
-        return dict.fromkeys(self.services, 1024)
+    def _read(self, hosts, script, parse):
+        return self._answers(hosts, self.certificates.get)
+
+    def _answers(self, hosts, answer):
+        names = {each.name for each in hosts}
+        silent = dict.fromkeys(names & self.silent, "no answer")
+        return {name: answer(name) for name in sorted(names - self.silent)}, silent
+
+    def provider_hosts(self):
+        return {name: name for name in self.services}
+
+    def rooms(self, roots):
+        return {name: Room({"MEMORY_MB": 1024}, {}, (), {}) for name in roots}
+
+    def aggregates(self):
+        return []
+
+    server_groups = aggregates
 
     def compute_services(self, host=None):
         return self.services
@@ -89,10 +123,10 @@ class Cloud(Site):
     def undecided(self):
         return set()
 
-    def unconfirmed(self, host):
-        return []
+    def unconfirmed(self):
+        return {}
 
-    def last_migration(self, server):
+    def last_migration(self, server, kind):
         return self.record
 
     def live_migrate(self, server, host):

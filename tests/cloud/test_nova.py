@@ -8,7 +8,6 @@ from novapool.cloud.connections import CloudError
 from novapool.snapshot import Service
 from tests.cloud.server import LATE, LOST
 from tests.cloud.site import Cloud
-from tests.operations.test_drain import drained
 
 ACTION, SWITCH = "POST /nova/servers/1/action", "PUT /nova/os-services/s"
 SERVICE = Service("s", True, True, "", "nova")
@@ -155,7 +154,7 @@ def test_a_drain_whose_answer_is_lost_follows_the_migrations_record(api, cloud):
     api.on(ACTION, LOST)
     api.on("GET /nova/os-migrations", none, none, 503, {"migrations": [migration("running")]}, end)
 
-    run = drained(cloud)
+    run = cloud.drain()
 
     assert (run.findings, [each.destination for each in run.moves]) == ([], ["b"])
     assert len(api.got(ACTION)) == 1
@@ -169,7 +168,7 @@ def test_a_drain_whose_request_is_lost_stops_and_does_not_ask_again(api, cloud, 
     api.on(ACTION, 502)
     api.on("GET /nova/os-migrations", none)
 
-    (finding,) = drained(cloud).findings
+    (finding,) = cloud.drain().findings
 
     assert (finding.rule, len(api.got(ACTION))) == ("api-failed", 1)
     assert "no record of the request" in finding.message

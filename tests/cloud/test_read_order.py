@@ -3,9 +3,6 @@
 from dataclasses import replace
 
 from novapool.cloud.connections import CloudError
-from novapool.operations.drain import Drainer
-from novapool.operations.rollout import Rollout, RolloutOptions
-from novapool.schedule.evacuation import DrainOptions
 from tests.cloud import test_rollout_wait
 from tests.cloud.deployed import Nova, findings_before_up
 from tests.cloud.site import Cloud
@@ -29,30 +26,18 @@ def test_a_host_that_registers_and_gets_a_guest_while_the_cluster_is_read_is_gua
     assert (refusal.severity, refusal.hosts) == ("error", ("b",))
 
 
-def test_a_server_that_is_deleted_while_a_later_host_is_read_refuses_no_rollout():
-    cloud, counted = Cloud(), []
-    cloud.progress = lambda *count: counted.append(count)
+def test_a_server_that_is_deleted_between_novas_list_and_libvirts_refuses_no_drain():
+    cloud = Cloud()
     list_servers = cloud.servers
 
-    def delete_once_b_is_listed(hosts):
+    def delete_once_listed(hosts):
         found = list_servers(hosts)
-        if "b" in found:
-            cloud.web, cloud.qemu_on = replace(cloud.web, host=None), None
+        cloud.web, cloud.qemu_on = replace(cloud.web, host=None), None
         return found
 
-    def roll(run):
-        rollout = Rollout(Drainer(run, DrainOptions()), RolloutOptions(seconds=1, drain=True))
-        read_room = cloud.free_memory
+    cloud.servers = delete_once_listed
 
-        def begin_planning():
-            cloud.servers = delete_once_b_is_listed
-            return read_room()
-
-        cloud.free_memory = begin_planning
-        rollout.carry_out()
-
-    assert cloud.run(roll).findings == []
-    assert counted[:2] == [(1, 2), (2, 2)]
+    assert cloud.drain().findings == []
 
 
 def test_a_stalled_pod_is_named_even_if_its_events_cannot_be_listed():

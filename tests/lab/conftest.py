@@ -26,7 +26,7 @@ if os.environ.get("CI"):
 
 # The workers take files in order, so they end together only if the short ones come last.
 LONGEST_FIRST = (
-    "safety sites operations recovery stacks bus changes package zones adopt servers policy"
+    "safety sites operations campaign recovery stacks bus changes package zones adopt servers policy"
     " startup nova_conf features nova_options secrets init install"
 )
 

@@ -5,8 +5,6 @@ from dataclasses import replace
 import pytest
 
 from novapool.cloud.nova import MigrationRecord
-from novapool.operations.drain import Drainer, drain
-from novapool.schedule.evacuation import DrainOptions
 from tests.cloud.site import Cloud
 
 RESET = "`openstack server set --state active 1`"
@@ -17,16 +15,12 @@ def cloud():
     return Cloud()
 
 
-def drained(cloud):
-    return cloud.run(lambda run: drain(Drainer(run, DrainOptions(seconds=1)), cloud.hosts()["a"]))
-
-
 @pytest.mark.parametrize(("ending", "status"), [("error", "ERROR"), ("failed", "ACTIVE")])
 def test_after_libvirts_refusal_it_says_that_the_guest_runs_on(cloud, ending, status):
     """Nova 34 rolls back first, and marks the server a moment later."""
     cloud.live_migrate = lambda *_: cloud.end_migration(ending, "b", qemu_on="a", status=status)
 
-    (finding,) = drained(cloud).findings
+    (finding,) = cloud.drain().findings
 
     assert finding.rule == "migration-failed"
     assert "libvirt still runs it on a" in finding.message
@@ -41,7 +35,7 @@ def test_no_reset_is_advised_for_a_guest_that_may_run_elsewhere(cloud, seen):
 
     cloud.live_migrate = fail_late
 
-    (finding,) = drained(cloud).findings
+    (finding,) = cloud.drain().findings
 
     assert "still runs" not in finding.message
     assert RESET not in finding.remedy
@@ -51,7 +45,7 @@ def test_no_reset_is_advised_for_a_guest_that_may_run_elsewhere(cloud, seen):
 def test_the_next_drain_names_the_way_out_of_the_error(cloud):
     cloud.web = replace(cloud.web, status="ERROR")
 
-    (finding,) = drained(cloud).findings
+    (finding,) = cloud.drain().findings
 
     assert finding.rule == "server-immovable"
     assert "--state active" in finding.remedy
@@ -61,7 +55,7 @@ def test_an_earlier_migrations_ending_is_not_taken_for_this_ones(cloud):
     cloud.record = MigrationRecord(1, "completed", "a")
     cloud.live_migrate = lambda *_: setattr(cloud, "web", replace(cloud.web, status="ERROR"))
 
-    assert "ended as error" in drained(cloud).findings[0].message
+    assert "ended as error" in cloud.drain().findings[0].message
 
 
 def test_a_server_that_its_owner_stops_on_arrival_has_moved(cloud):
@@ -69,7 +63,7 @@ def test_a_server_that_its_owner_stops_on_arrival_has_moved(cloud):
         "completed", "b", qemu_on=None, host="b", status="SHUTOFF"
     )
 
-    run = drained(cloud)
+    run = cloud.drain()
 
     assert (run.findings, [each.destination for each in run.moves]) == ([], ["b"])
 
@@ -86,14 +80,14 @@ def test_a_guest_that_arrives_during_the_last_look_is_moved_too(cloud):
 
     cloud.domains = read_while_it_arrives
 
-    assert drained(cloud).findings == []
+    assert cloud.drain().findings == []
     assert cloud.qemu_on == "b"
 
 
 def test_a_host_that_runs_a_guest_unknown_to_nova_is_not_drained(cloud):
     cloud.web = replace(cloud.web, host="b", status="ERROR")
 
-    run = drained(cloud)
+    run = cloud.drain()
 
     assert run.failed.is_set()
     assert [each.rule for each in run.findings] == ["guest-unlisted", "host-not-empty"]

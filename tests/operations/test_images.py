@@ -7,13 +7,12 @@ from dataclasses import replace
 
 import pytest
 
-from novapool.cloud.site import Site
-from novapool.operations.drain import Drainer, drain
+from novapool.operations.drain import Drainer
 from novapool.operations.rollout import Rollout, RolloutOptions
 from novapool.render import render_libvirt
-from novapool.schedule.evacuation import DrainOptions
-from novapool.snapshot import domains
+from novapool.snapshot import domains, profile_of
 from novapool.snapshot.pods import PodImage, daemon_pods
+from novapool.snapshot.survey import running_as
 from tests.cloud.deployed import Cluster, findings_before_up, node
 from tests.cloud.hosts import domain
 from tests.cloud.site import DOMAIN, Cloud
@@ -124,7 +123,7 @@ def test_the_script_tells_a_process_whose_program_is_another_file_now(tmp_path):
 
 def rolled(cloud, **options):
     return cloud.run(
-        lambda run: Rollout(Drainer(run, DrainOptions(1)), RolloutOptions(1, **options)).carry_out()
+        lambda run: Rollout(Drainer(run, seconds=1), RolloutOptions(1, **options)).carry_out()
     )
 
 
@@ -145,7 +144,7 @@ def test_a_plain_rollout_to_another_image_says_so_first(cloud, capsys, new, warn
 def test_drain_tries_no_migration_between_the_two_kinds_of_certificate(cloud, own):
     cloud.libvirts = {own: {"own_certificate": True}}
 
-    run = cloud.run(lambda run: drain(Drainer(run, DrainOptions(1)), cloud.hosts()["a"]))
+    run = cloud.drain()
 
     assert ([each.rule for each in run.findings], cloud.record) == (["no-destination"], None)
     assert "`novapool rollout` without `--drain`" in run.findings[0].message
@@ -153,12 +152,11 @@ def test_drain_tries_no_migration_between_the_two_kinds_of_certificate(cloud, ow
 
 def test_the_pods_and_not_the_fleet_file_say_which_certificate_qemu_has(cloud):
     """The file says `own`, and pods from before it still exchange guests with anyone's."""
-    site = Site(cloud.plan, None, None, None)
     cloud.libvirts = {"b": {"own_certificate": True}}
 
-    profiles, _ = site.profiles(cloud.hosts().values())
+    profiles = [profile_of(cloud.plan, n, running_as(h), None) for n, h in cloud.hosts().items()]
 
-    assert [each.kind.own_qemu_ca for each in profiles.values()] == [False, True]
+    assert [each.kind.own_qemu_ca for each in profiles] == [False, True]
 
 
 def test_the_kind_of_certificate_is_read_from_the_rendered_pods(cloud):

@@ -14,9 +14,8 @@ from keystoneauth1.identity.access import AccessInfoPlugin
 from novapool.cloud.connections import CloudError
 from novapool.cloud.neutron import read_agents
 from novapool.operations import services
-from novapool.operations.drain import Drainer, drain, undo
+from novapool.operations.leave import undo
 from novapool.rules import network
-from novapool.schedule.evacuation import DrainOptions
 from novapool.snapshot import DRAINED, NO_AGENT
 from novapool.snapshot.agents import Agent, NetworkAgents
 from tests.cloud.site import Cloud
@@ -164,10 +163,6 @@ def disabled(cloud):
     return {name: each.reason for name, each in cloud.services.items() if not each.enabled}
 
 
-def drained(cloud, host="a", **rules):
-    return cloud.run(lambda run: drain(Drainer(run, DrainOptions(1, **rules)), cloud.hosts()[host]))
-
-
 def test_up_disables_such_a_host_until_it_has_its_agent(cloud):
     assert gated(cloud, dry=True)[0].hosts == ("b",)
     assert disabled(cloud) == {}
@@ -225,7 +220,7 @@ def test_a_dead_agent_disables_its_host_but_an_outage_disables_none(cloud):
 
 def test_up_does_not_enable_a_host_that_was_drained_meanwhile(cloud):
     gated(cloud)
-    drained(cloud, "b")
+    cloud.drain("b")
     cloud.network = agents_of("a", "b")
     gated(cloud)
 
@@ -233,9 +228,9 @@ def test_up_does_not_enable_a_host_that_was_drained_meanwhile(cloud):
 
 
 def test_undoing_a_drain_does_not_offer_such_a_host_to_the_scheduler(cloud):
-    drained(cloud, "b")
+    cloud.drain("b")
 
-    run = cloud.run(lambda run: undo(run, cloud.hosts()["b"]))
+    run = cloud.run(lambda run: undo(run, ["b"]))
 
     assert ([each.rule for each in run.findings], disabled(cloud)) == (
         ["network-agent"],
@@ -244,7 +239,7 @@ def test_undoing_a_drain_does_not_offer_such_a_host_to_the_scheduler(cloud):
 
 
 def test_drain_sends_no_guest_there(cloud):
-    (finding,) = drained(cloud).findings
+    (finding,) = cloud.drain().findings
 
     assert (finding.rule, cloud.qemu_on, disabled(cloud)) == ("no-destination", "a", {})
     assert "b.example.net" in finding.message
@@ -253,10 +248,10 @@ def test_drain_sends_no_guest_there(cloud):
 def test_drain_goes_without_neutron_only_when_told_to(cloud):
     cloud.network = NetworkAgents(unread="it is away")
 
-    assert drained(cloud).failed.is_set()
+    assert cloud.drain().failed.is_set()
     assert (cloud.qemu_on, disabled(cloud)) == ("a", {})
 
-    assert not drained(cloud, accepted=["network-unread"]).failed.is_set()
+    assert not cloud.drain(accepted=["network-unread"]).failed.is_set()
     assert cloud.qemu_on == "b"
 
 

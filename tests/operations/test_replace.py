@@ -7,7 +7,6 @@ import pytest
 
 from novapool.operations import replace as replacing
 from novapool.operations.drain import Drainer
-from novapool.schedule.evacuation import DrainOptions
 from novapool.snapshot import GUESTS_LOST
 from tests.cloud.site import Cloud
 from tests.operations.test_images import rolled
@@ -28,7 +27,7 @@ class Deadly(Cloud):
 
 def rules(cloud):
     def work(run):
-        activity = Drainer(run, DrainOptions()).activity
+        activity = Drainer(run).activity
         replacing.replace_pods(run, cloud.hosts()["a"], 60, lambda host: host.pods, activity)
 
     return [each.rule for each in cloud.run(work).findings]

@@ -3,7 +3,7 @@
 import pytest
 
 from novapool.plan.migration import migration
-from novapool.schedule.evacuation import verdict
+from novapool.schedule.routes import verdict
 from novapool.snapshot import Profile, domains
 from tests.cloud.hosts import domain, virsh
 from tests.fleets import findings_of, plan_of

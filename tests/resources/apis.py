@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from lab.cluster.pods import next_status
 from novapool.cloud import cluster
 from novapool.cloud.cluster import WriteConflict
+from novapool.cloud.connections import CloudError
 from novapool.snapshot import LiveAggregate, Server, Service
 
 _KINDS = {
@@ -56,6 +57,8 @@ class Cluster(cluster.Cluster):
         self.objects = {}
         """By kind and name. A Node is here only while it is marked."""
         self.other_pods = []
+        self.virsh = {}
+        """What each Node's libvirt pod prints. The others refuse an exec."""
         self.before_call = self.on_pod_end = lambda *_: None
         self._pods, self._revisions = {}, {}
         self._ticks, self._turn = itertools.count(), threading.RLock()
@@ -85,6 +88,14 @@ class Cluster(cluster.Cluster):
         with self._turn:
             del self._pods[daemon_set, node]
             self._control()
+
+    def execute(self, cluster, container, command, seconds):
+        (node,) = (
+            n for (_, n), pod in self._pods.items() if pod["metadata"]["name"] == container.pod
+        )
+        if node not in self.virsh:
+            raise CloudError("the API answered 403 to an exec")
+        return self.virsh[node]
 
     def marks(self, node):
         return self.objects.get(("Node", node), {"metadata": {"name": node}})["metadata"]

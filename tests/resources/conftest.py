@@ -19,6 +19,7 @@ def stack(tmp_path, monkeypatch):
         "novapool.cloud.project.ProjectStack._resources",
         lambda _: [{"inputs": resource.shown} for resource in stack.state.values()],
     )
+    monkeypatch.setattr("novapool.cloud.libvirt_pods.execute", stack.cluster.execute)
     for module in ("run", "converge"):
         monkeypatch.setattr(
             f"novapool.operations.{module}.pauses", lambda *_: itertools.repeat(0.01)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.cloud.hosts import domain
 from tests.fleets import host
 
 PINNED = {"cpu_pinning": {"dedicated": "4-31", "shared": "0-3"}, "vtpm": {"enabled": True}}
@@ -91,6 +92,23 @@ def test_a_change_that_a_host_has_taken_is_not_refused_when_up_is_run_again(stac
     stack.nova.busy = {"a"}
     stack.up()
     assert (stack.cluster.outdated(), stack.nova.disabled) == (set(), {})
+
+
+def test_an_earlier_setting_stays_until_its_last_guest_has_gone(stack):
+    with stack.edit() as fleet:
+        fleet["defaults"] |= {"vcpu_type": "Westmere", "earlier": [{"vcpu_type": "host-model"}]}
+    stack.up()
+    with stack.edit() as fleet:
+        del fleet["defaults"]["earlier"]
+
+    assert "were not read" in refusal(stack).said
+    stack.cluster.virsh["a"] = domain("old", vendor="Intel") + domain("new", "Westmere")
+    refused = refusal(stack)
+    assert refused.reported("earlier-in-use") == {"a"}
+    assert "loses host-model, which is still that of 1 guest: old" in refused.said
+
+    stack.cluster.virsh["a"] = domain("old", "Westmere") + domain("new", "Westmere")
+    stack.up()
 
 
 def test_a_record_that_cannot_be_loaded_stops_up(stack):

@@ -13,7 +13,7 @@ def task(name, guests=0, revisions=LIBVIRT, **state):
     return Task(name, name[0], revisions, guests, **state)
 
 
-def rolled(tasks, limit="2", canary=None, admit=lambda task, wave: True):
+def rolled(tasks, limit="2", canary=None, admit=lambda task: True):
     order, left, waves = Waves(canary), list(tasks), []
     budget = budgets(limit, (each.zone for each in tasks))
     while wave := order.next(left, budget, admit):
@@ -60,7 +60,7 @@ def test_hosts_that_are_unwell_already_keep_to_the_canary_and_the_budget():
 def test_a_named_canary_that_is_busy_holds_all_others_back():
     tasks = [task("a1"), task("a2")]
 
-    def admit(task, wave):
+    def admit(task):
         return task.host != "a1"
 
     assert rolled(tasks, admit=admit) == ["a2"]
@@ -113,3 +113,14 @@ def test_the_waves_left_are_the_canaries_and_those_of_the_slowest_zone_or_pool()
     assert order.left([*tasks, task("b2", 0, frozenset({"gpu 7"}))], budget) == 3
     assert order.left([task(f"b{n}", pool="gpu", cap=1) for n in range(5)] + tasks, budget) == 5
     assert order.left([], budget) == 0
+
+
+def test_the_scheduler_is_given_the_same_canaries():
+    tasks = [task("a1"), task("a2", 3), task("b1", 5), task("b2", 0, LIBVIRT | {"gpu 7"})]
+    admits = Waves("a1").admitting(tasks, most=3)
+
+    assert [admits(each.host, [], set()) for each in tasks] == [True, False, False, False]
+    assert not admits("a2", ["a1"], set())
+    assert [admits(name, ["a2"], {"a1"}) for name in ("b1", "b2")] == [False, False]
+    assert [admits(name, [], {"a1"}) for name in ("b1", "b2")] == [True, True]
+    assert not admits("b1", [], {"a1", "a2", "b2"})

@@ -1,71 +1,36 @@
 """The commands that talk to a cluster, a cloud or a stack's backend."""
 
-import sys
-import time
-from collections.abc import Sequence
+import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from novapool.base.words import inert, printable
-from novapool.cli import output
+from novapool.cli import options, output
+from novapool.cli.options import FleetArgument, ParallelOption, StackOption, TimeoutOption
+from novapool.cli.sites import REFUSED, connections, exit_as, identity, open_site, progress, select
 from novapool.cloud.cluster import Cluster
-from novapool.cloud.connections import CloudError, Connections, connections_from
+from novapool.cloud.connections import CloudError
 from novapool.cloud.identity import confirm_site
-from novapool.cloud.libvirt_pods import Limits, Progress
+from novapool.cloud.libvirt_pods import Limits
 from novapool.cloud.nova import Nova
 from novapool.cloud.project import ProjectStack
-from novapool.cloud.site import Site
-from novapool.fleet import FleetError, load_fleet
+from novapool.cloud.record import read_campaign
+from novapool.fleet.schema import Selector
 from novapool.importers.adoption.survey import adopt as adopt_cloud
 from novapool.importers.discovery.discover import discover as discover_hosts
 from novapool.importers.discovery.store import Store
 from novapool.operations import recovery
-from novapool.operations.drain import drain_host
+from novapool.operations.drain import Drainer
 from novapool.operations.lock import Lock
 from novapool.operations.rollout import RolloutOptions, roll_out
-from novapool.operations.run import ContradictionError, Run
-from novapool.plan import build_plan
-from novapool.plan.migration.aspects import DOUBTS
+from novapool.operations.run import Run
 from novapool.report import operations as reports
 from novapool.report.importers import adoption_text, discovery_json, discovery_text
+from novapool.report.metrics import write_metrics
 from novapool.rules.model import errors_in
-from novapool.schedule.evacuation import GRAVE_HAZARDS, NETWORK_UNREAD, DrainOptions
-from novapool.schedule.waves import budgets
-from novapool.snapshot.record import Identity
-
-FleetArgument = Annotated[
-    Path | None, Argument(metavar="FLEET", help="The fleet file; by default the stack's.")
-]
-StackOption = Annotated[
-    str | None,
-    Option(
-        "--stack",
-        "-s",
-        help="Connect as this stack of the project in this folder does, instead of through "
-        "KUBECONFIG and OS_CLOUD or OS_*.",
-    ),
-]
-ParallelOption = Annotated[int, Option(min=1, max=256, help="Hosts that are read at once.")]
-TimeoutOption = Annotated[int, Option(min=1, help="Seconds that one host has to answer.")]
-NoExecOption = Annotated[
-    bool, Option("--no-exec", help="Run nothing in the libvirt pods; go by the fleet's files.")
-]
-DryRunOption = Annotated[bool, Option("--dry-run", help="Show the plan; change nothing.")]
-_HAZARDS = (*GRAVE_HAZARDS, NETWORK_UNREAD, *DOUBTS)
-_ACCEPT = (
-    f"Allow destinations with this hazard: {', '.join(GRAVE_HAZARDS)} or {NETWORK_UNREAD}. "
-    "Or allow those that are `unknown` for this kind of reason, such as cpu; never a blocked one."
-)
-AcceptOption = Annotated[list[str] | None, Option(metavar="KIND", help=_ACCEPT)]
-MigrationTimeoutOption = Annotated[
-    int, Option(min=1, help="Seconds to wait for one migration or one busy server.")
-]
-
-_REFUSED = (FleetError, CloudError, ContradictionError, OSError)
-_SECONDS_BETWEEN_LINES = 5
+from novapool.schedule.model import Allowed
 
 
 @output.refusing(CloudError, ValueError)
@@ -79,7 +44,7 @@ def recover(
     print(f"The state is sound. Run `pulumi up --stack {stack}`.")
 
 
-@output.refusing(*_REFUSED)
+@output.refusing(*REFUSED)
 def discover(
     fleet: FleetArgument = None,
     stack: StackOption = None,
@@ -100,9 +65,9 @@ def discover(
     timeout: TimeoutOption = 60,
     as_json: output.JsonOption = False,
 ) -> None:
-    store = Store.open(_fleet_file(fleet, stack), to)
-    kubernetes, openstack = _connections(stack)
-    cluster, known = Cluster(kubernetes), _identity(stack, store.fleet.name)
+    store = Store.open(options.fleet_file(fleet, stack), to)
+    kubernetes, openstack = connections(stack)
+    cluster, known = Cluster(kubernetes), identity(stack, store.fleet.name)
     confirm_site(store.fleet, known, cluster, None)
 
     def connect() -> Nova:
@@ -114,7 +79,7 @@ def discover(
         cluster,
         connect,
         Limits(parallel, timeout),
-        _progress("reading libvirt"),
+        progress("reading libvirt"),
         cpu_map=cpu_map,
         thin_zones=thin_zones,
         dry_run=dry_run,
@@ -123,7 +88,7 @@ def discover(
     output.fail_if(errors_in(found.findings))
 
 
-@output.refusing(*_REFUSED)
+@output.refusing(*REFUSED)
 def adopt(
     fleet: Annotated[
         Path, Argument(metavar="FLEET", help="The fleet file to write. hosts.yaml goes beside it.")
@@ -146,7 +111,7 @@ def adopt(
         output.refuse_input(["--selector takes KEY=VALUE"])
     if pairs and not kubernetes:
         output.refuse_input(["--selector matches Nodes, which --no-kubernetes does not read"])
-    cluster, cloud = _connections(stack)
+    cluster, cloud = connections(stack)
     notes = adopt_cloud(
         fleet,
         {"version": 1, **({"name": name} if name else {}), "openstack_release": release},
@@ -154,146 +119,95 @@ def adopt(
         Cluster(cluster) if kubernetes else None,
         {key: value for key, _, value in pairs},
         Limits(parallel, timeout),
-        _progress("reading libvirt"),
+        progress("reading libvirt"),
     )
     output.print_lines(adoption_text(fleet, notes))
 
 
-@output.refusing(*_REFUSED)
+@output.refusing(*REFUSED)
+@options.selecting
 def status(
     fleet: FleetArgument = None,
     stack: StackOption = None,
-    no_exec: NoExecOption = False,
+    *,
+    selector: Selector,
+    old_guests: Annotated[
+        bool,
+        Option("--old-guests", help="List the guests with an earlier CPU, by project and age."),
+    ] = False,
+    metrics: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write Prometheus metrics to this file.")
+    ] = None,
+    no_exec: options.NoExecOption = False,
     parallel: ParallelOption = 16,
     timeout: TimeoutOption = 60,
     as_json: output.JsonOption = False,
 ) -> None:
-    site = _open_site(fleet, stack, no_exec, parallel, timeout)
-    found = site.status(Lock.of(site.cluster, site.plan.fleet).holder())
-    output.show(reports.status_json(found) if as_json else reports.status_text(found))
+    site = open_site(options.load_plan(fleet, stack), stack, no_exec, parallel, timeout)
+    chosen = select(site, selector) if selector.is_given else None
+    found = site.status(Lock.of(site.cluster, site.plan.fleet).holder(), chosen)
+    if metrics:
+        write_metrics(metrics, found)
+    if as_json:
+        output.show(reports.status_json(found))
+    else:
+        today = datetime.date.today()
+        output.show(
+            reports.old_guests_text(found, today) if old_guests else reports.status_text(found)
+        )
     output.fail_if(errors_in(found.findings))
 
 
-@output.refusing(*_REFUSED)
+@output.refusing(*REFUSED)
+def snapshot(
+    fleet: FleetArgument = None,
+    stack: StackOption = None,
+    to: Annotated[
+        Path | None, Option("--output", "-o", help="The file, if not standard output.")
+    ] = None,
+    no_exec: options.NoExecOption = False,
+    parallel: ParallelOption = 16,
+    timeout: TimeoutOption = 60,
+) -> None:
+    site = open_site(options.load_plan(fleet, stack), stack, no_exec, parallel, timeout)
+    taken = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
+    more = {"taken": taken, "campaign": read_campaign(site.cluster, site.plan.fleet)}
+    text = site.occupancy(site.hosts(), always_room=True).model_copy(update=more).to_json() + "\n"
+    if to:
+        to.write_text(text, encoding="utf-8")
+    else:
+        print(text, end="")
+
+
+@output.refusing(*REFUSED)
+@options.selecting
 def rollout(
     fleet: FleetArgument = None,
     stack: StackOption = None,
+    *,
+    selector: Selector,
     drain: Annotated[
         bool, Option("--drain", help="Live-migrate each host's guests away first.")
     ] = False,
-    per_zone: Annotated[
-        str, Option(metavar="N", help="Hosts of a zone at once: a count or a percentage.")
-    ] = "1",
+    per_zone: options.PerZoneOption = "1",
     canary: Annotated[str | None, Option(metavar="HOST", help="The host that goes first.")] = None,
-    host: Annotated[
-        list[str] | None, Option("--host", metavar="HOST", help="Only these hosts.")
-    ] = None,
     exclude: Annotated[list[str] | None, Option(metavar="HOST", help="Not these hosts.")] = None,
     limit: Annotated[int | None, Option(min=1, help="Pause after this many hosts.")] = None,
     timeout: Annotated[
         int | None, Option(min=1, help="Seconds to wait for a pod; by default `timeouts.rollout`.")
     ] = None,
-    accept: AcceptOption = None,
-    migration_timeout: MigrationTimeoutOption = 3600,
-    no_exec: NoExecOption = False,
-    dry_run: DryRunOption = False,
+    accept: options.AcceptOption = None,
+    migration_timeout: options.MigrationTimeoutOption = 3600,
+    no_exec: options.NoExecOption = False,
+    dry_run: options.DryRunOption = False,
     as_json: output.JsonOption = False,
 ) -> None:
-    draining = DrainOptions(migration_timeout, _hazards(accept), leave_stopped=True)
-    try:
-        budgets(per_zone, ())
-    except ValueError as error:
-        output.refuse_input([f"--per-zone: {error}"])
-    run = Run(_open_site(fleet, stack, no_exec), _say, dry_run)
+    allowed = Allowed(options.accepted(accept), stopped=True)
+    options.check_budget(per_zone)
+    run = Run(open_site(options.load_plan(fleet, stack), stack, no_exec), output.say, dry_run)
     seconds = timeout or run.site.plan.fleet.spec.timeouts.rollout
-    options = RolloutOptions(seconds, drain, per_zone, canary, host or (), exclude or (), limit)
-    rolled = roll_out(run, options, draining)
+    only = select(run.site, selector) if selector.is_given else ()
+    chosen = RolloutOptions(seconds, drain, per_zone, canary, only, exclude or (), limit)
+    rolled = roll_out(Drainer(run, allowed, migration_timeout), chosen)
     output.show(reports.rollout_json(run, rolled) if as_json else reports.rollout_text(run, rolled))
-    _exit_as(run)
-
-
-@output.refusing(*_REFUSED)
-def drain(
-    host: Annotated[str, Argument(help="Its name in the fleet, in Kubernetes or in Nova.")],
-    fleet: FleetArgument = None,
-    stack: StackOption = None,
-    undo: Annotated[
-        bool, Option("--undo", help="Enable the host again, if novapool disabled it.")
-    ] = False,
-    to: Annotated[
-        list[str] | None, Option(metavar="HOST", help="Choose only among these hosts.")
-    ] = None,
-    leave_stopped: Annotated[
-        bool, Option("--leave-stopped", help="Let servers that are not running stay.")
-    ] = False,
-    accept: AcceptOption = None,
-    migration_timeout: MigrationTimeoutOption = 3600,
-    no_exec: NoExecOption = False,
-    dry_run: DryRunOption = False,
-    as_json: output.JsonOption = False,
-) -> None:
-    draining = DrainOptions(migration_timeout, _hazards(accept), to or (), leave_stopped)
-    run = Run(_open_site(fleet, stack, no_exec), _say, dry_run)
-    done = drain_host(run, host, draining, undoing=undo)
-    output.show(reports.drain_json(run, done) if as_json else reports.drain_text(run, done, undo))
-    _exit_as(run)
-
-
-def _fleet_file(fleet: Path | None, stack: str | None) -> Path:
-    if fleet:
-        return fleet
-    if not stack:
-        output.refuse_input(["name a fleet file, or a stack with --stack"])
-    return ProjectStack(stack).fleet_file()
-
-
-def _connections(stack: str | None) -> Connections:
-    if not stack:
-        return connections_from(lambda setting: None)
-    with output.refusing(ValueError):
-        return ProjectStack(stack).connections()
-
-
-def _open_site(
-    fleet: Path | None, stack: str | None, no_exec: bool, parallel: int = 16, timeout: int = 60
-) -> Site:
-    plan = build_plan(load_fleet(_fleet_file(fleet, stack)))
-    kubernetes, openstack = _connections(stack)
-    limits = None if no_exec else Limits(parallel, timeout)
-    site = Site(plan, Cluster(kubernetes), Nova(openstack), limits, _progress("reading"))
-    confirm_site(plan.fleet, _identity(stack, plan.fleet.name), site.cluster, site.nova)
-    return site
-
-
-def _identity(stack: str | None, fleet: str) -> Identity:
-    return ProjectStack(stack).identities().get(fleet, Identity()) if stack else Identity()
-
-
-def _hazards(accept: Sequence[str] | None) -> Sequence[str]:
-    if unknown := sorted(set(accept or ()).difference(_HAZARDS)):
-        output.refuse_input([f"--accept takes {', '.join(_HAZARDS)}; not {unknown[0]!r}"])
-    return accept or ()
-
-
-def _progress(doing: str) -> Progress:
-    """Counts on standard error, and is silent in a short run."""
-    last = time.monotonic()
-
-    def show(done: int, total: int) -> None:
-        nonlocal last
-        if done < total and time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
-            last = time.monotonic()
-            _say(f"{doing}: {done} of {total} hosts")
-
-    return show
-
-
-def _say(line: str) -> None:
-    sys.stderr.write(f"{inert(printable(line))}\n")  # One write, so that threads do not mix lines.
-    sys.stderr.flush()
-
-
-def _exit_as(run: Run) -> None:
-    if run.interrupted.is_set():
-        raise typer.Exit(output.EXIT_INTERRUPTED)
-    output.fail_if(run.failed.is_set())
+    exit_as(run)

@@ -36,9 +36,13 @@ COMMANDS = {
     "of them.",
     "adopt": "Write a fleet file that keeps a running cloud's hosts, aggregates and zones as they "
     "are.",
-    "status": "Show outdated pods, broken hosts, stale facts and guests with an older CPU or QEMU.",
+    "status": "Show dead and broken hosts, outdated pods, stale facts and old guests.",
     "rollout": "Replace outdated `OnDelete` pods: a canary, then waves. Run it again to resume.",
-    "drain": "Disable a host, and live-migrate its guests to hosts with a clear verdict.",
+    "drain": "Disable some hosts, and live-migrate their guests to hosts with a clear verdict.",
+    "maintain": "Drain, patch, reboot and check hosts in waves. Run it again to resume.",
+    "evacuate": "Rebuild a dead host's guests on hosts with the right backend and CPU.",
+    "capacity": "Show guests and free room, and which guests the loss of a host or rack strands.",
+    "snapshot": "Save what the dry runs and `capacity` read, so that they need no credentials.",
     "import": "Convert nova.conf files or OpenStack-Helm values to a fleet file, and list every "
     "difference.",
     "import-mosk": "Convert MOSK's compute settings to a fleet file, and list what is not carried "
@@ -49,7 +53,8 @@ COMMANDS = {
 _MODULES = {
     "cpu": ("cpu", "baseline"),
     "importers": ("init", "import", "import-mosk"),
-    "live": ("recover", "discover", "adopt", "status", "rollout", "drain"),
+    "live": ("recover", "discover", "adopt", "status", "snapshot", "rollout"),
+    "moves": ("drain", "maintain", "evacuate", "capacity"),
     "plan": ("check", "render", "why", "report", "explain", "control-plane", "schema"),
     "review": ("impact", "preview"),
 }

@@ -39,6 +39,13 @@ def refusing(*errors: type[Exception]) -> Iterator[None]:
         refuse_input(getattr(error, "problems", [error]))
 
 
+def say(line: str) -> None:
+    """Progress, on standard error."""
+    # One write, so that threads do not mix lines.
+    sys.stderr.write(f"{inert(printable(line))}\n")
+    sys.stderr.flush()
+
+
 def fail_if(failed: object) -> None:
     if failed:
         raise typer.Exit(EXIT_FINDINGS)

@@ -213,10 +213,11 @@ def _selector(labels: Mapping[str, str]) -> str:
 def _node(item: Json) -> LiveNode:
     metadata = item["metadata"]
     labels, annotations = metadata.get("labels", {}), metadata.get("annotations", {})
-    kernel = item.get("status", {}).get("nodeInfo", {}).get("kernelVersion") or None
+    machine = item.get("status", {}).get("nodeInfo", {})
+    kernel, boot = machine.get("kernelVersion") or None, machine.get("bootID", "")
     managers = tuple(fields["manager"] for fields in metadata.get("managedFields", ()))
     name, uid = metadata["name"], metadata.get("uid", "")
-    return LiveNode(name, is_ready(item), labels, annotations, kernel, uid, managers)
+    return LiveNode(name, is_ready(item), labels, annotations, kernel, uid, managers, boot)
 
 
 Role = Literal["libvirt", "nova-compute"]

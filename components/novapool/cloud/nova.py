@@ -1,17 +1,18 @@
-"""Nova and Placement: the reads, and the few changes that a drain makes."""
+"""Nova: the reads, and the few changes that the work on hosts makes."""
 
 import datetime
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from novapool.base.data import grouped
 from novapool.cloud.connections import CloudError
-from novapool.cloud.session import OpenStackSession
+from novapool.cloud.placement import Placement
 from novapool.plan.model import FlavorPlan
 from novapool.snapshot import LiveAggregate, Server, Service
+from novapool.snapshot.occupancy import ServerGroup
 from novapool.snapshot.pods import Json
 
 # In the order in which a migration passes them, so that none slips between two queries.
@@ -34,7 +35,7 @@ class MigrationRecord(NamedTuple):
     """None until the scheduler and the destination's checks have agreed."""
 
 
-class Nova(OpenStackSession):
+class Nova(Placement):
     """Hosts are named as Nova's services are."""
 
     def aggregates(self) -> list[LiveAggregate]:
@@ -93,36 +94,6 @@ class Nova(OpenStackSession):
         """Those of the hosts that can join an aggregate."""
         return set(self.providers(self.services().intersection(hosts)))
 
-    def providers_in(self, aggregate: LiveAggregate) -> set[str]:
-        return {provider["name"] for provider in self._providers(member_of=aggregate.uuid)}
-
-    def traits(self, prefix: str) -> list[str]:
-        return list(self._get("placement", "/traits", name=f"startswith:{prefix}")["traits"])
-
-    def create_trait(self, trait: str) -> None:
-        self._send("PUT", f"/traits/{trait}", service="placement")
-
-    def delete_trait(self, trait: str) -> None:
-        self._send("DELETE", f"/traits/{trait}", absent_ok=True, service="placement")
-
-    def providers_with(self, trait: str) -> set[str]:
-        known = trait in self.traits(trait)
-        return {found["name"] for found in (self._providers(required=trait) if known else ())}
-
-    def set_trait(self, provider: str, trait: str, *, held: bool) -> None:
-        """Nova writes a provider's traits too, so a write can meet a newer generation."""
-        path = f"/resource_providers/{self._providers(name=provider)[0]['uuid']}/traits"
-        for tries_left in reversed(range(5)):
-            body = self._get("placement", path)
-            body["traits"] = sorted({*body["traits"], trait} - (set() if held else {trait}))
-            try:
-                self._send("PUT", path, body, service="placement")
-            except CloudError:
-                if not tries_left:
-                    raise
-            else:
-                return
-
     def occupied(self, hosts: Collection[str]) -> set[str]:
         """Those of the hosts that hold a server of any project. Placement also knows of one that
         is on its way there, or that a resize could send back."""
@@ -178,6 +149,7 @@ class Nova(OpenStackSession):
                 service["status"] != "disabled",
                 service.get("disabled_reason") or "",
                 service.get("zone", ""),
+                service.get("updated_at") or "",
             )
             for service in self._get("compute", "/os-services", **query)["services"]
         }
@@ -214,14 +186,16 @@ class Nova(OpenStackSession):
         servers = {move["instance_uuid"] for move in listed if not move["dest_compute"]}
         return set(filter(self._is_busy, servers))
 
-    def unconfirmed(self, host: str) -> list[str]:
-        listed = self._migrations(status="finished", source_compute=host)
-        servers = map(self.server, sorted({move["instance_uuid"] for move in listed}))
-        return [str(server) for server in servers if server and server.status == "VERIFY_RESIZE"]
+    def unconfirmed(self) -> dict[str, str]:
+        """By server, the host to which its resize could still be reverted."""
+        listed = sorted(self._migrations(status="finished"), key=lambda move: move["id"])
+        sources = {move["instance_uuid"]: move["source_compute"] for move in listed}
+        servers = filter(None, map(self.server, sources))
+        return {s.id: sources[s.id] for s in servers if s.status == "VERIFY_RESIZE"}
 
-    def last_migration(self, server: str) -> MigrationRecord | None:
-        """Ids are comparable within a cell, and a live migration stays in one."""
-        listed = self._migrations(instance_uuid=server, migration_type="live-migration")
+    def last_migration(self, server: str, kind: str = "live-migration") -> MigrationRecord | None:
+        """Ids are comparable within a cell, and a live migration or an evacuation stays in one."""
+        listed = self._migrations(instance_uuid=server, migration_type=kind)
         last = max(listed, key=lambda move: move["id"], default=None)
         return MigrationRecord(last["id"], last["status"], last["dest_compute"]) if last else None
 
@@ -229,11 +203,20 @@ class Nova(OpenStackSession):
         """By its Placement provider's id, each host that the scheduler knows."""
         return {node["id"]: node["service"]["host"] for node in self.hypervisors()}
 
-    def free_memory(self) -> dict[str, int]:
-        """MiB by provider, with reservations and the allocation ratio applied."""
-        found = self._get("placement", "/allocation_candidates", resources="MEMORY_MB:1")
-        memory = {id: s["resources"]["MEMORY_MB"] for id, s in found["provider_summaries"].items()}
-        return {id: size["capacity"] - size["used"] for id, size in memory.items()}
+    def hypervisor(self, provider: str) -> Json:
+        found: Json = self._get("compute", f"/os-hypervisors/{provider}")["hypervisor"]
+        return found
+
+    def server_groups(self) -> Iterator[tuple[str, ServerGroup, list[str]]]:
+        """Those of all projects, each with its id and its members."""
+        offset, query = 0, {"all_projects": "true"}
+        while page := self._get("compute", "/os-server-groups", offset=str(offset), **query)[
+            "server_groups"
+        ]:
+            for found in page:
+                group = ServerGroup(policy=found["policy"], **found["rules"])
+                yield found["id"], group, found["members"]
+            offset += len(page)
 
     def disable(self, service: Service, reason: str) -> None:
         body = {"status": "disabled", "disabled_reason": reason}
@@ -250,8 +233,11 @@ class Nova(OpenStackSession):
         action = {"os-migrateLive": {"host": host, "block_migration": "auto"}}
         self._send("POST", f"/servers/{server}/action", action, absent_ok=True)
 
-    def _providers(self, **query: str) -> Any:
-        return self._get("placement", "/resource_providers", **query)["resource_providers"]
+    def evacuate(self, server: str, host: str) -> None:
+        """Like `live_migrate`. Before microversion 2.95, a server that was active starts again."""
+        self._send(
+            "POST", f"/servers/{server}/action", {"evacuate": {"host": host}}, absent_ok=True
+        )
 
     def _migrations(self, **query: str) -> Iterator[Json]:
         return self._listed("/os-migrations", "migrations", **query)
@@ -302,6 +288,7 @@ def _server(found: Json) -> Server:
             f"Nova does not say where the server {found['id']} is: its cell is down, or the user "
             "lacks the admin role"
         )
+    flavor = found["flavor"]
     return Server(
         found["id"],
         found["name"],
@@ -309,6 +296,10 @@ def _server(found: Json) -> Server:
         found["status"],
         found["OS-EXT-STS:task_state"],
         found["OS-EXT-STS:power_state"] in (_RUNNING, _PAUSED),
-        found["flavor"]["ram"],
+        {"VCPU": flavor.get("vcpus", 0), "MEMORY_MB": flavor["ram"]},
         bool(found.get("os-extended-volumes:volumes_attached")),
+        found.get("image") == "" and not flavor.get("ephemeral"),
+        found.get("tenant_id"),
+        found.get("created"),
+        flavor.get("extra_specs", {}),
     )

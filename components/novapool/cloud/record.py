@@ -1,19 +1,21 @@
-"""Reads and writes the marks of a fleet's owner. Pulumi neither diffs nor deletes them.
+"""Reads and writes a fleet's owner and its campaign. Pulumi neither diffs nor deletes them.
 
 The cluster has a ConfigMap. A cloud has no place for such a note but the name of a Placement
 trait, which no provider carries.
 """
 
-from novapool.cloud.cluster import Cluster
+from novapool.cloud.cluster import Cluster, path_of
 from novapool.cloud.connections import CloudError
 from novapool.cloud.nova import Nova
 from novapool.fleet import Fleet
 from novapool.plan.names import owner_trait
 from novapool.render.labels import FLEET_LABEL
-from novapool.render.objects import manifest
+from novapool.render.objects import Manifest, manifest
+from novapool.snapshot.occupancy import CampaignRecord
 from novapool.snapshot.record import Record
 
 RECORD_MANAGER = "novapool-record"
+_CAMPAIGN = "campaign.json"
 
 
 def read_record(cluster: Cluster, fleet: str, namespace: str) -> Record:
@@ -30,6 +32,27 @@ def read_record(cluster: Cluster, fleet: str, namespace: str) -> Record:
 def write_record(cluster: Cluster, fleet: Fleet, record: Record) -> None:
     about = f"{fleet.name}-record", fleet.namespace, {FLEET_LABEL: fleet.name}
     cluster.apply(manifest("v1", "ConfigMap", *about, **record.content()), RECORD_MANAGER)
+
+
+def _campaign_place(fleet: Fleet) -> Manifest:
+    about = f"{fleet.name}-campaign", fleet.operations_namespace, {FLEET_LABEL: fleet.name}
+    return manifest("v1", "ConfigMap", *about)
+
+
+def read_campaign(cluster: Cluster, fleet: Fleet) -> CampaignRecord | None:
+    found = cluster.get(path := path_of(_campaign_place(fleet)))
+    try:
+        return CampaignRecord.model_validate_json(found["data"][_CAMPAIGN]) if found else None
+    except (ValueError, LookupError):
+        raise CloudError(f"the ConfigMap {path} is damaged; `--restart` discards it") from None
+
+
+def write_campaign(cluster: Cluster, fleet: Fleet, record: CampaignRecord | None) -> None:
+    if record:
+        data = {"data": {_CAMPAIGN: record.model_dump_json()}}
+        cluster.apply(_campaign_place(fleet) | data, RECORD_MANAGER)
+    else:
+        cluster.send("DELETE", path_of(_campaign_place(fleet)), {})
 
 
 def read_owners(nova: Nova, fleet: str) -> list[str]:

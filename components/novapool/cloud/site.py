@@ -17,18 +17,27 @@ from novapool.cloud.connections import CloudError
 from novapool.cloud.libvirt_pods import Answers, LibvirtShell, Limits, Progress, T
 from novapool.cloud.neutron import read_agents
 from novapool.cloud.nova import Nova
+from novapool.cpu import HostCpu
 from novapool.fleet.schema import DEFAULT_POOL
 from novapool.impact.deployed import DeployedHost
 from novapool.plan import Plan
 from novapool.render import labels
 from novapool.render.roster import Entry
 from novapool.rules.status import Status
-from novapool.schedule.evacuation import DrainOptions, unfit
-from novapool.snapshot import LiveHost, Profile, Server, Snapshot, deployed_on, profile_of
+from novapool.snapshot import LiveHost, Server, Snapshot, deployed_on, profile_of
 from novapool.snapshot.agents import NetworkAgents
 from novapool.snapshot.domains import SCRIPT, Domain, parse
+from novapool.snapshot.occupancy import Occupancy
 from novapool.snapshot.pods import DaemonPod, Json, daemon_pods
-from novapool.snapshot.readings import HOST_SCRIPT, Reading, from_libvirt
+from novapool.snapshot.readings import (
+    CERTIFICATE_SCRIPT,
+    HOST_SCRIPT,
+    Reading,
+    certificate_end,
+    from_libvirt,
+    from_nova,
+)
+from novapool.snapshot.survey import occupancy_of, running_as, without_domain
 
 # Neutron itself takes longer than this to find an agent dead.
 _AGENTS_SECONDS = 30
@@ -44,8 +53,10 @@ class Site:
     progress: Progress = lambda done, total: None
     rosters: Mapping[str, Entry] | None = None
     """Instead of the cluster's lists of hosts, of which a removed pool's may still be there."""
+    known_hosts: Mapping[str, LiveHost] = field(default_factory=dict)
+    """As they were at the last look at all of them."""
     _known: tuple[list[Json], Mapping[str, Entry]] | None = None
-    _readings: dict[object, Reading] = field(default_factory=dict)
+    _readings: dict[tuple[object, ...], Reading] = field(default_factory=dict)
     _agents: tuple[float, NetworkAgents] | None = None
 
     def hosts(self, node: str | None = None) -> dict[str, LiveHost]:
@@ -93,57 +104,87 @@ class Site:
                 bool(planned and planned.facts.maintenance),
                 moving_to.get(name),
             )
-        return dict(sorted(hosts.items()))
+        hosts = dict(sorted(hosts.items()))
+        self.known_hosts = self.known_hosts if node else hosts
+        return hosts
 
-    def before_drain(
-        self, sources: Collection[LiveHost], hosts: Mapping[str, LiveHost], options: DrainOptions
-    ) -> Snapshot:
-        """All that decides how these hosts can be emptied."""
-        free, servers, unconfirmed, running, unlisted = self.free_memory(), {}, {}, {}, {}
-        # Host by host: a server that is deleted between Nova's list and libvirt's stops a drain.
-        for done, host in enumerate(sources, 1):
-            servers.update(self.servers([host]))
-            answers, failures = self.domains([] if host.is_dead else [host])
-            running.update(answers)
-            unlisted.update(failures)
-            unconfirmed[host.name] = self.nova.unconfirmed(host.service_name)
-            self.progress(done, len(sources))
-        occupied = [host for host in sources if servers[host.name] and not host.is_dead]
-        in_reach = (h for h in hosts.values() if any(options.allows(s, h) for s in occupied))
-        needed = {h.name: h for h in (*occupied, *(h for h in in_reach if not unfit(h, free)))}
-        profiles, unread = self.profiles(needed.values())
-        return Snapshot(
-            hosts=hosts,
-            servers=servers,
-            unconfirmed=unconfirmed,
-            free_memory=free,
-            agents=self.agents() if occupied else NetworkAgents(),
-            has_libvirt=bool(self.limits),
-            profiles=profiles,
-            domains=running,
-            unread=unread | unlisted,
-        )
+    def survey(self, sources: Collection[str], *, always_room: bool = False) -> Snapshot:
+        """These hosts' servers and guests, and the room in their zones.
 
-    def status(self, lock_holder: str | None) -> Status:
+        A single host on which no server runs is read alone, as each is once it has been emptied.
+        """
+        if len(sources) == 1 and not always_room and (known := self.known_hosts.get(min(sources))):
+            host = self.again(known)
+            alone = self._guests({host.name: host}, [host])
+            if not any(
+                s.running or s.id in alone.domains.get(host.name, ())
+                for s in alone.servers[host.name]
+            ):
+                return alone
         hosts = self.hosts()
-        profiles, unread = self.profiles([host for host in hosts.values() if host.node.ready])
-        running, unlisted = self.domains([hosts[name] for name in profiles])
+        return self._with_room(self._guests(hosts, [hosts[n] for n in sources if n in hosts]))
+
+    def occupancy(self, sources: Collection[str], *, always_room: bool = False) -> Occupancy:
+        return occupancy_of(self.plan, self.survey(sources, always_room=always_room))
+
+    def _guests(self, hosts: Mapping[str, LiveHost], sources: Collection[LiveHost]) -> Snapshot:
+        alive = [host for host in sources if host.node.ready]
+        servers, (domains, unread) = self.servers(sources), self.domains(alive)
         snapshot = Snapshot(
             hosts=hosts,
+            servers=servers,
+            resized_from=self.nova.unconfirmed(),
+            has_libvirt=bool(self.limits),
+            domains=domains,
+            unread=unread,
+        )
+        # A server may have come or gone between Nova's list and libvirt's.
+        differing = [
+            hosts[name]
+            for name, running in domains.items()
+            if without_domain(snapshot, name) or running.keys() - {s.id for s in servers[name]}
+        ]
+        for host in differing:
+            servers.update(self.servers([host]))
+            domains.update(self.domains([host])[0])
+        return snapshot
+
+    def _with_room(self, snapshot: Snapshot) -> Snapshot:
+        zones = {snapshot.hosts[name].zone for name in snapshot.servers}
+        near = [host for host in snapshot.hosts.values() if host.zone in zones]
+        services = {host.service_name for host in near}
+        rooms = self.nova.rooms([id for id, host in self._providers.items() if host in services])
+        groups = list(self.nova.server_groups())
+        return replace(
+            self._with_readings(snapshot, near),
+            rooms={self._providers[provider]: room for provider, room in rooms.items()},
+            aggregates=self.nova.aggregates(),
+            groups={key: group for key, group, _ in groups},
+            group_members={key: members for key, _, members in groups},
+        )
+
+    def _with_readings(self, snapshot: Snapshot, hosts: Collection[LiveHost]) -> Snapshot:
+        readings, unread = self.readings([host for host in hosts if host.node.ready])
+        unread = {**snapshot.unread, **unread}
+        return replace(snapshot, readings=readings, unread=unread, agents=self.agents())
+
+    def status(self, lock_holder: str | None, chosen: Collection[str] | None = None) -> Status:
+        """Of these hosts, or of all. It does without the room if Placement does not answer."""
+        hosts = self.hosts()
+        shown = [host for host in hosts.values() if chosen is None or host.name in chosen]
+        snapshot, room_unread = self._guests(hosts, shown), None
+        try:
+            snapshot = self._with_room(snapshot)
+        except CloudError as error:
+            snapshot, room_unread = self._with_readings(snapshot, shown), str(error)
+        ours = [h for h in shown if h.libvirt and h.node.ready and h.name not in snapshot.unread]
+        snapshot = replace(
+            snapshot,
             lock_holder=lock_holder,
             migrating=set(self.nova.migrating()),
-            agents=self.agents(),
-            has_libvirt=bool(self.limits),
-            profiles=profiles,
-            domains=running,
-            unread=unlisted | unread,
+            certificates=self._read(ours, CERTIFICATE_SCRIPT, certificate_end)[0],
         )
-        # A list of servers costs a request for each host, and here serves only to name guests.
-        outline = Status(self.plan, snapshot)
-        guests = (outline.older_guests, outline.older_image_guests, outline.unconfined_guests)
-        holders = {guest.host for listed in guests for guest in listed}
-        servers = self.servers([hosts[name] for name in holders])
-        return Status(self.plan, replace(snapshot, servers=servers))
+        return Status(self.plan, snapshot, chosen, room_unread)
 
     def again(self, host: LiveHost) -> LiveHost:
         if found := self.hosts(host.node.name).get(host.name):
@@ -164,22 +205,33 @@ class Site:
             self._agents = time.monotonic() + _AGENTS_SECONDS, agents
         return self._agents[1]
 
-    def free_memory(self) -> dict[str, int]:
-        """MiB, by Nova's names for the hosts that the scheduler can choose."""
-        free = self.nova.free_memory()
-        return {host: free.get(provider, 0) for provider, host in self._providers.items()}
-
-    def profiles(self, hosts: Collection[LiveHost]) -> Answers[Profile]:
+    def readings(self, hosts: Collection[LiveHost]) -> Answers[Reading]:
         """The hosts as their libvirts describe them now."""
-        if not self.limits:
-            return {host.name: profile_of(self.plan, host, None) for host in hosts}, {}
-        # What a host offers changes with its libvirt pod, or with its kernel.
-        keys = {h.name: (h.node.name, h.node.kernel, h.libvirt and h.libvirt.uid) for h in hosts}
+        # What a host offers changes with its libvirt, or with a reboot.
+        keys = {
+            h.name: (h.node.name, h.node.kernel, h.node.boot_id, h.libvirt and h.libvirt.container)
+            for h in hosts
+        }
         unread = [host for host in hosts if keys[host.name] not in self._readings]
         answers, failures = self._read(unread, HOST_SCRIPT, from_libvirt)
         self._readings |= {keys[name]: reading for name, reading in answers.items()}
-        read = ((h, self._readings[keys[h.name]]) for h in hosts if h.name not in failures)
-        return {host.name: profile_of(self.plan, host, reading) for host, reading in read}, failures
+        known = {name: self._readings[key] for name, key in keys.items() if key in self._readings}
+        return known, failures
+
+    def cpu(self, host: LiveHost) -> HostCpu:
+        """Read afresh, from libvirt or else from Nova. Raises CloudError."""
+        if self.limits:
+            self._readings = {k: v for k, v in self._readings.items() if k[0] != host.node.name}
+            answers, failures = self.readings([host])
+            reading, why = answers.get(host.name), failures.get(host.name)
+        else:
+            ids = [id for id, name in self._providers.items() if name == host.service_name]
+            reading = from_nova(self.nova.hypervisor(ids[0])) if ids else None
+            why = "Nova describes none"
+        cpu = reading and profile_of(self.plan, host.name, running_as(host), reading).kind.cpu
+        if not cpu:
+            raise CloudError(f"the CPU of {host.name} cannot be read: {why}")
+        return cpu
 
     def domains(self, hosts: Collection[LiveHost]) -> Answers[dict[str, Domain]]:
         """Each host's running guests."""

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from novapool.cloud.cluster import FEW_NODES, Cluster, foreign_pods
+from novapool.cloud.libvirt_pods import LibvirtShell, Limits
 from novapool.cloud.nova import Nova
 from novapool.cloud.record import read_owners, read_record
 from novapool.fleet import Fleet
@@ -18,6 +19,7 @@ from novapool.render.authority import API_VERSION
 from novapool.rules.gate import Gate
 from novapool.schedule.update import Update, is_aggregates_only
 from novapool.snapshot import RESTARTING, LiveNode, Snapshot, deployed_on
+from novapool.snapshot.domains import SCRIPT, parse
 from novapool.snapshot.pods import image_of, is_ready
 from novapool.snapshot.record import Identity
 
@@ -61,7 +63,9 @@ def read_update(
             aggregates=cloud.aggregates,
             cloud_owners=cloud.cloud_owners,
         )
-        asked = update.occupied | {plan.hosts[name].service for name in concerned}
+        asked = update.occupied | {
+            plan.hosts[name].service for name in (*concerned, *gate.forgetting)
+        }
         services = nova.compute_services() if asked - cloud.services.keys() else cloud.services
         # Of a cell that is down, Nova gives the services without an id, and none of the servers.
         answering = {host for host, service in services.items() if service.id}
@@ -72,6 +76,8 @@ def read_update(
             providers=nova.providers((computes & answering) - update.registered),
             empty=asked - busy,
         )
+    if cluster and gate.forgetting:
+        learn(**_guests(gate.update, cluster, gate.forgetting))
     if cluster and concerned:
         started = learn(compute_started=_started(gate.update, cluster, concerned)).snapshot
 
@@ -145,6 +151,18 @@ def _issuer(fleet: Fleet, cluster: Cluster) -> Mapping[str, object]:
         scope = f"/namespaces/{fleet.namespace}" if issuer.kind == "Issuer" else ""
         found = cluster.get(f"/apis/{API_VERSION}{scope}/{issuer.kind.lower()}s/{issuer.name}")
     return {"has_cert_manager": True, "issuer_is_ready": None if found is None else is_ready(found)}
+
+
+def _guests(update: Update, cluster: Cluster, hosts: Collection[str]) -> Mapping[str, object]:
+    snapshot, planned = update.snapshot, (update.plan.hosts[name] for name in hosts)
+    names = {host.node: host.name for host in planned if host.service not in snapshot.empty}
+    nodes = {node: snapshot.nodes[node] for node in names if node in snapshot.nodes}
+    shell = LibvirtShell.find(cluster, update.plan.fleet, nodes, Limits())
+    domains, unread = shell.read_all(nodes, SCRIPT, parse)
+    return {
+        "domains": {names[node]: found for node, found in domains.items()},
+        "unread": {names[node]: why for node, why in unread.items()},
+    }
 
 
 def _started(update: Update, cluster: Cluster, hosts: Collection[str]) -> dict[str, str]:

@@ -60,6 +60,11 @@ class Fleet:
         return find_release(self.spec.openstack_release)
 
     @property
+    def operations_namespace(self) -> str:
+        """For the Lease and a campaign's record. A fleet without pods has none of its own."""
+        return self.namespace if self.manages_pods else "default"
+
+    @property
     def namespace(self) -> str:
         default = DEFAULT_NAME if self.name == DEFAULT_NAME else f"{DEFAULT_NAME}-{self.name}"
         return self.spec.kubernetes.namespace or default

@@ -22,9 +22,11 @@ from novapool.fleet.model import (
     FilePaths,
     HostName,
     Labels,
+    LabelValues,
     Listed,
     Model,
     Numeric,
+    OneOrMore,
     OrEmpty,
     Text,
     Unquoted,
@@ -172,11 +174,40 @@ class Flavor(Model):
         return self
 
 
-class Waiver(Model):
+class Selector(Model):
+    """Hosts that meet every key that is given, each with any of its values."""
+
+    all: bool = optional(False, "Every host.")
+    hosts: Listed[HostName] = optional((), "Hosts by name.")
+    match: Annotated[
+        dict[str, Annotated[tuple[Annotated[str, Unquoted], ...], OneOrMore]], LabelValues
+    ] = optional(dict, "Hosts with these labels, each with a value or a list of values.")
+    pool: Listed[str] = optional((), "Hosts in these pools.")
+    zone: Listed[str] = optional((), "Hosts in these zones.")
+    group: Listed[str] = optional((), "Hosts in these CPU groups.")
+
+    @property
+    def is_given(self) -> bool:
+        return any((self.all, self.hosts, self.match, self.pool, self.zone, self.group))
+
+    def __str__(self) -> str:
+        labels = (f"{key}={' or '.join(sorted(v))}" for key, v in sorted(self.match.items()))
+        named = {"pool": self.pool, "zone": self.zone, "group": self.group}
+        places = (f"{key} {' or '.join(sorted(values))}" for key, values in named.items() if values)
+        terms = filter(None, (", ".join(sorted(self.hosts)), *labels, *places))
+        return " and ".join(terms) or "all hosts"
+
+
+class Waiver(Selector):
     rule: Word = required("The rule's id.")
-    hosts: Listed[HostName] = required("The hosts for which it is waived.", min_length=1)
     reason: Reason = required("Why this is acceptable.")
     expires: datetime.date = required("The last day on which the waiver holds.")
+
+    @model_validator(mode="after")
+    def _names_hosts(self) -> Self:
+        if not self.is_given:
+            raise ValueError("a waiver needs `hosts`, `match`, `pool`, `zone`, `group` or `all`")
+        return self
 
 
 FlavorName = Annotated[

@@ -79,8 +79,7 @@ def _values(plan: Plan, pools: Iterable[str]) -> dict[str, str]:
         if settings.nova_compute_image:
             found[f"nova-compute image of pool {name}"] = [settings.nova_compute_image]
     for waiver in plan.fleet.spec.waivers:
-        hosts = ", ".join(sorted(waiver.hosts))
-        text = f"until {waiver.expires} ({' '.join(waiver.reason.split())}) for {hosts}"
+        text = f"until {waiver.expires} ({' '.join(waiver.reason.split())}) for {waiver}"
         found[f"waiver of {waiver.rule}"].append(text)
     if resting := [name for name, host in plan.hosts.items() if host.facts.maintenance]:
         found["hosts in maintenance"] = resting

@@ -25,7 +25,6 @@ from novapool.render.objects import Manifest, is_paced
 from novapool.render.roster import Entry, entries
 from novapool.rules import outcomes, status
 from novapool.rules.model import Finding, errors_in
-from novapool.schedule.evacuation import DrainOptions
 from novapool.schedule.update import Update
 from novapool.schedule.waves import DEFAULT_BUDGET
 from novapool.snapshot import RESTARTING, LiveNode
@@ -171,7 +170,7 @@ class Convergence:
             daemon_sets=self._sets.keys(),
             deadline=self._deadline,
         )
-        rollout = Rollout(Drainer(run, DrainOptions(seconds)), options)
+        rollout = Rollout(Drainer(run), options)
         with run.recording():
             rollout.carry_out()
         self.findings += run.findings

@@ -1,71 +1,208 @@
-"""Empties a host by live migration."""
+"""Empties hosts by live migration, as the scheduler has planned it."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+import threading
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
-from typing import Literal, NamedTuple
 
 from novapool.base.words import name_some
-from novapool.cloud.connections import CloudError
-from novapool.cloud.nova import MigrationRecord
-from novapool.cloud.session import Unanswered
-from novapool.cloud.site import Site, named
 from novapool.operations import services
-from novapool.operations.run import ContradictionError, GuestMove, Run, Stop
+from novapool.operations.migrate import events, migrate
+from novapool.operations.run import Run, Stop
 from novapool.render.labels import NOVA_COMPUTE
-from novapool.rules import drain as drain_rules
 from novapool.rules import outcomes
 from novapool.rules.catalogue import judge
+from novapool.rules.drain import Planned
 from novapool.rules.model import Finding, errors_in
-from novapool.schedule.evacuation import DrainOptions, Evacuation, Route, plan_evacuation
-from novapool.snapshot import DRAINED, MARKS, LiveHost, Server
+from novapool.schedule import scheduler
+from novapool.schedule.forecast import migrations_at_once
+from novapool.schedule.model import Allowed, GuestMove, Move, Request, Wave, guest_moves
+from novapool.snapshot import LiveHost
+from novapool.snapshot.occupancy import Occupancy
 
 _SCHEDULING_SECONDS = 120
+_MOST_REFUSALS = 8
+"""Each leaves a failed action in the history that the server's owner sees."""
 
 
 @dataclass
 class Drainer:
+    """It follows one schedule for as long as that holds, and says why when it plans again."""
+
     run: Run
-    options: DrainOptions
+    allowed: Allowed = field(default_factory=Allowed)
+    seconds: float = 3600
+    """For one migration, or for a server's other task."""
+    skips_stuck: bool = False
+    """Hosts with stuck guests are left out, where they would stop everything."""
+
+    def __post_init__(self) -> None:
+        self.ahead: list[Wave] = []
+        self.planned: Planned | None = None
+        self._request, self._is_fresh = Request(()), False
+        self._origins: dict[str, str] = {}
+        self._refused: set[tuple[str, str]] = set()
+        self._under_way: dict[str, threading.Event] = {}
+        self._moves: Sequence[Move] = ()
+        self._turn = threading.Lock()
 
     def plan(
-        self, sources: Collection[LiveHost], hosts: Mapping[str, LiveHost], together: bool = False
-    ) -> Iterator[tuple[Evacuation, list[Finding]]]:
-        """Changes nothing. Hosts that go `together` share the room, and take no guests."""
+        self,
+        request: Request,
+        planner: scheduler.Planner = scheduler.in_waves,
+        occupancy: Occupancy | None = None,
+    ) -> Planned:
+        """Changes nothing."""
+        request = self._completed(request)
+        planned = self.planned = self._schedule(request, planner, occupancy)
+        self._request, self.ahead, self._is_fresh = request, list(planned.schedule.waves), True
+        return planned
+
+    def plan_again(self, request: Request, why: str) -> None:
+        """Raises Stop."""
+        self.run.say(f"planning again, because {why}")
+        planned = self.plan(request)
+        if errors := errors_in(findings := self.findings(planned)):
+            raise Stop(*errors)
+        self.run.report(*(findings if planned.schedule.blocked else ()))
+
+    def findings(self, planned: Planned) -> list[Finding]:
+        return judge("drain", replace(planned, skips_stuck=self.skips_stuck))
+
+    def named(self, moves: Iterable[Move]) -> list[GuestMove]:
+        return guest_moves(self.planned.occupancy, moves) if self.planned else []
+
+    def _completed(self, request: Request) -> Request:
+        known = {"origins": dict(self._origins), "refused": set(self._refused)}
+        return replace(request, allowed=self.allowed, **known)  # type: ignore[arg-type]
+
+    def _schedule(
+        self, request: Request, planner: scheduler.Planner, occupancy: Occupancy | None = None
+    ) -> Planned:
         site = self.run.site
-        snapshot = site.before_drain(sources, hosts, self.options)
-        shared, leaving = dict(snapshot.free_memory), [h.name for h in sources if together]
-        for host in sources:
-            free = shared if together else dict(shared)
-            evacuation = plan_evacuation(site.plan, snapshot, host, self.options, free, leaving)
-            yield evacuation, judge("drain", evacuation)
+        occupancy = occupancy or site.occupancy(request.hosts)
+        return Planned(site.plan, occupancy, request, planner(site.plan, occupancy, request))
+
+    def next_wave(self, request: Request) -> Wave | None:
+        """`request` has the hosts that are left. Raises Stop."""
+        if not request.hosts:
+            return None
+        if not (self._is_fresh or self.run.dry) and (why := self._outdated(request)):
+            self.plan_again(request, why)
+        self._is_fresh = False
+        wave = self.ahead.pop(0) if self.ahead else None
+        self._moves = wave.moves if wave else ()
+        return wave
+
+    def _outdated(self, request: Request) -> str | None:
+        site = self.run.site
+        if added := sorted(set(request.hosts).difference(self._request.hosts)):
+            return f"{added[0]} is now to be emptied too"
+        if not self.ahead:
+            return None
+        wave, request = self.ahead[0], self._completed(request)
+        why = scheduler.outdated(site.plan, site.occupancy(wave.hosts), request, wave)
+        return why and why.removesuffix(".")
+
+    def take_out(self, hosts: Collection[LiveHost], mark: str) -> None:
+        """All of a wave first, so that none is chosen for another's guests."""
+        self._under_way = {host.name: threading.Event() for host in hosts}
+        for host in hosts:
+            self.run.before_change()
+            services.take_out(self.run, host, mark)
+        self.await_scheduler()
 
     def empty(self, host: LiveHost, mark: str) -> None:
         """Returns once no guest runs there or is on its way. Raises Stop."""
-        run, site = self.run, self.run.site
-        services.take_out(run, host, mark)
-        self.await_scheduler()
+        run = self.run
+        try:
+            if self.planned:
+                self._make([m for m in self._moves if m.source == host.name], self.planned)
+        finally:
+            self._under_way[host.name].set()
         while True:
-            hosts = site.hosts()
-            host = hosts.get(host.name) or site.again(host)
             # Asked first, or a guest could arrive between the list of servers and the question.
-            quiet = not self.activity(host)
-            ((evacuation, findings),) = self.plan([host], hosts)
-            if errors_in(findings):
-                raise Stop(*findings)
-            for route in evacuation.routes:
-                move(run, host, route, hosts, self.options.seconds)
+            quiet = not self.activity(host := run.site.again(host))
+            if self._is_empty(host) and quiet and not self.activity(host):
+                return
             if activity := self.activity(host):
                 run.say(f"{host.name}: waiting, because {activity}")
-                if activity := run.wait(partial(self.activity, host), self.options.seconds):
-                    message = f"after {self.options.seconds:g} s, {activity}"
+                if activity := run.wait(partial(self.activity, host), self.seconds):
+                    message = f"after {self.seconds:g} s, {activity}"
                     raise Stop(outcomes.HOST_BUSY(message, host.name))
-            elif quiet and not (evacuation.routes or evacuation.busy):
-                run.report(*findings)
-                return
             services.take_out(run, host, mark)
+
+    def _is_empty(self, host: LiveHost) -> bool:
+        """If it is not, this moves what is left."""
+        later = {name for wave in self.ahead for name in wave.hosts}
+        request = Request([host.name], later=later)
+        planned = self._schedule(self._completed(request), scheduler.together)
+        if not (planned.schedule.moves or planned.schedule.blocked):
+            self.run.report(*judge("drain", planned))
+            return not planned.schedule.busy
+        # One host at a time, and after the planned moves, so that no room is counted twice.
+        for moves_made in self._under_way.values():
+            moves_made.wait()
+        with self._turn:
+            self.run.before_change()
+            planned = self._schedule(self._completed(request), scheduler.together)
+            left = {server for server, *_ in (*planned.schedule.moves, *planned.schedule.stuck)}
+            self._stop_at_refusals(host, planned, left)
+            if errors := errors_in(judge("drain", planned)):
+                raise Stop(*errors)
+            if left:
+                names = name_some(map(planned.occupancy.called, sorted(left)), 3)
+                self.run.say(f"{host.name}: planning again, because it still has {names}")
+            self._make(planned.schedule.moves, planned)
+        return False
+
+    def _stop_at_refusals(self, host: LiveHost, planned: Planned, left: Collection[str]) -> None:
+        stuck = {found.server for found in planned.schedule.stuck}
+        for server in sorted(left):
+            tried = sorted(to for refused, to in self._refused if refused == server)
+            if len(tried) >= _MOST_REFUSALS or (tried and server in stuck):
+                message = (
+                    f"Nova's scheduler or its checks refused {', '.join(tried)} for "
+                    f"{planned.occupancy.called(server)}, which runs on where it was"
+                )
+                remedy = f"{events(server)} {outcomes.MIGRATION_REFUSED.remedy}"
+                raise Stop(outcomes.MIGRATION_REFUSED(message, host.name, remedy=remedy))
+
+    def _make(self, moves: Sequence[Move], planned: Planned) -> None:
+        """They are those of one host."""
+        if not moves:
+            return
+        site = self.run.site
+        hosts = site.known_hosts
+        at_once = migrations_at_once(site.plan, hosts[moves[0].source].pool)
+        with ThreadPoolExecutor(at_once) as pool:
+            list(pool.map(partial(self._move, hosts, planned), moves))
+
+    def _move(self, hosts: Mapping[str, LiveHost], planned: Planned, move: Move) -> None:
+        run, source = self.run, hosts[move.source]
+        with run.recording(source.name):
+            server = run.site.nova.server(move.server)
+            before = planned.occupancy.servers[move.server]
+            # If its owner has done something to it, it is looked at afresh.
+            is_idle = server and not server.task and server.status == before.status
+            if not (server and is_idle and server.host == source.service_name):
+                return
+            run.before_change()
+            run.say(f"{source.name}: migrating {server} to {move.destination}")
+            ending = migrate(run, source, server, hosts[move.destination], self.seconds)
+            if ending == "refused":
+                run.say(f"{source.name}: Nova refused {move.destination} for {server}")
+                self._refused.add((move.server, move.destination))
+            elif ending == "moved":
+                self._origins.setdefault(move.server, move.source)
+                for note in planned.notes(move):
+                    message = (
+                        f"{note.kind}, from {move.source} to {move.destination}: {note.message}"
+                    )
+                    run.report(outcomes.MIGRATION_NOTE(message, move.source, move.destination))
+        if run.failed.is_set():
+            raise Stop
 
     def await_scheduler(self) -> None:
         """It may have chosen a host that is now disabled, some time before a record says so."""
@@ -85,160 +222,3 @@ class Drainer:
             if server.task:
                 return f"the server {server} is busy ({server.task})"
         return None
-
-
-def first_choices(evacuation: Evacuation) -> list[GuestMove]:
-    """The moves, if the scheduler agrees with every first choice."""
-    return [
-        GuestMove(route.server.id, route.server.name, evacuation.host.name, destination)
-        for route in evacuation.routes
-        for destination in islice(route.destinations, 1)
-    ]
-
-
-def drain(drainer: Drainer, host: LiveHost) -> None:
-    """Refuses before it changes anything if it sees that it could not finish."""
-    run, site = drainer.run, drainer.run.site
-    ((evacuation, findings),) = drainer.plan([site.again(host)], site.hosts())
-    if errors_in(findings):
-        raise Stop(*findings)
-    if run.dry:
-        run.moves += first_choices(evacuation)
-        run.report(*findings)
-        if busy := [str(server) for server in evacuation.busy]:
-            message = f"busy servers are judged once their tasks have ended: {name_some(busy)}"
-            run.report(outcomes.HOST_BUSY(message, host.name, level="warning"))
-        return
-    drainer.empty(host, DRAINED)
-    if any(found.rule == drain_rules.guest_unlisted.rule.id for found in run.findings):
-        message = "guests still run here, and Nova cannot move them"
-        raise Stop(outcomes.HOST_NOT_EMPTY(message, host.name))
-
-
-def undo(run: Run, host: LiveHost) -> None:
-    host = run.site.again(host)
-    if host.service and not host.service.enabled and not host.mark:
-        reason = host.service.reason or "no reason"
-        message = f"novapool did not disable it, so it stays so ({reason})"
-        remedy = f"`openstack compute service set --enable {host.service_name} nova-compute`"
-        run.report(outcomes.DISABLED_BY_OTHERS(message, host.name, remedy=remedy))
-    elif not run.dry:
-        services.put_back(run, host, *MARKS)
-
-
-class Drained(NamedTuple):
-    host: str
-    service: Literal["enabled", "disabled", "unregistered", "unknown"]
-
-
-def drain_host(run: Run, host: str, options: DrainOptions, *, undoing: bool) -> Drained:
-    """Hosts go by their names in the fleet, in Kubernetes or in Nova."""
-    hosts = run.site.hosts()
-    name, *only_to = named(hosts, [host, *options.only_to])
-    if name in only_to:
-        raise ContradictionError(f"--to names {name}, which is the host to drain")
-    drainer, found = Drainer(run, replace(options, only_to=only_to)), hosts[name]
-    run.under_lock(
-        f"the drain of {name}", lambda: undo(run, found) if undoing else drain(drainer, found)
-    )
-    try:
-        service = run.site.again(found).service
-    except CloudError:
-        return Drained(name, "unknown")
-    if not service:
-        return Drained(name, "unregistered")
-    return Drained(name, "enabled" if service.enabled else "disabled")
-
-
-_ENDED = ("completed", "error", "failed", "cancelled")
-_NOT_BEGUN = "Nova has not begun it"
-_ATTEMPTS = 8
-"""Each refusal leaves a failed action in the history that the server's owner sees."""
-
-
-def move(
-    run: Run, host: LiveHost, route: Route, hosts: Mapping[str, LiveHost], seconds: float
-) -> None:
-    """Raises Stop."""
-    server, tried = route.server, list(islice(route.destinations, _ATTEMPTS))
-    for name in tried:
-        if run.site.nova.server(server.id) != server:
-            return  # Its owner has done something to it, so it is looked at afresh.
-        run.say(f"{host.name}: migrating {server} to {name}")
-        if _migrate(run, host, server, hosts[name], seconds):
-            for note in route.destinations[name]:
-                message = f"{note.kind}, from {host.name} to {name}: {note.message}"
-                run.report(outcomes.MIGRATION_NOTE(message, host.name, name))
-            return
-        run.say(f"{host.name}: Nova refused {name} for {server}")
-    message = (
-        f"Nova's scheduler or its checks refused {', '.join(tried)} for {server}, which runs on "
-        "where it was"
-    )
-    remedy = f"{_events(server)} {outcomes.MIGRATION_REFUSED.remedy}"
-    raise Stop(outcomes.MIGRATION_REFUSED(message, host.name, remedy=remedy))
-
-
-def _migrate(run: Run, host: LiveHost, server: Server, to: LiveHost, seconds: float) -> bool:
-    """False if Nova refused the destination before anything had moved."""
-    nova = run.site.nova
-    earlier = nova.last_migration(server.id)
-    run.before_change()
-    # If the answer is lost, the request is not sent again: its record shows whether it arrived.
-    with suppress(Unanswered):
-        nova.live_migrate(server.id, to.service_name)
-
-    def look() -> tuple[MigrationRecord | None, Server | None]:
-        record = nova.last_migration(server.id)
-        is_old = record and earlier and record.id == earlier.id
-        return None if is_old else record, nova.server(server.id)
-
-    def under_way() -> str | None:
-        record, now = look()
-        if now is None or (not now.task and now.status == "ERROR"):
-            return None
-        if record is None:
-            return _NOT_BEGUN
-        return f"it is {record.status}" if now.task or record.status not in _ENDED else None
-
-    if run.wait(lambda: _NOT_BEGUN if under_way() == _NOT_BEGUN else None, min(seconds, 60)):
-        raise CloudError(f"Nova has no record of the request to migrate {server}")
-    if state := run.wait(under_way, seconds):
-        message = f"the migration of {server} has not ended in {seconds:g} s: {state}"
-        raise Stop(outcomes.MIGRATION_SLOW(message, host.name))
-    record, now = look()
-    if now is None:
-        return True
-    if record and now.status != "ERROR":
-        if record.status == "completed" and now.host == to.service_name:
-            run.moves.append(GuestMove(server.id, server.name, host.name, to.name))
-            return True
-        if not record.destination and now.host == server.host:
-            return False
-    raise Stop(_failure(run.site, host, to, now, record.status if record else "error"))
-
-
-def _failure(site: Site, host: LiveHost, to: LiveHost, server: Server, ending: str) -> Finding:
-    """Nova's ERROR does not tell whether the guest runs, or where; only libvirt does."""
-    message = (
-        f"the migration of {server} to {to.name} ended as {ending}; the server is {server.status} "
-        f"on {server.host}"
-    )
-    runs = {}
-    with suppress(CloudError):
-        runs = {name: server.id in guests for name, guests in site.domains([host, to])[0].items()}
-    if server.host == host.service_name and runs == {host.name: True, to.name: False}:
-        message += f", and libvirt still runs it on {host.name}"
-        # Nova sets ERROR only after its rollback, so it may not show yet.
-        reset = f"openstack server set --state active {server.id}"
-        advice = f"If Nova shows ERROR, `{reset}` clears it."
-    else:
-        advice = (
-            f"See `virsh list` on {host.name} and {to.name} before you reboot it: a second copy "
-            "would damage shared disks."
-        )
-    return outcomes.MIGRATION_FAILED(message, host.name, remedy=f"{advice} {_events(server)}")
-
-
-def _events(server: Server) -> str:
-    return f"`openstack server event list {server.id}` leads to Nova's reason."

@@ -1,4 +1,4 @@
-"""One `up`, drain or rollout at a time in a fleet, held through a Kubernetes Lease.
+"""One `up` or other work on hosts at a time in a fleet, held through a Kubernetes Lease.
 
 No clocks are compared. A holder keeps changing the Lease, and one that stays unchanged for its
 duration is free.
@@ -31,7 +31,7 @@ class Locked(Exception):
 class Lock:
     @classmethod
     def of(cls, cluster: Cluster, fleet: Fleet) -> "Lock":
-        return cls(cluster, fleet.name, fleet.namespace if fleet.manages_pods else "default")
+        return cls(cluster, fleet.name, fleet.operations_namespace)
 
     def __init__(self, cluster: Cluster, fleet: str, namespace: str) -> None:
         self._cluster, self._fleet, self._namespace = cluster, fleet, namespace

@@ -5,28 +5,25 @@ It keeps no list of its own: what is left to do shows in the pods and in Nova's 
 
 import math
 import time
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from novapool.base.data import grouped
-from novapool.cloud.connections import CloudError
 from novapool.cloud.site import named
-from novapool.cloud.waits import time_left
 from novapool.operations import services
-from novapool.operations.drain import Drainer, first_choices
+from novapool.operations.campaign import Campaign
+from novapool.operations.drain import Drainer
 from novapool.operations.replace import replace_pods
-from novapool.operations.run import ContradictionError, Run, Stop
+from novapool.operations.run import ContradictionError, Stop
 from novapool.rules import outcomes, status
 from novapool.rules.model import Level, errors_in
-from novapool.schedule.evacuation import DrainOptions
+from novapool.schedule.model import Request
 from novapool.schedule.waves import Task, Waves, budgets
 from novapool.snapshot import GUESTS_LOST, RESTARTING, ROLLING, LiveHost
 from novapool.snapshot.pods import DaemonPod
-
-_DEAD_CELL = "its cell is down, so Nova shows neither its servers nor its migrations"
+from novapool.snapshot.survey import DEAD_CELL
 
 
 @dataclass(frozen=True)
@@ -51,40 +48,36 @@ class RolloutOptions:
         return host not in self.excluded and (not self.only or host in self.only)
 
 
-@dataclass
-class Rollout:
-    drainer: Drainer
-    options: RolloutOptions
-    waves: list[list[str]] = field(default_factory=list)
-    done: list[str] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)
-    wanted: set[str] = field(default_factory=set)
-    """Every selected host that has had something to do."""
-
-    def __post_init__(self) -> None:
-        self._run, self._site = self.drainer.run, self.drainer.run.site
+class Rollout(Campaign):
+    def __init__(self, drainer: Drainer, options: RolloutOptions) -> None:
+        super().__init__(drainer)
+        self.options = options
         self._guests: dict[str, int] = {}
         self._passed_over: set[str] = set()
-        self._order = Waves(self.options.canary)
-        self._marks = [RESTARTING, *([] if self.options.is_up else [ROLLING])]
-        self._marks += [GUESTS_LOST] if self.options.drain else []
+        self._order, self._wave = Waves(options.canary), list[Task]()
+        self._marks = [RESTARTING, *([] if options.is_up else [ROLLING])]
+        self._marks += [GUESTS_LOST] if options.drain else []
 
     def carry_out(self) -> None:
         try:
-            self._roll()
+            hosts = self._site.hosts()
+            if not self.options.is_up:
+                self._check(self._tasks(hosts), hosts)
+            self._play(hosts)
         finally:
+            self._record_wave()
             for why, names in grouped((why, h) for h, why in sorted(self.skipped.items())).items():
                 if not self.options.is_up:
                     message = f"skipped, because {why}"
-                    self._run.report(outcomes.HOST_SKIPPED(message, *names, level="warning"))
+                    self.run.report(outcomes.HOST_SKIPPED(message, *names, level="warning"))
                 elif self._passed_over.intersection(names):
                     message = f"hosts keep their old pods: after {self.options.seconds:g} s, {why}"
-                    self._run.report(outcomes.HOST_BUSY(message, *names))
+                    self.run.report(outcomes.HOST_BUSY(message, *names))
                 else:
                     # In a cell that is down the hosts may be at work, and nothing shows it.
-                    level: Level = "error" if why == _DEAD_CELL else "warning"
+                    level: Level = "error" if why == DEAD_CELL else "warning"
                     message, remedy = f"left as it is, because {why}", "Run `up` again later."
-                    self._run.report(
+                    self.run.report(
                         outcomes.HOST_SKIPPED(message, *names, remedy=remedy, level=level)
                     )
 
@@ -93,35 +86,47 @@ class Rollout:
         """The DaemonSets whose newest pod has become ready on a host."""
         return {revision.partition(" ")[0] for revision in self._order.proven}
 
-    def _roll(self) -> None:
-        run, options, order = self._run, self.options, self._order
-        hosts, began = self._site.hosts(), time.monotonic()
-        if not options.is_up:
-            self._check(self._tasks(hosts), hosts)
-        while (most := options.limit and options.limit - len(self.done)) != 0:
-            budget = budgets(options.per_zone, (host.zone for host in hosts.values()))
-            tasks = self._tasks(hosts)
-            wave = order.next(tasks, budget, partial(self._admit, hosts, set()), most)
-            if not wave:
-                return
-            if time.monotonic() > options.deadline:
-                message = "`timeouts.up` is over, and these hosts still have their old pods"
-                raise Stop(outcomes.OUT_OF_TIME(message, *(task.host for task in tasks)))
-            each = (time.monotonic() - began) / len(self.waves) if self.waves else 0
-            self.waves.append([task.host for task in wave])
-            if run.dry:
-                self.done += self.waves[-1]
-            else:
-                rest = time_left(each * order.left(tasks, budget)) if each else ""
-                so_far = f"{len(self.done)} of {len(self.done) + len(tasks)} hosts are done{rest}"
-                run.say(f"wave {len(self.waves)}: {', '.join(self.waves[-1])} ({so_far})")
-                self._do_wave([hosts[task.host] for task in wave])
-            for task in wave:
-                if task.host in self.done:
-                    order.record(task)
-            if run.failed.is_set():
-                return
-            hosts = hosts if run.dry else self._site.hosts()
+    def _record_wave(self) -> None:
+        for task in (task for task in self._wave if task.host in self.done):
+            self._order.record(task)
+
+    def _next_wave(self, hosts: Mapping[str, LiveHost]) -> tuple[Sequence[str], int]:
+        options, order = self.options, self._order
+        self._record_wave()
+        if (most := options.limit and options.limit - len(self.done)) == 0:
+            return (), 0
+        budget = budgets(options.per_zone, (host.zone for host in hosts.values()))
+        tasks = self._tasks(hosts)
+        if options.drain and all(task.revisions for task in tasks):
+            self._wave = self._next_to_drain(tasks, hosts)
+            return [task.host for task in self._wave], len(self.drainer.ahead) + 1
+        self._wave = order.next(tasks, budget, partial(self._is_free, hosts), most)
+        if self._wave and time.monotonic() > options.deadline:
+            message = "`timeouts.up` is over, and these hosts still have their old pods"
+            raise Stop(outcomes.OUT_OF_TIME(message, *(task.host for task in tasks)))
+        return [task.host for task in self._wave], order.left(tasks, budget)
+
+    def _next_to_drain(self, tasks: Sequence[Task], hosts: Mapping[str, LiveHost]) -> list[Task]:
+        while wave := self.drainer.next_wave(self._request(tasks, hosts)):
+            chosen = [task for task in tasks if task.host in wave.hosts]
+            if not (busy := [task for task in chosen if not self._is_free(hosts, task)]):
+                self.run.moves += self.drainer.named(wave.moves) if self.run.dry else ()
+                return chosen
+            self._passed_over.update(task.host for task in busy)
+            tasks = [task for task in tasks if task not in busy]
+            self.drainer.plan_again(self._request(tasks, hosts), f"{busy[0].host} is busy")
+        return []
+
+    def _request(self, tasks: Sequence[Task], hosts: Mapping[str, LiveHost]) -> Request:
+        limit = self.options.limit
+        outdated = {name for name, host in hosts.items() if self._has_outdated(host)}
+        return Request(
+            [task.host for task in tasks],
+            per_zone=self.options.per_zone,
+            first=[task.host for task in tasks if task.unfinished and hosts[task.host].mark],
+            later=outdated.difference(self.done),
+            admits=self._order.admitting(tasks, limit and limit - len(self.done)),
+        )
 
     def _tasks(self, hosts: Mapping[str, LiveHost]) -> list[Task]:
         plan, chosen = self._site.plan, []
@@ -146,14 +151,14 @@ class Rollout:
         uncounted = [host for host, _, _ in chosen if host.name not in self._guests]
         for name, servers in self._site.servers(uncounted).items():
             self._guests[name] = sum(server.running for server in servers)
-        arrived = [] if self._run.dry else [move.destination for move in self._run.moves]
+        arrived = Counter(move.destination for move in self.run.moves)
         sizes = {name: len(pool.hosts) for name, pool in plan.pools.items()}
         return [
             Task(
                 host.name,
                 host.zone,
                 frozenset(f"{pod.daemon_set} {pod.newest}" for pod in pods if pod.outdated),
-                self._guests[host.name] + arrived.count(host.name),
+                self._guests[host.name] + arrived[host.name],
                 unfinished=marked or any(pod.problem and not pod.outdated for pod in pods),
                 broken=any(pod.problem for pod in pods),
                 pool=plan.hosts[host.name].pool if host.name in plan.hosts else host.pool,
@@ -164,15 +169,16 @@ class Rollout:
 
     def _check(self, tasks: Sequence[Task], hosts: Mapping[str, LiveHost]) -> None:
         """Stops before the first change if a later host is sure to fail."""
-        run, outdated = self._run, [hosts[task.host] for task in tasks if task.revisions]
+        run, outdated = self.run, [hosts[task.host] for task in tasks if task.revisions]
         if (canary := self.options.canary) in self.skipped:
             message = f"the canary cannot go first: {self.skipped[canary]}"
             raise Stop(outcomes.CANARY_SKIPPED(message))
         if self.options.drain:
             _refuse_new_certificates(outdated)
-            for evacuation, findings in self.drainer.plan(outdated, hosts) if outdated else ():
+            if outdated:
+                request = self._request([task for task in tasks if task.revisions], hosts)
+                findings = self.drainer.findings(self.drainer.plan(request))
                 run.report(*(findings if run.dry else errors_in(findings)))
-                run.moves += first_choices(evacuation) if run.dry else ()
             if stuck := sorted({name for found in errors_in(run.findings) for name in found.hosts}):
                 message = "nothing was changed, because these hosts cannot be drained"
                 raise Stop(outcomes.ROLLOUT_REFUSED(message, *stuck))
@@ -198,62 +204,35 @@ class Rollout:
             if not run.dry:
                 run.say(str(finding))
 
-    def _admit(
-        self, hosts: Mapping[str, LiveHost], full: set[str], task: Task, wave: Sequence[Task]
-    ) -> bool:
-        """`full` gathers the zones that can spare no further host in this wave."""
-        if task.zone in full or self.options.is_up:
-            return self.options.is_up
-        # On a host that is half drained, a migration is waited for: it is likely to be our own.
-        begun = hosts[task.host].mark == ROLLING
-        if not begun and (activity := self.drainer.activity(hosts[task.host])):
-            self.skipped[task.host] = activity
-            return False
-        self.skipped.pop(task.host, None)
-        if not self.options.drain:
-            return True
-        # The hosts of a wave cannot take each other's guests, and share the room that is left.
-        together = [hosts[other.host] for other in (*wave, task) if other.zone == task.zone]
-        for _, findings in self.drainer.plan(together, hosts, together=True):
-            if errors_in(findings):
-                if len(together) == 1:
-                    raise Stop(*findings)
-                full.add(task.zone)
+    def _is_free(self, hosts: Mapping[str, LiveHost], task: Task) -> bool:
+        """`up` waits for a busy host. On one that is half drained, a migration is likely ours."""
+        host = hosts[task.host]
+        if not (self.options.is_up or host.mark == ROLLING):
+            if activity := self.drainer.activity(host):
+                self.skipped[task.host] = activity
                 return False
+            self.skipped.pop(task.host, None)
         return True
 
-    def _do_wave(self, wave: Sequence[LiveHost]) -> None:
-        # First all of them, so that none is chosen for another's guests.
-        for host in wave if self.options.drain else ():
-            if self._has_outdated(host):
-                self._run.before_change()
-                services.take_out(self._run, host, ROLLING)
-        with ThreadPoolExecutor(len(wave)) as pool:
-            try:
-                list(pool.map(self._do_host, wave))
-            except BaseException:
-                self._run.interrupted.set()
-                raise
+    def _begin(self, wave: Sequence[LiveHost]) -> None:
+        if self.options.drain:
+            self.drainer.take_out(list(filter(self._has_outdated, wave)), ROLLING)
 
-    def _do_host(self, host: LiveHost) -> None:
-        run = self._run
-        with run.recording(host.name):
-            if self._has_outdated(host):
-                if self.options.drain:
-                    self.drainer.empty(host, ROLLING)
-                elif not self._quieten(host):
-                    return
-            unready = outcomes.ROLLOUT if self.options.is_up else status.pod_unready.rule
-            seconds, activity = self.options.seconds, self.drainer.activity
-            replace_pods(run, host, seconds, self._pods, activity, unready)
-            services.put_back(run, host, *self._marks)
-            self.done.append(host.name)
-            self.skipped.pop(host.name, None)
-            run.say(f"{host.name}: done")
+    def _work_on(self, host: LiveHost) -> bool:
+        if self._has_outdated(host):
+            if self.options.drain:
+                self.drainer.empty(host, ROLLING)
+            elif not self._quieten(host):
+                return False
+        unready = outcomes.ROLLOUT if self.options.is_up else status.pod_unready.rule
+        seconds, activity = self.options.seconds, self.drainer.activity
+        replace_pods(self.run, host, seconds, self._pods, activity, unready)
+        services.put_back(self.run, host, *self._marks)
+        return True
 
     def _quieten(self, host: LiveHost) -> bool:
         """Takes the host out of scheduling. False, and it is back, if it stays busy."""
-        run, is_quiet = self._run, False
+        run, is_quiet = self.run, False
         services.take_out(run, host, RESTARTING)
         try:
             self.drainer.await_scheduler()
@@ -294,7 +273,7 @@ def _why_skipped(host: LiveHost) -> str | None:
     if host.maintenance:
         return "it is marked `maintenance`"
     if host.is_in_dead_cell:
-        return _DEAD_CELL
+        return DEAD_CELL
     return None if host.node.ready else "its Node is NotReady"
 
 
@@ -323,28 +302,19 @@ def _gets_new_image(host: LiveHost) -> bool:
     return not pod.image.is_build(pod.next_image)
 
 
-def roll_out(run: Run, given: RolloutOptions, draining: DrainOptions) -> Rollout:
-    """Hosts go by their names in the fleet, in Kubernetes or in Nova."""
-    hosts = run.site.hosts()
+def roll_out(drainer: Drainer, given: RolloutOptions) -> Rollout:
+    """The canary and the excluded go by their names in the fleet, in Kubernetes or in Nova."""
+    run, hosts = drainer.run, drainer.run.site.hosts()
     options = replace(
         given,
         canary=named(hosts, [given.canary])[0] if given.canary else None,
-        only=named(hosts, given.only),
         excluded=named(hosts, given.excluded),
     )
     if options.canary and not options.selects(options.canary):
-        message = f"--canary names {given.canary}, which --host or --exclude leaves out"
+        message = f"--canary names {given.canary}, which the selection or --exclude leaves out"
         raise ContradictionError(message)
-    rollout = Rollout(Drainer(run, draining), options)
+    rollout = Rollout(drainer, options)
     run.under_lock("a rollout", rollout.carry_out)
-    if not run.dry and rollout.waves and (run.failed.is_set() or run.interrupted.is_set()):
-        _name_disabled(run)
+    remedy = "Resume the rollout, or enable them with `novapool drain --undo HOST`."
+    rollout.name_disabled(status.rollout_unfinished.rule, remedy, RESTARTING, ROLLING)
     return rollout
-
-
-def _name_disabled(run: Run) -> None:
-    ours = (RESTARTING, ROLLING)
-    with suppress(CloudError):
-        if hosts := [name for name, host in run.site.hosts().items() if host.mark in ours]:
-            remedy = "Resume the rollout, or enable them with `novapool drain --undo HOST`."
-            run.report(status.rollout_unfinished.rule("hosts stay disabled", *hosts, remedy=remedy))

@@ -1,11 +1,10 @@
-"""What `up`, a drain and a rollout share: the lock, the record, and the way to stop."""
+"""What all work on hosts shares: the lock, the record, and the way to stop."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from novapool.cloud.connections import CloudError
 from novapool.cloud.site import Site
@@ -13,6 +12,7 @@ from novapool.cloud.waits import pauses
 from novapool.operations.lock import Lock, Locked
 from novapool.rules import outcomes, status
 from novapool.rules.model import Finding
+from novapool.schedule.model import GuestMove
 
 
 class Stop(Exception):
@@ -20,13 +20,6 @@ class Stop(Exception):
 
     def __init__(self, *findings: Finding) -> None:
         self.findings = findings
-
-
-class GuestMove(NamedTuple):
-    server: str
-    name: str
-    source: str
-    destination: str
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Finds the rules, runs those of one subject, and applies the fleet's waivers."""
 
 import datetime
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -11,6 +11,7 @@ from novapool.base.progress import tracked
 from novapool.fleet import Waiver
 from novapool.fleet.validation import suggestion
 from novapool.plan import Plan
+from novapool.plan.selection import selected, selector_faults
 from novapool.rules.model import Check, Finding, Found, Rule, Severity, errors_in, gravest_first
 
 Subject = Literal["plan", "change", "standard", "stack", "update", "status", "drain", "outcome"]
@@ -21,7 +22,7 @@ MODULES: dict[Subject, tuple[str, ...]] = {
     "change": ("change", "releases", "guard"),
     "standard": ("standards",),
     "stack": ("stack", "objects"),
-    "update": ("update", "site", "gate", "network"),
+    "update": ("update", "site", "gate", "earlier", "network"),
     "status": ("status",),
     "drain": ("drain",),
     "outcome": ("outcomes",),
@@ -31,7 +32,7 @@ MODULES: dict[Subject, tuple[str, ...]] = {
 WAIVER = Rule(
     "waiver",
     "warning",
-    "A waiver that has expired, or that names no waivable rule, does nothing.",
+    "A waiver that has expired, or that names no waivable rule or no host, does nothing.",
     "Correct, renew or remove the waiver.",
 )
 OWN_RULES = Rule(
@@ -116,7 +117,8 @@ def waive(findings: Iterable[Finding], plan: Plan, today: datetime.date) -> list
     result = list(findings)
     for waiver in plan.fleet.spec.waivers:
         if not _fault(waiver, plan, today):
-            result = [part for finding in result for part in _split(finding, waiver)]
+            hosts = selected(plan, waiver)
+            result = [part for finding in result for part in _split(finding, waiver, hosts)]
     return result
 
 
@@ -134,7 +136,11 @@ def _fault(waiver: Waiver, plan: Plan, today: datetime.date) -> str | None:
         return f"names no rule that can be waived{suggestion(waiver.rule, ids)}"
     if not named.waivable:
         return "has no effect: that rule cannot be waived"
-    return f"expired on {waiver.expires}" if waiver.expires < today else None
+    if waiver.expires < today:
+        return f"expired on {waiver.expires}"
+    # One value that no host has any more must not end the waiver for the others.
+    faults = () if selected(plan, waiver) else selector_faults(plan, waiver)
+    return next((f"has no effect: {fault}" for fault in faults), None)
 
 
 def _rules_for(plan: Plan) -> Iterator[Rule]:
@@ -143,10 +149,9 @@ def _rules_for(plan: Plan) -> Iterator[Rule]:
         yield from (check.rule for check in _checks_in(names.values()))
 
 
-def _split(finding: Finding, waiver: Waiver) -> list[Finding]:
+def _split(finding: Finding, waiver: Waiver, named: Collection[str]) -> list[Finding]:
     if finding.rule != waiver.rule or finding.waived:
         return [finding]
-    named = set(waiver.hosts)
     waived = tuple(host for host in finding.hosts if host in named)
     if not waived:
         return [finding]

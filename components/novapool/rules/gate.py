@@ -1,14 +1,14 @@
 """Runs the rules of `impact` inside `up`, against the input that each host runs under."""
 
 import datetime
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from novapool.impact.compare import compare
 from novapool.impact.deployed import GuardedChange, guarded_changes
 from novapool.plan import Plan
-from novapool.rules import guard
+from novapool.rules import earlier, guard
 from novapool.rules.catalogue import judge, waive
 from novapool.rules.model import Finding, Rule, Severity, errors_in
 from novapool.schedule.update import Update
@@ -29,6 +29,7 @@ class _Step(NamedTuple):
 
     findings: Sequence[Finding] = ()
     changes: Sequence[GuardedChange] = ()
+    dropped: Mapping[str, earlier.Dropped] = {}
 
     @property
     def objections(self) -> set[_Objection]:
@@ -58,6 +59,12 @@ class Gate:
         hosts.update(change.host for change in self.update.changes if change.kind == "backend")
         return hosts & self.update.plan.hosts.keys()
 
+    @property
+    def forgetting(self) -> dict[str, earlier.Dropped]:
+        """The hosts that lose an entry of `earlier`. Their guests decide."""
+        steps = filter(None, map(self._step, self._open))
+        return {host: gone for step in steps for host, gone in step.dropped.items()}
+
     def reverts(self) -> dict[_Objection, str]:
         """The objections that an earlier input would not raise, with the time when it ended."""
         history, found = self.update.snapshot.record.history, dict[_Objection, str]()
@@ -65,11 +72,11 @@ class Gate:
             step = self._step(number)
             raised = {o for o in step.objections if self._base(o[1]) == number} if step else set()
             raised = {o for o in raised if o[0] not in _NO_REVERT and self._is_occupied(o[1])}
-            for earlier in reversed(range(number)):
-                if raised and history[earlier].settled and (back := self._step(earlier)):
-                    plan = self._plan(earlier)
+            for prior in reversed(range(number)):
+                if raised and history[prior].settled and (back := self._step(prior)):
+                    plan = self._plan(prior)
                     clear = {o for o in raised - back.objections if plan and o[1] in plan.hosts}
-                    found |= dict.fromkeys(clear, history[earlier + 1].since)
+                    found |= dict.fromkeys(clear, history[prior + 1].since)
                     raised -= clear
         return found
 
@@ -101,7 +108,8 @@ class Gate:
                 return [RECORD_UNREAD("the input that is deployed cannot be loaded")]
             for finding in step.findings:
                 found += (f for f in self._graded(finding, number, undone) if f not in found)
-        return found
+        plan, snapshot = self.update.plan, self.update.snapshot
+        return found + waive(earlier.in_use(plan, snapshot, self.forgetting), plan, self.today)
 
     def _graded(
         self, finding: Finding, number: int, undone: Collection[_Objection]
@@ -148,7 +156,9 @@ class Gate:
             elif applied.plan:
                 change = compare(applied.plan, new)
                 findings = waive(judge("change", change), new, self.today)
-                self._steps[number] = _Step(findings, guarded_changes(*change.deployed))
+                self._steps[number] = _Step(
+                    findings, guarded_changes(*change.deployed), earlier.dropped(applied.plan, new)
+                )
             else:
                 self._steps[number] = None
         return self._steps[number]

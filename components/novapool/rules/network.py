@@ -7,7 +7,7 @@ from novapool.base.words import name_some
 from novapool.node.enrol import JOINING
 from novapool.plan import Plan
 from novapool.rules.model import Finding, Level, Rule
-from novapool.schedule.evacuation import NETWORK_UNREAD
+from novapool.schedule.routes import NETWORK_UNREAD
 from novapool.snapshot import NO_AGENT, Service, Snapshot
 from novapool.snapshot.agents import Fault
 

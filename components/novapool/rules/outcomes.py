@@ -1,4 +1,4 @@
-"""What `up`, `drain`, `rollout` and `discover` can meet while they work."""
+"""What `up` and the live commands can meet while they work."""
 
 from novapool.rules.model import Rule
 
@@ -47,7 +47,7 @@ API_FAILED = Rule(
 INTERRUPTED = Rule(
     "interrupted",
     "error",
-    "A drain or a rollout can be stopped at any point.",
+    "The work on hosts can be stopped at any point.",
     "Run the command again to resume.",
 )
 HOST_BUSY = Rule(
@@ -112,6 +112,44 @@ GUESTS_LOST = Rule(
     "error",
     "Guests must outlive their libvirt pod.",
     "Unless their owners stopped them, start them, and go on only with `--drain`.",
+)
+CAMPAIGN_UNFINISHED = Rule(
+    "campaign-unfinished",
+    "error",
+    "A fleet keeps the record of one campaign, so that no host is patched twice or forgotten.",
+    "Run `novapool maintain` with that selection to finish it, or pass `--restart` to give it up.",
+)
+WINDOW_OVER = Rule(
+    "window-over",
+    "info",
+    "No host begins after the time that `--until` names.",
+    "Run the same command in the next window.",
+)
+COMMAND_FAILED = Rule(
+    "command-failed",
+    "error",
+    "A host whose maintenance has failed must take no guest.",
+    "Remove the cause, and run `novapool maintain` again, which repeats the command on this host.",
+)
+HOST_NOT_BACK = Rule(
+    "host-not-back",
+    "error",
+    "A host is enabled only once it has rebooted, and its pods and Nova are up.",
+    "Look at the host, and run `novapool maintain` again. If your command reboots no host, pass "
+    "`--no-reboot`.",
+)
+HOST_LOST_FLAG = Rule(
+    "host-lost-flag",
+    "error",
+    "Guests that have a flag cannot move to a host whose patch has taken it away.",
+    "Undo the patch, or first take the flag from the guests. Then run `novapool maintain` again, "
+    "in the second case with `--accept host-lost-flag`.",
+)
+HOST_ALIVE = Rule(
+    "host-alive",
+    "error",
+    "Two copies of a guest would write to the same disks.",
+    "Use `novapool drain`. If it has just been powered off, wait a minute for both to notice.",
 )
 NODE_NOT_ADDED = Rule(
     "node-not-added",

@@ -1,14 +1,14 @@
 """Rules on how what runs differs from what was deployed, and from the fleet's files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from novapool.base.data import grouped
 from novapool.base.versions import parse_version
-from novapool.base.words import name_some
+from novapool.base.words import count, name_some
 from novapool.cpu.flags import listing, names
 from novapool.node.enrol import JOINING
 from novapool.node.layout import QEMU_ID
@@ -18,17 +18,23 @@ from novapool.render.labels import LIBVIRT, NOVA_COMPUTE
 from novapool.rules import network, update
 from novapool.rules.catalogue import judge
 from novapool.rules.model import Finding, Found, firm_rule, gravest_first
+from novapool.schedule.capacity import undrainable
 from novapool.snapshot import (
     DRAINED,
+    EVACUATED,
     GUESTS_LOST,
+    MAINTAINING,
     NO_AGENT,
     RESTARTING,
     ROLLING,
     LiveHost,
+    Server,
     Snapshot,
+    profile_of,
 )
 from novapool.snapshot.domains import Domain, difference
 from novapool.snapshot.pods import by_cause
+from novapool.snapshot.survey import DEAD_CELL, occupancy_of, running_as
 
 _MIGRATE = (
     "Once `novapool rollout` has replaced the outdated libvirt pods, live-migrate them, as "
@@ -41,6 +47,8 @@ class OlderGuest(NamedTuple):
     name: str
     host: str
     cpu: str
+    project: str | None
+    created: str | None
 
 
 class Guest(NamedTuple):
@@ -79,13 +87,61 @@ def staleness(recorded: HostKind, live: HostKind) -> list[str]:
 class Status:
     plan: Plan
     snapshot: Snapshot
+    chosen: Collection[str] | None = None
+    """The hosts that it is about, if not all."""
+    room_unread: str | None = None
+
+    @cached_property
+    def hosts(self) -> dict[str, LiveHost]:
+        return {name: host for name, host in self.snapshot.hosts.items() if self.covers(name)}
+
+    def covers(self, host: str) -> bool:
+        return self.chosen is None or host in self.chosen
+
+    @cached_property
+    def kinds(self) -> dict[str, HostKind]:
+        """Of the hosts whose libvirt has answered."""
+        read = ((name, self.snapshot.readings.get(name)) for name in self.hosts)
+        return {
+            name: profile_of(self.plan, name, running_as(self.hosts[name]), reading).kind
+            for name, reading in read
+            if reading
+        }
+
+    def guests_on(self, host: str) -> int | None:
+        """The servers that are not known to be stopped. None if Nova cannot tell."""
+        servers = self.snapshot.servers.get(host, ())
+        running = sum(server.running or server.status == "ACTIVE" for server in servers)
+        return None if self.hosts[host].is_in_dead_cell else running
+
+    @property
+    def dead(self) -> list[str]:
+        return [name for name, host in self.hosts.items() if host.is_dead]
+
+    @cached_property
+    def undrainable(self) -> list[str] | None:
+        """The living hosts that a drain would refuse now."""
+        alive = sorted(self.hosts.keys() - set(self.dead) - self.unread.keys())
+        if self.room_unread:
+            return None
+        return undrainable(self.plan, occupancy_of(self.plan, self.snapshot), alive)
+
+    @property
+    def unread(self) -> dict[str, str]:
+        return {name: why for name, why in self.snapshot.unread.items() if name in self.hosts}
+
+    @property
+    def knows_guests(self) -> bool:
+        """Whether libvirt has listed the guests of every host that may run some."""
+        unlisted = self.hosts.keys() - self.snapshot.domains.keys()
+        return self.snapshot.has_libvirt and all(self.guests_on(name) == 0 for name in unlisted)
 
     @cached_property
     def findings(self) -> list[Finding]:
         agents = self.snapshot.agents
         faults = {
             name: fault
-            for name, host in self.snapshot.hosts.items()
+            for name, host in self.hosts.items()
             if host.service and host.is_expected
             if (fault := agents.fault_in(self.plan, host.pool, host.service_name))
         }
@@ -94,7 +150,7 @@ class Status:
 
     @property
     def outdated(self) -> dict[str, list[str]]:
-        hosts = self.snapshot.hosts
+        hosts = self.hosts
         return {
             part: [n for n, host in hosts.items() if part in host.pods and host.pods[part].outdated]
             for part in (LIBVIRT, NOVA_COMPUTE)
@@ -103,28 +159,33 @@ class Status:
     @property
     def unregistered(self) -> list[str]:
         # A host that runs only libvirt is not meant to have a service yet.
-        hosts = self.snapshot.hosts
+        hosts = self.hosts
         return [n for n, host in hosts.items() if not host.service and [*host.pods] != [LIBVIRT]]
 
     @cached_property
     def stale(self) -> dict[str, list[str]]:
-        snapshot, found = self.snapshot, {}
-        for name in sorted(snapshot.hosts.keys() & self.plan.hosts.keys()):
-            recorded, profile = kind_of(self.plan, name), snapshot.profiles.get(name)
-            live = profile.kind if profile and snapshot.has_libvirt else recorded
-            live = live._replace(kernel=snapshot.hosts[name].node.kernel or live.kernel)
+        found = {}
+        for name in sorted(self.hosts.keys() & self.plan.hosts.keys()):
+            live = self.kinds.get(name, recorded := kind_of(self.plan, name))
+            live = live._replace(kernel=self.hosts[name].node.kernel or live.kernel)
             if changes := staleness(recorded, live):
                 found[name] = changes
         return found
 
     @cached_property
     def older_guests(self) -> list[OlderGuest]:
-        kinds = {host: profile.kind for host, profile in self.snapshot.profiles.items()}
-        return [
-            OlderGuest(*guest, cpu)
-            for guest, domain in self._guests
-            if (cpu := difference(domain, kinds[guest.host].guests[0], kinds[guest.host].cpu))
-        ]
+        """By project, and the oldest first."""
+        found = []
+        for guest, domain in self._guests:
+            kind, server = self.kinds.get(guest.host), self._servers.get(guest.server)
+            if kind and (cpu := difference(domain, kind.guests[0], kind.cpu)):
+                about = (server.project, server.created) if server else (None, None)
+                found.append(OlderGuest(*guest, cpu, *about))
+        return sorted(found, key=lambda guest: (guest.project or "", guest.created or ""))
+
+    @cached_property
+    def _servers(self) -> dict[str, Server]:
+        return {s.id: s for servers in self.snapshot.servers.values() for s in servers}
 
     @property
     def older_image_guests(self) -> list[Guest]:
@@ -141,7 +202,7 @@ class Status:
 
     @cached_property
     def _guests(self) -> list[tuple[Guest, Domain]]:
-        called = {s.id: s.name for servers in self.snapshot.servers.values() for s in servers}
+        called = {key: server.name for key, server in self._servers.items()}
         return [
             (Guest(server, called.get(server, ""), host), domain)
             for host, domains in sorted(self.snapshot.domains.items())
@@ -149,7 +210,7 @@ class Status:
         ]
 
     def where(self, message: str, holds: Callable[[LiveHost], object]) -> list[Found]:
-        return _found(message, [n for n, host in self.snapshot.hosts.items() if holds(host)])
+        return _found(message, [n for n, host in self.hosts.items() if holds(host)])
 
 
 def _found(message: str, hosts: Iterable[str]) -> list[Found]:
@@ -169,16 +230,73 @@ def _about(message: str, guests: Sequence[Guest | OlderGuest]) -> list[Found]:
 def _outdated(status: Status, *, by_hand: bool) -> list[Found]:
     return _by_message(
         (f"hosts run an old revision of {pod.daemon_set}", name)
-        for name, host in status.snapshot.hosts.items()
+        for name, host in status.hosts.items()
         for pod in host.pods.values()
         if pod.outdated and (pod.on_delete and not pod.paced) == by_hand
     )
 
 
+_REVIVE = "Bring them back. Or power them off, and run `novapool evacuate HOST --dry-run`."
+
+
+def _dead_zones(status: Status) -> dict[str, list[str]]:
+    """Their hosts, as far as the status is about them."""
+    in_service = (host for host in status.snapshot.hosts.values() if host.service and host.zone)
+    zones = grouped((host.zone, host) for host in in_service)
+    return {
+        zone: [host.name for host in hosts if status.covers(host.name)]
+        for zone, hosts in sorted(zones.items())
+        if all(host.is_dead for host in hosts)
+    }
+
+
+def _guests_down(status: Status, hosts: Iterable[str]) -> int:
+    return sum(status.guests_on(host) or 0 for host in hosts)
+
+
+@firm_rule(
+    "zone-dead",
+    "error",
+    remedy="Look at the zone's power and network. Nova evacuates a guest only within its zone, so "
+    "at least one of its hosts has to come back.",
+)
+def zone_dead(status: Status) -> Iterator[Found]:
+    """The guests of a zone whose hosts are all down have nowhere to go."""
+    for zone, hosts in _dead_zones(status).items():
+        if down := _guests_down(status, hosts):
+            message = f"every host of the zone {zone} is down, with {count(down, 'guest')}"
+            yield Found(message, None, hosts)
+
+
+@firm_rule("host-dead", "error", remedy=_REVIVE)
+def host_dead(status: Status) -> Iterator[Found]:
+    """Nova shows the guests of a dead host as active, and starts none of them elsewhere."""
+    named = {host for hosts in _dead_zones(status).values() for host in hosts}
+    if hosts := [name for name in status.dead if status.guests_on(name) and name not in named]:
+        guests = count(_guests_down(status, hosts), "guest")
+        yield Found(f"hosts are down, with {guests} on them", None, hosts)
+    if unknown := [name for name in status.dead if status.guests_on(name) is None]:
+        remedy = "Bring the cell's database and message bus back."
+        yield Found(f"it is not known what runs here: {DEAD_CELL}", None, unknown, remedy=remedy)
+
+
+@firm_rule(
+    "host-stuck",
+    "warning",
+    remedy="`novapool drain HOST --dry-run` names the guests and the reason.",
+)
+def host_stuck(status: Status) -> Iterator[Found]:
+    """A host can be patched only if all its running guests can go somewhere."""
+    if status.room_unread:
+        message = f"it is not known which hosts can be drained: {status.room_unread}"
+        yield Found(message, remedy="Let this machine read Placement and the server groups.")
+    yield from _found("hosts could not be drained now", status.undrainable or ())
+
+
 @firm_rule("pod-unready", "error", remedy="See `kubectl describe pod`.")
 def pod_unready(status: Status) -> Iterator[Found]:
     """A host takes and gives up guests only while both its pods are ready."""
-    expected = {h.node.name: h for h in status.snapshot.hosts.values() if h.is_expected}
+    expected = {h.node.name: h for h in status.hosts.values() if h.is_expected}
     for part in (LIBVIRT, NOVA_COMPUTE):
         pods = {node: host.pods[part] for node, host in expected.items() if part in host.pods}
         for cause, nodes in by_cause({n: pod.problem for n, pod in pods.items() if pod.problem}):
@@ -202,13 +320,13 @@ def host_undeployed(status: Status) -> Iterable[Found]:
 @firm_rule("host-unlisted", "warning", remedy="The next `pulumi up` removes them.")
 def host_unlisted(status: Status) -> Iterable[Found]:
     """Hosts still run the fleet's pods after they have left its file."""
-    unlisted = status.snapshot.hosts.keys() - status.plan.hosts.keys()
+    unlisted = status.hosts.keys() - status.plan.hosts.keys()
     return _found("deployed hosts are not in the fleet file", unlisted)
 
 
 @update.node_missing.rule.check
 def node_missing(status: Status) -> Iterable[Found]:
-    missing = status.plan.hosts.keys() - status.snapshot.hosts.keys()
+    missing = filter(status.covers, status.plan.hosts.keys() - status.hosts.keys())
     return _found("hosts have no Node, or another fleet's", missing)
 
 
@@ -219,7 +337,7 @@ def node_not_ready(status: Status) -> Iterable[Found]:
 
 @update.host_maintenance.rule.check
 def host_maintenance(status: Status) -> Iterator[Found]:
-    if hosts := [name for name, host in status.snapshot.hosts.items() if host.maintenance]:
+    if hosts := [name for name, host in status.hosts.items() if host.maintenance]:
         yield Found("hosts are marked `maintenance`", None, hosts, level="info")
 
 
@@ -254,6 +372,15 @@ def rollout_unfinished(status: Status) -> Iterable[Found]:
     return status.where("a rollout has disabled these hosts", lambda host: host.mark in marks)
 
 
+@firm_rule(
+    "host-in-campaign", "warning", remedy="Unless `novapool maintain` is running, run it again."
+)
+def host_in_campaign(status: Status) -> Iterable[Found]:
+    """A campaign that stops leaves its present hosts disabled."""
+    message = "`novapool maintain` has disabled these hosts"
+    return status.where(message, lambda host: host.mark == MAINTAINING)
+
+
 @firm_rule("host-joining", "warning", remedy="Run `pulumi up`, which enables them.")
 def host_joining(status: Status) -> Iterable[Found]:
     """One guest on a host locks it out of its zone."""
@@ -271,19 +398,21 @@ def facts_stale(status: Status) -> Iterable[Found]:
 def host_unread(status: Status) -> Iterable[Found]:
     """Only libvirt knows a host's CPU and its guests' CPUs. A drain stops without them."""
     remedy = "Their facts and their guests were not checked."
-    for why, hosts in grouped((why, host) for host, why in status.snapshot.unread.items()).items():
+    for why, hosts in grouped((why, host) for host, why in status.unread.items()).items():
         yield Found(f"libvirt was not read: {why}", None, hosts, remedy=remedy, level="warning")
 
 
 @firm_rule(
     "guest-cpu-older",
     "warning",
-    remedy="A hard reboot renews them. Until then, list it in `earlier`.",
+    remedy="A hard reboot renews them. Until then, list it in `earlier`. `novapool status "
+    "--old-guests` lists them all.",
 )
 def guest_cpu_older(status: Status) -> Iterator[Found]:
     """A guest keeps the CPU that it was started with."""
     for cpu, guests in sorted(grouped((g.cpu, g) for g in status.older_guests).items()):
-        yield from _about(f"guests carry {cpu}", guests)
+        projects = count(len({guest.project for guest in guests}), "project")
+        yield from _about(f"{count(len(guests), 'guest')} of {projects} still have {cpu}", guests)
 
 
 @firm_rule("guest-image-older", "warning", remedy=_MIGRATE)
@@ -314,7 +443,7 @@ def guest_unconfined(status: Status) -> Iterable[Found]:
 def image_mixed(status: Status) -> Iterator[Found]:
     """Hosts that pulled one tag at different times can run different builds."""
     tags: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for host in status.snapshot.hosts.values():
+    for host in status.hosts.values():
         for image in (pod.image for pod in host.pods.values()):
             if image and image.digest and "@" not in image.name:
                 tags[image.name][image.digest].add(host.name)
@@ -337,7 +466,8 @@ def host_held(status: Status) -> Iterable[Found]:
 @firm_rule("host-drained", "info", remedy="`novapool drain --undo HOST` enables them.")
 def host_drained(status: Status) -> Iterable[Found]:
     """A drained host stays disabled."""
-    return status.where("`novapool drain` has disabled these hosts", lambda h: h.mark == DRAINED)
+    message = "a drain or an evacuation has disabled these hosts"
+    return status.where(message, lambda host: host.mark in (DRAINED, EVACUATED))
 
 
 @firm_rule("service-disabled", "info", remedy="Whoever disabled them has to enable them.")
@@ -345,7 +475,7 @@ def service_disabled(status: Status) -> Iterable[Found]:
     """novapool never enables a service that someone else has disabled."""
     return _by_message(
         (f"services are disabled: {host.service.reason or 'no reason given'}", name)
-        for name, host in status.snapshot.hosts.items()
+        for name, host in status.hosts.items()
         if host.service and not (host.service.enabled or host.mark)
     )
 
@@ -359,6 +489,6 @@ def migration_in_flight(status: Status) -> Iterable[Found]:
 
 @firm_rule("locked", "error", remedy="Wait for it, or interrupt it: it can be resumed.")
 def locked(status: Status) -> Iterator[Found]:
-    """One `up`, drain or rollout runs at a time in a fleet."""
+    """One `up`, or one command that works on hosts, runs at a time in a fleet."""
     if holder := status.snapshot.lock_holder:
         yield Found(f"{holder} is running, or was killed", level="info")

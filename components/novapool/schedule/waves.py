@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 
@@ -54,32 +54,57 @@ class Waves:
         self,
         tasks: Iterable[Task],
         budget: Mapping[str, int],
-        admit: Callable[[Task, Sequence[Task]], bool],
+        admit: Callable[[Task], bool],
         most: int | None = None,
     ) -> list[Task]:
-        """`admit` is asked last, and says whether a host can join those chosen so far."""
+        """`admit` is asked last, and says whether a host can go now."""
         canary = self.canary
         ordered = sorted(tasks, key=lambda t: (t.host != canary, not t.broken, t.guests, t.host))
         if awaited := [task for task in ordered if not task.revisions]:
             return awaited[:most]
         ordered = [task for task in ordered if task.unfinished] or ordered
         if ordered and ordered[0].host == canary:
-            return ordered[:1] if admit(ordered[0], ()) else []
+            return ordered[:1] if admit(ordered[0]) else []
         for task in ordered:
-            if not task.revisions <= self.proven and admit(task, ()):
+            if not task.revisions <= self.proven and admit(task):
                 return [task]
         wave: list[Task] = []
         taken = Counter[tuple[bool, str]]()
         for task in ordered:
             share, limit = _share(task, budget)
             full = taken[share] >= limit
-            untried = task.guests and not task.revisions <= self.survived
-            risky = untried and any(other.guests for other in wave)
-            ready = task.revisions <= self.proven and len(wave) != most
-            if ready and not (full or risky) and admit(task, wave):
+            if not full and len(wave) != most and self._may_join(task, wave) and admit(task):
                 wave.append(task)
                 taken[share] += 1
         return wave
+
+    def _may_join(self, task: Task, wave: Iterable[Task]) -> bool:
+        """One host alone tries a new pod, and then one host's guests."""
+        untried = task.guests and not task.revisions <= self.survived
+        return task.revisions <= self.proven and not (untried and any(o.guests for o in wave))
+
+    def admitting(
+        self, tasks: Iterable[Task], most: int | None
+    ) -> Callable[[str, Sequence[str], Collection[str]], bool]:
+        """The same rules for the scheduler, which plans all waves before the first has begun."""
+        by_host, seen = {task.host: task for task in tasks}, set[str]()
+        then = Waves(self.canary, set(self.proven), set(self.survived))
+
+        def admits(host: str, others: Sequence[str], done: Collection[str]) -> bool:
+            for name in set(done) - seen if len(done) > len(seen) else ():
+                then.record(by_host[name])
+                seen.add(name)
+            task, wave = by_host[host], [by_host[name] for name in others]
+            if most and len(done) + len(wave) >= most:
+                return False
+            if self.canary in by_host and self.canary not in seen and not task.unfinished:
+                return host == self.canary and not wave
+            is_alone = wave and not (
+                wave[0].revisions <= then.proven and wave[0].host != self.canary
+            )
+            return not wave or (not is_alone and then._may_join(task, wave))
+
+        return admits
 
     def left(self, tasks: Iterable[Task], budget: Mapping[str, int]) -> int:
         """About how many waves these tasks take."""

@@ -16,6 +16,7 @@ from novapool.render import labels
 from novapool.render.roster import Entry
 from novapool.snapshot.agents import NetworkAgents
 from novapool.snapshot.domains import Domain
+from novapool.snapshot.occupancy import Running, ServerGroup
 from novapool.snapshot.pods import DaemonPod, Json, PodImage
 from novapool.snapshot.readings import Reading
 from novapool.snapshot.record import Identity, Record
@@ -31,6 +32,7 @@ class LiveNode:
     uid: str = ""
     managers: Collection[str] = ()
     """Those that have applied fields to it."""
+    boot_id: str = ""
 
     def entry(self, fleet: str) -> Entry | None:
         return Entry.on(fleet, self.labels, self.annotations)
@@ -42,7 +44,9 @@ ROLLING = "novapool rollout: enabled again when the rollout has finished this ho
 NO_AGENT = "novapool up: enabled again by the first `pulumi up` after Neutron has its agent"
 RESTARTING = "novapool: enabled again when its new pods are ready"
 GUESTS_LOST = "novapool rollout: guests stopped with their libvirt pod; go on only with `--drain`"
-MARKS = (NO_AGENT, RESTARTING, JOINING, ROLLING, GUESTS_LOST, DRAINED)
+MAINTAINING = "novapool maintain: enabled again when the campaign has finished this host"
+EVACUATED = "novapool evacuate: `novapool drain --undo` enables it again"
+MARKS = (NO_AGENT, RESTARTING, JOINING, ROLLING, MAINTAINING, GUESTS_LOST, DRAINED, EVACUATED)
 """A later mark replaces an earlier one, whose owner would enable the host too soon."""
 
 
@@ -53,6 +57,8 @@ class Service:
     enabled: bool
     reason: str
     zone: str
+    reported: str = field(default="", compare=False)
+    """When its record last changed, as it does at each heartbeat."""
 
     @property
     def mark(self) -> str | None:
@@ -79,11 +85,27 @@ class Server:
     task: str | None = None
     running: bool = True
     """Whether Nova last saw it with a QEMU process."""
-    memory_mb: int = 0
+    size: Mapping[str, int] = field(default_factory=dict)
+    """Its flavor's, by resource class."""
     has_volumes: bool = False
+    volume_backed: bool = False
+    project: str | None = None
+    created: str | None = None
+    extra_specs: Mapping[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.id})"
+
+
+@dataclass(frozen=True)
+class Room:
+    """What Placement holds of one host, summed over its tree of providers."""
+
+    capacity: Mapping[str, int]
+    largest: Mapping[str, int]
+    traits: Collection[str]
+    claims: Mapping[str, Mapping[str, int]]
+    """By consumer, which is a server or a migration."""
 
 
 @dataclass(frozen=True)
@@ -189,8 +211,12 @@ class Snapshot:
     empty: Collection[str] = ()
     """The hosts that are proven to hold no server."""
     migrating: Collection[str] = ()
-    free_memory: Mapping[str, int] = field(default_factory=dict)
-    """MiB, for the hosts that the scheduler can choose."""
+    rooms: Mapping[str, Room] = field(default_factory=dict)
+    """For the hosts that the scheduler can choose."""
+    groups: Mapping[str, ServerGroup] = field(default_factory=dict)
+    group_members: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    resized_from: Mapping[str, str] = field(default_factory=dict)
+    """By server, the host to which a resize could still send it back."""
     agents: NetworkAgents = field(default_factory=NetworkAgents)
 
     # These go by the fleet's names.
@@ -200,14 +226,14 @@ class Snapshot:
     untouched: Collection[tuple[str, str]] = ()
     """Each host and time since which it is proven that no guest has started under a new pod."""
     servers: Mapping[str, Sequence[Server]] = field(default_factory=dict)
-    unconfirmed: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The servers that were resized away from a host, and could still be sent back."""
     has_libvirt: bool = False
     """False where nothing may be run in the pods, and the fleet's files stand in for libvirt."""
-    profiles: Mapping[str, Profile] = field(default_factory=dict)
+    readings: Mapping[str, Reading] = field(default_factory=dict)
     domains: Mapping[str, Mapping[str, Domain]] = field(default_factory=dict)
+    certificates: Mapping[str, int | None] = field(default_factory=dict)
+    """When each host's certificate ends, in seconds since 1970. None where it has none."""
     unread: Mapping[str, str] = field(default_factory=dict)
-    """Why a host's libvirt gave no profile, or no domains."""
+    """Why a host's libvirt gave no reading, or no domains."""
 
 
 def deployed_on(plan: Plan, nodes: Iterable[LiveNode], daemon_sets: Sequence[Json]) -> Deployed:
@@ -219,19 +245,20 @@ def deployed_on(plan: Plan, nodes: Iterable[LiveNode], daemon_sets: Sequence[Jso
     return deployed_in(plan.fleet.name, objects)
 
 
-def profile_of(plan: Plan, host: LiveHost, reading: Reading | None) -> Profile:
+def profile_of(plan: Plan, name: str, host: Running, reading: Reading | None) -> Profile:
     """Without a reading, the fleet's files stand in for libvirt."""
-    listed = plan.hosts.get(host.name)
+    listed = plan.hosts.get(name)
     facts, cpu = (listed.facts, listed.cpu) if listed else (Host(), None)
     if reading:
-        facts = Host(versions=Versions(**reading.versions, kernel=host.node.kernel))
+        facts = Host(versions=Versions(**reading.versions, kernel=host.kernel))
         cpu = identify(list(reading.descriptions), facts.versions.libvirt, plan.fleet.catalogues)
-    names = host.name, host.node.name, host.service_name
-    planned = HostPlan(*names, facts, cpu, host.pool, None, host.zone, True, ())
+    # A saved snapshot can name a pool that the file no longer has.
+    pool = host.pool if host.pool in plan.pools else listed.pool if listed else min(plan.pools)
+    planned = HostPlan(name, name, name, facts, cpu, pool, None, host.zone, True, ())
     # Whether nova-compute starts is for its service to show, whatever the file now says.
     kind = kind_for(plan, planned)._replace(starts=True, own_qemu_ca=host.own_certificate)
     if reading:
         kind = kind._replace(security_driver=reading.security_driver)
-    if host.storage and host.storage != plan.pools[host.pool].settings.images.identity:
+    if host.storage and host.storage != plan.pools[pool].settings.images.identity:
         kind = kind._replace(storage=Storage(Disks.of(host.storage)))
     return Profile(kind, reading.machine_types if reading else frozenset())

@@ -73,6 +73,8 @@ class DaemonPod:
     """These two are what the newest revision has."""
     paced: bool = False
     """`up` replaces it when it is outdated."""
+    container: str = ""
+    """The id of its main container, which changes at each start."""
 
 
 def is_observed(daemon_set: Json) -> bool:
@@ -92,6 +94,7 @@ def _state(wanted: DaemonPod, pod: Json | None) -> DaemonPod:
         uid=metadata["uid"],
         image=image_of(pod),
         own_certificate=_has_own_certificate(pod),
+        container=_container_id(pod) or metadata["uid"],
     )
     if "deletionTimestamp" in metadata:
         return replace(found, problem="the old pod is terminating")
@@ -101,6 +104,14 @@ def _state(wanted: DaemonPod, pod: Json | None) -> DaemonPod:
         problem=None if ready else why_not_ready(pod),
         failing=not ready and failure_of(pod) is not None,
     )
+
+
+def _container_id(pod: Json) -> str | None:
+    main, statuses = (
+        pod["spec"]["containers"][0],
+        pod.get("status", {}).get("containerStatuses", ()),
+    )
+    return next((s.get("containerID") for s in statuses if s["name"] == main["name"]), None)
 
 
 def _has_own_certificate(pod: Json) -> bool:

@@ -1,5 +1,6 @@
 """What libvirt and Nova say of a host, without what differs between equal machines."""
 
+import datetime
 import hashlib
 import json
 import re
@@ -14,12 +15,16 @@ from novapool.cpu import Catalogues, CpuInputError, Description, identify, parse
 from novapool.cpu.files import parse_xml
 from novapool.cpu.readers.libvirt_platform import native_guest
 from novapool.fleet.hosts import SecurityDriver
+from novapool.node.layout import PKI
 
 _BREAK = "--novapool--"
 _VIRSH = "virsh --connect qemu:///system"
 HOST_SCRIPT = f"; echo {_BREAK}; ".join(
     f"{_VIRSH} {command}" for command in ("version --daemon", "capabilities", "domcapabilities")
 )
+
+_CERTIFICATE = f"{PKI}/server-cert.pem"
+CERTIFICATE_SCRIPT = f"[ ! -e {_CERTIFICATE} ] || openssl x509 -in {_CERTIFICATE} -noout -enddate"
 
 NOVA_SUFFIX = "cpu-info.json"
 FILE_NAME = re.compile(r"[a-z0-9-]+\.[0-9a-f]{10}\.((dom)?capabilities\.xml|cpu-info\.json)")
@@ -74,6 +79,17 @@ def from_libvirt(output: str) -> Reading:
     models = [model.text for model in host.iterfind("host/secmodel/model")]
     driver = security_driver(models) if models else None
     return Reading(_named(tuple(texts.items())), versions, kvm, machine_types, driver)
+
+
+def certificate_end(output: str) -> int | None:
+    """From what CERTIFICATE_SCRIPT prints. Raises CpuInputError."""
+    try:
+        end = output and datetime.datetime.strptime(
+            output.strip(), "notAfter=%b %d %H:%M:%S %Y GMT"
+        )
+    except ValueError:
+        raise CpuInputError("openssl names no end for the certificate") from None
+    return int(end.replace(tzinfo=datetime.UTC).timestamp()) if end else None
 
 
 def security_driver(models: Collection[str | None]) -> SecurityDriver:
