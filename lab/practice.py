@@ -40,8 +40,9 @@ def prepare(lab: Lab, engine: str | None = None) -> Path:
         project.copy_program(folder)
         for name in ("stacks", "policy"):
             shutil.copytree(CHECKOUT / name, folder / name)
-        shutil.copy(CHECKOUT / "lab/reboot.sh", folder / "patch-host")
-        (folder / ".gitignore").write_text(".venv\n__pycache__\n")
+        for script, name in (("reboot.sh", "patch-host"), ("power.sh", "power")):
+            shutil.copy(CHECKOUT / "lab" / script, folder / name)
+        (folder / ".gitignore").write_text(".venv\n__pycache__\nnight.json\n")
     project.provide_hosts(lab, folder / FLEET)
     if (folder / ".git").exists():
         return folder

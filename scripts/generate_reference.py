@@ -24,6 +24,7 @@ from novapool.fleet.settings import ARM, X86
 from novapool.plan import Plan, build_plan
 from novapool.render import Workload, render_libvirt, render_pool
 from novapool.rules.catalogue import Subject, rules
+from novapool.snapshot import occupancy
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "docs" / "reference"
@@ -184,6 +185,7 @@ def limits_page() -> Iterator[str]:
         "Size of a CPU description": f"{cpu_files.MAX_BYTES >> 20} MiB",
         "XML tags or JSON values in a CPU description": f"{cpu_files.MAX_NODES:,}",
         "Flags of one CPU, and flags or models of one CPU map": f"{cpu_files.MAX_NAMES:,}",
+        "Size of a snapshot": f"{occupancy.MAX_BYTES >> 20} MiB",
     }
     yield from ("# Limits", "## Input files", _table(("What", "Limit"), limits.items()))
     rows = []

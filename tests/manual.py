@@ -50,7 +50,7 @@ class Command:
 
     @property
     def is_live(self):
-        live = r"pulumi|openstack|novapool (preview(?!.*--impact-only)|.*--stack)"
+        live = r"pulumi|openstack|\./power|novapool (preview(?!.*--impact-only)|.*--stack)"
         return bool(re.match(live, self.line))
 
     def shows(self, output):

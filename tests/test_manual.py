@@ -22,6 +22,7 @@ WITH_COMMANDS = {
     for page in PAGES
     if "```console" in page.read_text() and page.stem not in ("getting-started", "runbooks")
 }
+ONLY_LIVE = ("Patch night", "Recover from a dead host")
 
 
 def run_offline(text, folder, **environment):
@@ -38,7 +39,7 @@ def test_getting_started_leads_from_an_empty_folder_to_a_comment(tmp_path):
     assert "`host-undrainable`" in (tmp_path / "comment.md").read_text()
 
 
-@pytest.mark.parametrize("name", [*RUNBOOKS, *WITH_COMMANDS])
+@pytest.mark.parametrize("name", [n for n in (*RUNBOOKS, *WITH_COMMANDS) if n not in ONLY_LIVE])
 def test_a_runbook_or_page_works_on_its_own(name, tmp_path):
     commit_project(tmp_path, ENVIRONMENT)
     run_offline((RUNBOOKS | WITH_COMMANDS)[name], tmp_path)

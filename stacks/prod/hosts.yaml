@@ -2,11 +2,11 @@
 # Generated examples, not real hosts. Their CPU descriptions come from
 # scripts/generate_example_cpus.py.
 prd-01:
-  labels: {topology.kubernetes.io/zone: room-a}
+  labels: {rack: r1, topology.kubernetes.io/zone: room-a}
   cpu: [../cpus/broadwell.capabilities.xml, ../cpus/broadwell.domcapabilities.xml]
   versions: {libvirt: "10.0.0", qemu: "8.2.2", kernel: "6.8.0-45-generic"}
 prd-02:
-  labels: {topology.kubernetes.io/zone: room-b}
+  labels: {rack: r2, topology.kubernetes.io/zone: room-b}
   cpu: [../cpus/broadwell.capabilities.xml, ../cpus/broadwell.domcapabilities.xml]
   versions: {libvirt: "10.0.0", qemu: "8.2.2", kernel: "6.8.0-45-generic"}
 prd-03:

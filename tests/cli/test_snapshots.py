@@ -14,6 +14,7 @@ from tests.cli.run import novapool
 from tests.cloud.site import Cloud
 from tests.fleets import ROOT
 from tests.schedule.clouds import Small
+from tests.test_pinned import assert_pinned, key_paths
 
 
 @pytest.fixture
@@ -66,6 +67,22 @@ def test_a_selectors_kinds_narrow_and_its_values_widen(run):
 )
 def test_bad_arguments_name_their_cause(run, arguments, words):
     assert words in run("maintain", *arguments, "--dry-run", code=2)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("maintain", "--all", "--dry-run"),
+        ("drain", "--host", "a", "--dry-run"),
+        ("evacuate", "--host", "a", "--dry-run"),
+        ("capacity", "--lose", "rack"),
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_the_json_keeps_its_keys(run, cloud, arguments):
+    cloud.server("d", 1)
+    found = run(*arguments, "--json", code=int(arguments[0] != "drain"))
+    assert_pinned(arguments[0], sorted(key_paths(found) - {""}), "Users' scripts read these keys.")
 
 
 def test_a_snapshot_changes_nothing(run):

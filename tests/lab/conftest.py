@@ -26,8 +26,8 @@ if os.environ.get("CI"):
 
 # The workers take files in order, so they end together only if the short ones come last.
 LONGEST_FIRST = (
-    "safety sites operations campaign recovery stacks bus changes package zones adopt servers policy"
-    " startup nova_conf features nova_options secrets init install"
+    "safety sites operations campaign recovery stacks bus changes package zones adopt servers"
+    " policy startup nova_conf features nova_options secrets init install"
 )
 
 

@@ -164,9 +164,9 @@ def test_status_names_old_revisions_stale_facts_and_older_guests(operator, serve
 
     assert found["outdated"] == {"libvirt": list(HOSTS), "nova-compute": []}
     assert found["stale"] == {"ops-2": ["the CPU has lost pku", "QEMU 8.2.2 -> 9.0.0"]}
-    assert found["older_guests"] == [
-        {"server": server.id, "name": "guest", "host": "ops-1", "cpu": "Penryn instead of Nehalem"}
-    ]
+    (older,) = found["older_guests"]
+    assert (older["server"], older["host"]) == (server.id, "ops-1")
+    assert (older["cpu"], older["project"]) == ("Penryn instead of Nehalem", server.project_id)
     assert found["rules"]["service-down"] == ["ops-3"]
 
 
