@@ -48,8 +48,9 @@ lint: $(INSTALLED) ## Check style, types and import rules
 	$(VENV)/mypy package
 	$(VENV)/lint-imports
 
-bench: setup ## Run the benchmarks: the offline commands, then `pulumi preview` and `up` on the lab
+bench: setup ## Run the benchmarks: the offline commands, the scheduler, and `pulumi preview` and `up` on the lab
 	$(VENV)/python -m bench
+	$(VENV)/python -m bench.maintain
 	$(VENV)/python -m bench.deploy
 
 lock: python ## Regenerate the pinned requirements

@@ -15,6 +15,7 @@ K = TypeVar("K")
 class Command(NamedTuple):
     words: Sequence[object]
     exit_code: int = 0
+    output: Path = Path(os.devnull)
 
 
 class Cost(NamedTuple):
@@ -46,8 +47,8 @@ def best_of(commands: Mapping[K, Command], runs: int, bytecode: Path) -> dict[K,
 
 def _run(command: Command, environment: Mapping[str, str]) -> Cost:
     words, started = list(map(str, command.words)), time.perf_counter()
-    with tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=errors, env=environment)
+    with tempfile.TemporaryFile() as errors, command.output.open("wb") as output:
+        process = subprocess.Popen(words, stdout=output, stderr=errors, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         wall = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)

@@ -1,7 +1,12 @@
+import json
+
 import pytest
 
 from bench.diverse import write_diverse
 from bench.fleets import write_fleet
+from bench.maintain import counts, dry_run
+from bench.measure import best_of
+from bench.nights import write_night
 from novapool.fleet import load_fleet
 from novapool.impact.compare import compare
 from novapool.plan import build_plan
@@ -30,3 +35,23 @@ def test_a_diverse_fleet_has_errors_only_if_asked_and_its_change_reaches_every_h
     assert len(host_kinds(old)) == 120
     assert ("error" in {finding.severity for finding in check(old, TODAY)}) == errors
     assert len(compare(old, new).restarts["nova-compute"]) == 120
+
+
+@pytest.mark.parametrize("load", ["even", "uneven"])
+def test_a_night_has_one_way_paths_and_groups_is_70_percent_full_and_meets_its_counts(
+    tmp_path, load
+):
+    fleet = write_night(tmp_path / "night", 300, load)
+    saved = json.loads(fleet.with_name("snapshot.json").read_text())
+    used = sum(server["resources"]["MEMORY_MB"] for server in saved["servers"].values())
+    room = sum(host["capacity"]["MEMORY_MB"] for host in saved["hosts"].values())
+    assert used / room == pytest.approx(0.7, abs=0.02)
+    assert sum("group" in server for server in saved["servers"].values()) > 1000
+    findings = check(build_plan(load_fleet(fleet)), TODAY)
+    assert "migration-one-way" in {finding.rule for finding in findings}
+
+    best_of({"night": dry_run(fleet)}, 1, tmp_path / "bytecode")
+
+    guests, moves, waves = counts(fleet.parent)
+    assert guests <= moves <= 1.15 * guests
+    assert waves <= 14
