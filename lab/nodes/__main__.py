@@ -32,6 +32,8 @@ def _parser() -> argparse.ArgumentParser:
     add("up", parents=[directory, tier], help="start a lab, unless it is running")
     add("down", parents=[directory], help="stop a lab, and remove its namespaces and cgroups")
     add("env", parents=[directory], help="print shell commands that point at a lab")
+    reboot = add("reboot", parents=[directory], help="power a node of tier B off and on")
+    reboot.add_argument("node")
     return parser
 
 
@@ -60,6 +62,10 @@ def main() -> None:
         case "down":
             stop_node_lab(arguments.dir)
             say(f"nothing is running in {arguments.dir}")
+        case "reboot":
+            lab = NodeLab.attach(arguments.dir)
+            lab.power_off(arguments.node)
+            lab.power_on(arguments.node)
         case "env":
             lab = NodeLab.attach(arguments.dir)
             print(f"{shell.exports(lab)}export LAB_NODES_DIR={shlex.quote(str(lab.directory))}")

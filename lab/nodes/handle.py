@@ -74,6 +74,18 @@ class NodeLab(Lab):
         """The content of a fleet file that deploys to the nodes."""
         return project.fleet(self._ports.keystone, TIERS[self.tier].DEFAULTS)
 
+    def power_off(self, node: str) -> None:
+        """Kill all that runs on a tier B node, and mark its Node as Kubernetes would."""
+        if self.tier != "b" or node not in NODES:
+            raise LabError(f"Only {' and '.join(NODES)} of tier B can be powered off.")
+        tier_b.stop_node(self.directory / "nodes" / node, self.hub, self._processes)
+        status = {"conditions": [{"type": "Ready", "status": "Unknown"}]}
+        self._cluster.api().call("PATCH", f"/api/v1/nodes/{node}/status", {"status": status})
+
+    def power_on(self, node: str) -> None:
+        """It comes back with a new boot id. This does not wait for it."""
+        tier_b.start_node(self.directory / "nodes" / node, self.hub, self._processes)
+
     def _start_services(self) -> None:
         self.hub.start()
         parts = (self._start_cloud, self._start_cluster, self._start_network, self._start_storage)

@@ -83,6 +83,9 @@ class Hub:
         sandbox = sandboxed(trees.hub(), self._directory / "scratch" / node, {}, finish)
         subprocess.run([*self.enter(), *sandbox], env=ENVIRONMENT, check=True, capture_output=True)
 
+    def remove_veths(self, node: str) -> None:
+        self._ip(f"link delete {port(node, each)}" for each in NETWORKS)
+
     def add_taps(self, node: str) -> None:
         self._ip(f"tuntap add {port(node, each)} mode tap" for each in NETWORKS)
         self._ip(f"link set {port(node, each)} up master br-{each}" for each in NETWORKS)

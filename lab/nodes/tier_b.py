@@ -45,7 +45,8 @@ def start_node(directory: Path, hub: Hub, processes: Processes) -> None:
     name = directory.name
     binds = {folder: directory / Path(folder).name for folder in _REAL_FOLDERS}
     binds |= {"/seed": directory / "seed", "/opt/kubernetes": tools.kubernetes_bin()}
-    copy_store(binds["/var/lib/containerd"])
+    if not binds["/var/lib/containerd"].exists():
+        copy_store(binds["/var/lib/containerd"])
 
     joins = (
         f"echo $$ >{shlex.quote(f'{each}/cgroup.procs')}" for each in cgroups.create(directory)
@@ -60,3 +61,10 @@ def start_node(directory: Path, hub: Hub, processes: Processes) -> None:
     outside = Path("/proc/self/ns/net").readlink()
     processes.wait(name, lambda: Path(f"/proc/{pid}/ns/net").readlink() != outside)
     hub.add_veths(name, pid)
+
+
+def stop_node(directory: Path, hub: Hub, processes: Processes) -> None:
+    """As a loss of power would. Its files stay for the next start."""
+    hub.remove_veths(directory.name)
+    processes.stop(directory.name)
+    cgroups.remove(directory)

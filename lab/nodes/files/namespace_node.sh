@@ -14,9 +14,10 @@ for hierarchy; do
     mount -t cgroup -o "$hierarchy" cgroup "$folder"
 done
 
-# The kubelet would set these for the whole machine, and read the machine's kernel log.
+# The kubelet would set these for the whole machine, and read the machine's boot id and kernel log.
 for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
-    kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
+    kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000 \
+    "kernel/random/boot_id=$(cat /proc/sys/kernel/random/uuid)"; do
     file=$(mktemp)
     echo "${setting#*=}" >"$file"
     mount --bind "$file" "/proc/sys/${setting%=*}"
@@ -33,7 +34,7 @@ mount --make-rshared /
 sh /etc/lab/shell &
 
 mkdir -p /run/openvswitch /run/ovn /var/log/openvswitch
-ovsdb-tool create /etc/openvswitch/conf.db
+[ -e /etc/openvswitch/conf.db ] || ovsdb-tool create /etc/openvswitch/conf.db
 ovsdb-server --pidfile --detach --log-file --remote=punix:/run/openvswitch/db.sock \
     --remote=db:Open_vSwitch,Open_vSwitch,manager_options
 ovs-vsctl --no-wait init
