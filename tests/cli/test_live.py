@@ -18,13 +18,15 @@ from tests.fleets import fleet_data
 @pytest.fixture
 def cloud(monkeypatch):
     cloud = Cloud()
-    monkeypatch.setattr(live, "_open_site", lambda *_: cloud)
+    monkeypatch.setattr("novapool.cli.sites.open_site", lambda *_: cloud)
+    monkeypatch.setattr(live, "open_site", lambda *_: cloud)
+    monkeypatch.setattr("novapool.cli.options.load_plan", lambda *_: cloud.plan)
     return cloud
 
 
 def test_a_drain_says_what_would_move_and_then_moves_it(cloud):
     planned = novapool("drain", "a", "--dry-run")
-    assert planned.stdout.endswith("a: 1 guest would move; its service is enabled\n")
+    assert planned.stdout.endswith("a: 1 guest would move, with 0 GiB; its service is enabled\n")
     done = json.loads(novapool("drain", "a", "--to", "b", "--json").stdout)
     assert (done["service"], done["dry_run"], cloud.web.host) == ("disabled", False, "b")
     assert done["moves"] == [{"server": "1", "name": "web", "source": "a", "destination": "b"}]
@@ -43,8 +45,8 @@ def test_a_dry_rollout_lists_its_waves_and_counts_none_as_done(cloud):
     ("arguments", "cause"),
     [
         ("drain c", "is called c"),
-        ("drain a --to a", "--to names a, which is the host to drain"),
-        ("drain a --accept anything", "--accept takes cross-vendor"),
+        ("drain a --to a", "--to names a, which is a host to empty"),
+        ("drain a --accept anything", "--accept does not take 'anything'"),
         ("rollout --canary a --exclude a", "--canary names a"),
         ("rollout --per-zone 0", "--per-zone: '0' is neither"),
     ],

@@ -168,6 +168,7 @@ def test_a_dead_zone_is_an_error_and_a_dead_hosts_guest_is_evacuated(site):
     assert site.run("status", "--zone", "cam-a")["dead"] == []
 
     site.set_alive("cam-6", True)
+    site.stack.lab.remove_node("cam-5")
     assert site.run("status", code=1)["rules"]["host-dead"]["hosts"] == ["cam-5"]
     unconfirmed = site.start("evacuate", "--host", "cam-5", stdin=subprocess.DEVNULL)
     assert unconfirmed.wait() == 2
@@ -176,6 +177,7 @@ def test_a_dead_zone_is_an_error_and_a_dead_hosts_guest_is_evacuated(site):
 
     site.run("evacuate", "--host", "cam-5", "--fenced", "--rebuild", server)
     assert (site.places(), site.servers()[server]["status"]) == ({server: "cam-6"}, "ACTIVE")
+    site.stack.lab.add_nodes(["cam-5"])
 
 
 def test_a_campaign_follows_its_snapshots_plan_and_stops_at_a_lost_flag(site, tmp_path):

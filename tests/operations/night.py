@@ -11,7 +11,7 @@ from novapool.operations.maintain import MaintainOptions, maintain_hosts
 from novapool.operations.run import Run
 from novapool.schedule.model import Allowed
 from novapool.snapshot import LiveHost, LiveNode, Room, Server, Service
-from novapool.snapshot.agents import NetworkAgents
+from novapool.snapshot.agents import Agent, NetworkAgents
 from novapool.snapshot.pods import DaemonPod
 
 
@@ -69,7 +69,8 @@ class Night(Site):
         return found
 
     def agents(self):
-        return NetworkAgents()
+        mute = {file.stem for file in self.folder.glob("*.mute")}
+        return NetworkAgents(Agent(n, "Open vSwitch agent", n not in mute) for n in self.services)
 
     def provider_hosts(self):
         return {name: name for name in self.services}

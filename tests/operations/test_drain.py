@@ -89,5 +89,18 @@ def test_a_host_that_runs_a_guest_unknown_to_nova_is_not_drained(cloud):
 
     run = cloud.drain()
 
-    assert run.failed.is_set()
-    assert [each.rule for each in run.findings] == ["guest-unlisted", "host-not-empty"]
+    assert (run.failed.is_set(), cloud.services["a"].enabled) == (True, True)
+    assert {each.rule for each in run.findings} == {"guest-unlisted", "host-not-empty"}
+    assert not cloud.drain(accepted=["guest-unlisted"]).failed.is_set()
+
+
+def test_a_guest_on_its_way_in_is_no_stray(cloud):
+    cloud.web = replace(cloud.web, host="b", task="migrating")
+    assert cloud.occupancy(["a"]).hosts["a"].strays == ()
+
+
+def test_a_task_that_no_nova_compute_will_end_stops_the_drain(cloud):
+    cloud.web = replace(cloud.web, status="SHUTOFF", running=False, task="powering-on")
+    cloud.qemu_on, cloud.services["a"] = None, replace(cloud.services["a"], up=False)
+    cloud.pods["nova-compute"] = replace(cloud.pods["nova-compute"], problem="Error")
+    assert [each.rule for each in cloud.drain(stopped=True).findings] == ["host-busy"]

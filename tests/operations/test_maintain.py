@@ -5,14 +5,14 @@ import itertools
 
 import pytest
 
-from novapool.operations.leave import Evacuation
+from novapool.operations.leave import Evacuation, undo
 from novapool.operations.run import Run
 from novapool.schedule.model import Allowed, Request
-from novapool.snapshot import EVACUATED
+from novapool.snapshot import DRAINED, EVACUATED, JOINING
 from tests.operations.night import Killed, Night
 from tests.schedule.clouds import Small
 
-HOSTS = list("abcdef")
+HOSTS, LOST = list("abcdef"), "host-lost-flag"
 
 
 @pytest.fixture
@@ -78,6 +78,74 @@ def test_a_host_that_loses_a_flag_stops_the_campaign_before_its_twin_is_touched(
 
     night.maintain(allowed=Allowed(["host-lost-flag"]), command=lossy)
     assert (boots(night), night.disabled) == ([1] * 6, [])
+
+
+@pytest.mark.parametrize("drained", [False, True])
+@pytest.mark.parametrize("again", [{}, {"restarts": True, "selection": "other"}])
+def test_no_later_run_forgets_a_lost_flag(night, drained, again):
+    if drained:
+        night.disable(night.services["a"], DRAINED)
+    assert rules(night.maintain(["a"], command=night.command('touch "$1.lost"')))[0] == LOST
+    assert (rules(night.maintain(["a"], **again))[0], night.disabled) == (LOST, ["a"])
+
+    assert rules(night.maintain(["b"], restarts=True, selection="b")) == []
+    assert rules(night.maintain(["a"]))[0] == LOST
+
+
+def test_a_host_whose_command_has_started_is_not_enabled_unchecked(night):
+    night.small.servers.clear()
+    lossy = night.command('case $1 in c|d) touch "$1.lost"; sleep 0.3; exit 255;; esac')
+
+    assert rules(night.maintain(command=lossy))[0] == "command-failed"
+    assert (rules(night.maintain())[0], night.disabled) == (LOST, ["c", "d"])
+
+
+def test_a_host_that_comes_back_without_its_agent_stops_the_campaign(night):
+    campaign = night.maintain(command=night.command('touch "$1.mute"'), per_zone="1", seconds=0.3)
+    assert "Neutron has no live agent" in campaign.run.findings[0].message
+    assert (sum(boots(night)), len(night.disabled)) == (1, 1)
+
+
+def test_a_host_that_is_enabled_while_it_waits_is_emptied_again(night):
+    class Colleague(list):
+        def append(self, line):
+            if line.startswith("b: empty; it waits"):
+                night.enable(night.services["b"])
+                night.small.server("b")
+            assert not (line.startswith("b: running") and night.on("b"))
+
+    night.small.servers.clear()
+    night.said = Colleague()
+    assert rules(night.maintain(["a", "b"], command=night.command("sleep 0.2"))) == []
+    assert (len(night.log), night.boots("b")) == (1, 1)
+
+
+def test_a_host_that_waits_for_its_zone_is_never_enabled(night):
+    night.disable(night.services["a"], JOINING)
+
+    assert (rules(night.maintain(["a"])), night.boots("a")) == (["host-joining"], 1)
+    run = Run(night, print)
+    run.under_lock("", lambda: undo(run, ["a"]))
+
+    assert (night.services["a"].enabled, night.services["a"].reason) == (False, JOINING)
+
+
+def test_a_begun_host_that_is_stuck_does_not_hold_the_window_open(night):
+    night.maintain(command=["false"], per_zone="1")
+    night.small.server(*night.disabled, status="SHUTOFF")
+
+    past = datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC)
+    assert "window-over" in rules(night.maintain(skips=True, until=past))
+    assert boots(night) == [0] * 6
+    assert rules(night.maintain(skips=True))[-1] == "host-in-campaign"
+
+
+def test_a_host_that_is_down_and_runs_no_guest_is_left_out(night):
+    night.small.servers.clear()
+    night.small.server("a", status="SHUTOFF")
+    night.dead = {"a"}
+    campaign = night.maintain(allowed=Allowed(stopped=True))
+    assert (campaign.skipped, len(campaign.done)) == ({"a": "it is down"}, 5)
 
 
 def test_a_failed_command_is_repeated_and_one_that_reboots_nothing_enables_nothing(night):

@@ -78,7 +78,9 @@ class _Cloud:
 
     def select(self, selector: Selector) -> tuple[Selector, list[str]]:
         selector = selector.model_copy(update={"hosts": self.named(selector.hosts)})
-        return selector, options.choose(self.plan, selector, () if self._saved else self.hosts)
+        saved = self._saved
+        deployed = [name for name in self.hosts if not saved or saved.hosts[name].running]
+        return selector, options.choose(self.plan, selector, deployed)
 
     @property
     def hosts(self) -> list[str]:
@@ -328,9 +330,9 @@ def maintain(
     selector, hosts = cloud.select(selector)
     allowed = Allowed(kinds, (), leave_stopped, cloud.servers("--leave", leave, hosts))
     if dry_run:
-        occupancy = cloud.occupancy(hosts, with_campaign=not restart)
-        record = None if restart else occupancy.campaign
-        todo = agenda(cloud.plan, occupancy, hosts, str(selector), record)
+        occupancy = cloud.occupancy(hosts, with_campaign=True)
+        record = occupancy.campaign
+        todo = agenda(cloud.plan, occupancy, hosts, str(selector), record, restarts=restart)
         request = Request(todo.hosts, allowed, per_zone, todo.begun)
         schedule = scheduler.in_waves(cloud.plan, occupancy, request)
         planned = Planned(cloud.plan, occupancy, request, schedule, skip_stuck)

@@ -18,6 +18,7 @@ from novapool.plan import Plan, build_plan
 from novapool.plan.migration.aspects import DOUBTS
 from novapool.plan.selection import selected, selector_faults
 from novapool.rules.outcomes import HOST_LOST_FLAG
+from novapool.schedule.model import GUEST_UNLISTED
 from novapool.schedule.routes import GRAVE_HAZARDS, NETWORK_UNREAD
 from novapool.schedule.waves import budgets
 
@@ -54,7 +55,8 @@ _ACCEPT = (
     "Or allow what a refusal offers, such as an `unknown` cpu; never a blocked migration."
 )
 AcceptOption = Annotated[list[str] | None, Option(metavar="KIND", help=_ACCEPT)]
-_ACCEPTABLE = (*GRAVE_HAZARDS, NETWORK_UNREAD, *DOUBTS, *FEATURES, "storage", HOST_LOST_FLAG.id)
+_WAIVED_RULES = (NETWORK_UNREAD, GUEST_UNLISTED, HOST_LOST_FLAG.id)
+_ACCEPTABLE = (*GRAVE_HAZARDS, *DOUBTS, *FEATURES, "storage", *_WAIVED_RULES)
 
 
 def _many(name: str, metavar: str, help: str) -> Any:

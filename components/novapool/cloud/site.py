@@ -24,7 +24,7 @@ from novapool.plan import Plan
 from novapool.render import labels
 from novapool.render.roster import Entry
 from novapool.rules.status import Status
-from novapool.snapshot import LiveHost, Server, Snapshot, deployed_on, profile_of
+from novapool.snapshot import LiveHost, LiveNode, Server, Snapshot, deployed_on, profile_of
 from novapool.snapshot.agents import NetworkAgents
 from novapool.snapshot.domains import SCRIPT, Domain, parse
 from novapool.snapshot.occupancy import Occupancy
@@ -60,7 +60,7 @@ class Site:
     _agents: tuple[float, NetworkAgents] | None = None
 
     def hosts(self, node: str | None = None) -> dict[str, LiveHost]:
-        """All hosts that have a Node, or the one on this Node."""
+        """All hosts that have a Node or have died without one; or the one on this Node."""
         sets, listed = self._layout(fresh=node is None)
         found = [self.cluster.node(node)] if node else self.cluster.nodes().values()
         nodes = {item.name: item for item in found if item}
@@ -87,6 +87,11 @@ class Site:
         } | dict(deployed.hosts)
         only = members[node].service if node and node in members else None
         services = self.nova.compute_services(only)
+        for lost in (h for h in self.plan.hosts.values() if h.node not in nodes):
+            if node in (None, lost.node) and (its := services.get(lost.service)) and not its.up:
+                nodes[lost.node] = LiveNode(lost.node, False, {}, {}, exists=False)
+                ran = listed[lost.node].pool if lost.node in listed else None
+                members[lost.node] = DeployedHost(lost.name, lost.service, ran)
         pools = {pool.id: name for name, pool in self.plan.pools.items()}
         if not pools:
             raise CloudError("the fleet file describes no pool; give the one that is deployed")
@@ -144,10 +149,13 @@ class Site:
             for name, running in domains.items()
             if without_domain(snapshot, name) or running.keys() - {s.id for s in servers[name]}
         ]
+        in_flight: set[str] = set()
         for host in differing:
-            servers.update(self.servers([host]))
+            in_flight.update(*self.nova.migrating(host.service_name).values())
             domains.update(self.domains([host])[0])
-        return snapshot
+            in_flight.update(*self.nova.migrating(host.service_name).values())
+            servers.update(self.servers([host]))
+        return replace(snapshot, in_flight=in_flight)
 
     def _with_room(self, snapshot: Snapshot) -> Snapshot:
         zones = {snapshot.hosts[name].zone for name in snapshot.servers}

@@ -76,7 +76,9 @@ class _AsWritten(GenerateJsonSchema):
         if function is NotBlank.func:
             return {"anyOf": [each for each in inner["anyOf"] if each != _NULL]}
         if function is model.LabelValues.func:
-            values = {"type": ["string", "number", "boolean", "null"]}
+            values: JsonSchemaValue = {"type": ["string", "number", "boolean", "null"]}
+            if "anyOf" in inner["additionalProperties"]:
+                values = {"anyOf": [values, {"type": "array", "items": values}]}
             return {"type": ["object", "null"], "additionalProperties": values}
         if function is model.OneOrMore.func:
             return {"anyOf": [inner, inner["items"], _NULL]}

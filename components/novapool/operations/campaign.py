@@ -76,10 +76,10 @@ class Campaign(ABC):
                 self.skipped.pop(host.name, None)
                 self.run.say(f"{host.name}: done")
 
-    def name_disabled(self, rule: Rule, remedy: str, *marks: str) -> None:
-        """After a failure or an interruption, says which hosts stay out of service."""
+    def name_disabled(self, report: Rule, remedy: str, *marks: str) -> None:
+        """Where hosts are left to do, says which of them stay out of service."""
         run = self.run
-        if not run.dry and self.waves and (run.failed.is_set() or run.interrupted.is_set()):
+        if not run.dry and self.waves and self.wanted.difference(self.done):
             with suppress(CloudError):
                 if hosts := [name for name, h in self._site.hosts().items() if h.mark in marks]:
-                    run.report(rule("hosts stay disabled", *hosts, remedy=remedy))
+                    run.report(report("hosts stay disabled", *hosts, remedy=remedy))

@@ -115,23 +115,34 @@ class Drainer:
 
     def empty(self, host: LiveHost, mark: str) -> None:
         """Returns once no guest runs there or is on its way. Raises Stop."""
-        run = self.run
         try:
             if self.planned:
                 self._make([m for m in self._moves if m.source == host.name], self.planned)
         finally:
             self._under_way[host.name].set()
+        self.keep_empty(host, mark)
+
+    def keep_empty(self, host: LiveHost, mark: str) -> None:
+        """Someone may have enabled the host, or sent a guest there. Raises Stop."""
+        run = self.run
+
+        def obstacle() -> str | None:
+            return self.activity(host) or self._task(host)
+
         while True:
+            host = run.site.again(host)
+            if host.service and host.service.enabled:
+                services.take_out(run, host, mark)
+                self.await_scheduler()
             # Asked first, or a guest could arrive between the list of servers and the question.
-            quiet = not self.activity(host := run.site.again(host))
+            quiet = not self.activity(host)
             if self._is_empty(host) and quiet and not self.activity(host):
                 return
-            if activity := self.activity(host):
+            if activity := obstacle():
                 run.say(f"{host.name}: waiting, because {activity}")
-                if activity := run.wait(partial(self.activity, host), self.seconds):
+                if activity := run.wait(obstacle, self.seconds):
                     message = f"after {self.seconds:g} s, {activity}"
                     raise Stop(outcomes.HOST_BUSY(message, host.name))
-            services.take_out(run, host, mark)
 
     def _is_empty(self, host: LiveHost) -> bool:
         """If it is not, this moves what is left."""
@@ -149,8 +160,8 @@ class Drainer:
             planned = self._schedule(self._completed(request), scheduler.together)
             left = {server for server, *_ in (*planned.schedule.moves, *planned.schedule.stuck)}
             self._stop_at_refusals(host, planned, left)
-            if errors := errors_in(judge("drain", planned)):
-                raise Stop(*errors)
+            if errors_in(findings := judge("drain", planned)):
+                raise Stop(*findings)
             if left:
                 names = name_some(map(planned.occupancy.called, sorted(left)), 3)
                 self.run.say(f"{host.name}: planning again, because it still has {names}")
@@ -218,7 +229,8 @@ class Drainer:
         works = not (compute and compute.problem and (compute.failing or host.is_dead))
         if moving := nova.migrating(host.service_name, stalled=works).get(host.service_name):
             return f"a migration is in flight ({name_some(sorted(moving), 3)})"
-        for server in self.run.site.servers([host])[host.name] if works else ():
-            if server.task:
-                return f"the server {server} is busy ({server.task})"
-        return None
+        return self._task(host) if works else None
+
+    def _task(self, host: LiveHost) -> str | None:
+        busy = (server for server in self.run.site.servers([host])[host.name] if server.task)
+        return next((f"the server {server} is busy ({server.task})" for server in busy), None)

@@ -48,15 +48,7 @@ class Drain(Campaign):
 
     def _work_on(self, host: LiveHost) -> bool:
         self.drainer.empty(host, DRAINED)
-        refuse_strays(self.run, host)
         return True
-
-
-def refuse_strays(run: Run, host: LiveHost) -> None:
-    unlisted = drain_rules.guest_unlisted.rule.id
-    if any(found.rule == unlisted and host.name in found.hosts for found in run.findings):
-        message = "guests still run here, and Nova cannot move them"
-        raise Stop(outcomes.HOST_NOT_EMPTY(message, host.name))
 
 
 def undo(run: Run, names: Iterable[str]) -> None:

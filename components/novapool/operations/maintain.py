@@ -16,7 +16,6 @@ from novapool.cpu.flags import listing, names
 from novapool.operations import services
 from novapool.operations.campaign import Campaign
 from novapool.operations.drain import Drainer
-from novapool.operations.leave import refuse_strays
 from novapool.operations.run import Stop
 from novapool.rules import drain as drain_rules
 from novapool.rules import outcomes, status
@@ -56,12 +55,21 @@ class Maintenance(Campaign):
     def carry_out(self) -> None:
         site, options, run = self._site, self.options, self.run
         fleet, hosts = site.plan.fleet, site.hosts()
-        earlier = None if options.restarts else read_campaign(site.cluster, fleet)
+        earlier = read_campaign(site.cluster, fleet)
         occupancy = site.occupancy(self._chosen, always_room=True)
-        todo = agenda(site.plan, occupancy, self._chosen, options.selection, earlier)
+        todo = agenda(
+            site.plan,
+            occupancy,
+            self._chosen,
+            options.selection,
+            earlier,
+            restarts=options.restarts,
+        )
         if todo.conflict:
             raise Stop(outcomes.CAMPAIGN_UNFINISHED(todo.conflict))
-        self._record = earlier or self._record
+        if kept := todo.record:
+            remembered = {"begun": kept.begun, "cpus": kept.cpus}
+            self._record = kept if kept.selection else self._record.model_copy(update=remembered)
         self.done, self.skipped = list(todo.done), dict(todo.skipped)
         self.wanted = {*todo.hosts, *todo.done}
         self._request = Request(todo.hosts, per_zone=options.per_zone, first=todo.begun)
@@ -76,13 +84,14 @@ class Maintenance(Campaign):
         if not (run.failed.is_set() or self._is_paused):
             # Also if hosts were left out, or next month's campaign would pass over the others.
             run.before_change()
-            write_campaign(site.cluster, fleet, None)
+            out = [n for n, h in site.hosts().items() if h.service and not h.service.enabled]
+            write_campaign(site.cluster, fleet, self._record.ended(out))
 
     def _next_wave(self, hosts: Mapping[str, LiveHost]) -> tuple[Sequence[str], int]:
         left = sorted(set(self._request.hosts).difference(self.done))
         begun = set(self._request.first).difference(self.done)
-        end = self.options.until
-        if left and not begun and end and datetime.datetime.now(datetime.UTC) > end:
+        end, ahead = self.options.until, {h for wave in self.drainer.ahead for h in wave.hosts}
+        if ahead and not begun & ahead and end and datetime.datetime.now(datetime.UTC) > end:
             message = f"the window has ended with {count(len(left), 'host')} still to do"
             self.run.report(outcomes.WINDOW_OVER(message, *left))
             self._is_paused = True
@@ -93,14 +102,20 @@ class Maintenance(Campaign):
     def _begin(self, wave: Sequence[LiveHost]) -> None:
         """The record comes first, so that no host is out of service without it."""
         cpus, begun = list(self._record.cpus), dict(self._record.begun)
-        for host in (
-            host for host in wave if not (host.name in begun and host.mark == MAINTAINING)
-        ):
-            if (flags := _flags(self._site.cpu(host))) not in cpus:
+        for host in wave:
+            before = begun.get(host.name)
+            if before and not (host.service and host.service.enabled):
+                continue
+            if before and before.is_started:
+                flags = cpus[before.cpu]
+            elif (flags := _flags(self._site.cpu(host))) not in cpus:
                 cpus.append(flags)
-            containers = tuple(pod.container for pod in host.pods.values())
             begun[host.name] = Departure(
-                boot_id=host.node.boot_id, containers=containers, cpu=cpus.index(flags)
+                boot_id=host.node.boot_id,
+                containers=tuple(pod.container for pod in host.pods.values()),
+                cpu=cpus.index(flags),
+                had_agent=not self._lacks_agent(host),
+                is_started=bool(before and before.is_started),
             )
         self._save(begun=begun, cpus=tuple(cpus))
         for host in wave:
@@ -112,12 +127,14 @@ class Maintenance(Campaign):
         scout, is_back = self._scouts[before.cpu]
         try:
             self.drainer.empty(host, MAINTAINING)
-            refuse_strays(run, host)
             if scout != host.name and not is_back.is_set():
                 run.say(f"{host.name}: empty; it waits until {scout} is back with all its flags")
                 is_back.wait()
+                if not run.failed.is_set():
+                    self.drainer.keep_empty(host, MAINTAINING)
             if run.failed.is_set() and not before.is_worked:
-                services.put_back(run, host, MAINTAINING)
+                if not before.is_started:
+                    services.put_back(run, host, MAINTAINING)
                 return False
             if not before.is_worked:
                 before = self._work(host, before)
@@ -143,6 +160,7 @@ class Maintenance(Campaign):
             before = before.model_copy(
                 update={"boot_id": host.node.boot_id, "containers": containers}
             )
+        before = before.model_copy(update={"is_started": True})
         if options.command:
             self._save(departure=(host.name, before))
             self._run_command(host)
@@ -203,7 +221,11 @@ class Maintenance(Campaign):
                 return "its Node is NotReady"
             if any(pod.problem or (reboots and pod.container in before.containers) for pod in pods):
                 return "its pods are not ready"
-            if not (service and service.up) or service.lost_libvirt:
+            if before.had_agent and self._lacks_agent(now):
+                return "Neutron has no live agent for it"
+            if not service:
+                return "Nova has no service for it" if host.service else None
+            if not service.up or service.lost_libvirt:
                 return "Nova's service is down"
             # Our pods are ready only once nova-compute answers. Of others, only a heartbeat tells.
             first_report.append(service.reported)
@@ -219,6 +241,9 @@ class Maintenance(Campaign):
         if found := run.wait(telling, self.options.seconds):
             message = f"after {self.options.seconds:g} s, {found}"
             raise Stop(outcomes.HOST_NOT_BACK(message, host.name))
+
+    def _lacks_agent(self, host: LiveHost) -> bool:
+        return bool(self._site.agents().fault_in(self._site.plan, host.pool, host.service_name))
 
     def _compare_flags(self, host: LiveHost, before: Sequence[str]) -> None:
         cpu = self._site.cpu(self._site.again(host))

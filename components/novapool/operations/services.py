@@ -18,7 +18,7 @@ from novapool.cloud.update import read_back
 from novapool.node.enrol import JOINING
 from novapool.operations.run import Run
 from novapool.plan import Plan
-from novapool.rules import network
+from novapool.rules import network, status
 from novapool.rules.model import Finding
 from novapool.rules.update import after, required_traits
 from novapool.snapshot import NO_AGENT, LiveHost, Service, Snapshot
@@ -30,7 +30,7 @@ def take_out(run: Run, host: LiveHost, mark: str) -> None:
     service = run.site.again(host).service
     if service and service.id and service.yields_to(mark):
         run.before_change(undoes=True)
-        run.site.nova.disable(service, mark)
+        run.site.nova.disable(service, service.reason_for(mark))
         run.say(f"{host.name}: disabled its service")
 
 
@@ -39,6 +39,11 @@ def put_back(run: Run, host: LiveHost, *marks: str) -> None:
     if not (host.service and host.mark in marks):
         return
     run.before_change(undoes=True)
+    if host.service.is_joining:
+        run.site.nova.disable(host.service, JOINING)
+        message = "it stays disabled, because no `pulumi up` has put it in its zone and pool yet"
+        run.report(status.host_joining.rule(message, host.name))
+        return
     agents = run.site.agents()
     fault = agents.fault_in(run.site.plan, host.pool, host.service_name)
     if fault and host.pods and agents.keeps_out(fault):

@@ -10,7 +10,7 @@ from novapool.plan import Plan
 from novapool.plan.migration import Reason
 from novapool.rules import network, outcomes, status
 from novapool.rules.model import Finding, Found, Level, firm_rule
-from novapool.schedule.model import Hindrance, Move, Request, Schedule, Stuck
+from novapool.schedule.model import GUEST_UNLISTED, Hindrance, Move, Request, Schedule, Stuck
 from novapool.schedule.room import Room
 from novapool.schedule.routes import NETWORK_UNREAD
 from novapool.snapshot.occupancy import Occupancy
@@ -120,7 +120,7 @@ def disk_lost(planned: Planned) -> Iterator[Found]:
         yield planned.found(f"servers would lose their local disks, and so stay: {servers}", hosts)
 
 
-@firm_rule("guest-unlisted", "warning", remedy="See `virsh list` on the host.")
+@firm_rule(GUEST_UNLISTED, "warning", remedy="See `virsh list` on the host.")
 def guest_unlisted(planned: Planned) -> Iterator[Found]:
     """After a failed migration, libvirt can run a guest that Nova places elsewhere."""
     for name in sorted(planned.occupancy.hosts.keys() & set(planned.request.hosts)):
@@ -128,6 +128,18 @@ def guest_unlisted(planned: Planned) -> Iterator[Found]:
             yield Found(
                 f"libvirt runs guests that Nova does not place here: {strays}", None, [name]
             )
+
+
+@firm_rule(
+    "host-not-empty",
+    "error",
+    remedy="After a failed migration such a guest can be the only copy. See `virsh list`. "
+    f"`--accept {GUEST_UNLISTED}` lets it go down with its host.",
+)
+def host_not_empty(planned: Planned) -> Iterator[Found]:
+    """Nova moves only the guests that it places on the host."""
+    if hosts := planned.schedule.astray:
+        yield planned.found("guests run here that Nova cannot move", hosts)
 
 
 @status.host_unread.rule.check

@@ -56,12 +56,6 @@ HOST_BUSY = Rule(
     "A server with a task can be neither moved nor left behind.",
     "Try again later. `openstack server set --state` clears a task that is stuck.",
 )
-HOST_NOT_EMPTY = Rule(
-    "host-not-empty",
-    "error",
-    "Nova moves only the guests that it places on the host.",
-    "After a failed migration such a guest can be the only copy. See `virsh list`.",
-)
 DISABLED_BY_OTHERS = Rule(
     "disabled-by-others",
     "warning",

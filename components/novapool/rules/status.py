@@ -314,7 +314,7 @@ def host_undeployed(status: Status) -> Iterable[Found]:
     """The fleet file is ahead of the cluster."""
     managed = {name for name, host in status.plan.hosts.items() if host.managed}
     message = "hosts of the fleet file are not deployed"
-    return status.where(message, lambda host: host.name in managed and not host.pods)
+    return status.where(message, lambda h: h.name in managed and h.node.exists and not h.pods)
 
 
 @firm_rule("host-unlisted", "warning", remedy="The next `pulumi up` removes them.")
@@ -326,13 +326,15 @@ def host_unlisted(status: Status) -> Iterable[Found]:
 
 @update.node_missing.rule.check
 def node_missing(status: Status) -> Iterable[Found]:
-    missing = filter(status.covers, status.plan.hosts.keys() - status.hosts.keys())
+    present = {name for name, host in status.hosts.items() if host.node.exists}
+    missing = filter(status.covers, status.plan.hosts.keys() - present)
     return _found("hosts have no Node, or another fleet's", missing)
 
 
 @update.node_not_ready.rule.check
 def node_not_ready(status: Status) -> Iterable[Found]:
-    return status.where("Nodes are NotReady", lambda h: not (h.node.ready or h.maintenance))
+    message = "Nodes are NotReady"
+    return status.where(message, lambda h: h.node.exists and not (h.node.ready or h.maintenance))
 
 
 @update.host_maintenance.rule.check

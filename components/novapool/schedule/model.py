@@ -8,6 +8,7 @@ from novapool.schedule.waves import DEFAULT_BUDGET
 from novapool.snapshot.occupancy import Occupancy
 
 Hindrance = Literal["down", "unread", "stopped", "immovable", "disk", "no-destination"]
+GUEST_UNLISTED = "guest-unlisted"
 
 
 class Move(NamedTuple):
@@ -87,6 +88,8 @@ class Schedule:
     """The servers that have a task. They are judged once it has ended."""
     unlisted: list[str] = field(default_factory=list)
     """The hosts whose servers Nova cannot name."""
+    astray: list[str] = field(default_factory=list)
+    """The hosts that run a guest which Nova does not place there, and so cannot move."""
 
     @property
     def moves(self) -> list[Move]:
@@ -94,4 +97,4 @@ class Schedule:
 
     @property
     def blocked(self) -> set[str]:
-        return {*(stuck.host for stuck in self.stuck), *self.unlisted}
+        return {*(stuck.host for stuck in self.stuck), *self.unlisted, *self.astray}

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from novapool.base.data import grouped
 from novapool.plan import Plan
-from novapool.schedule.model import Move, Request, Schedule, Stuck, Wave
+from novapool.schedule.model import GUEST_UNLISTED, Move, Request, Schedule, Stuck, Wave
 from novapool.schedule.packing import hardest_first, place_all, place_most
 from novapool.schedule.room import Guest, Place, Reach, Room
 from novapool.schedule.waves import budgets
@@ -85,6 +85,8 @@ class Scheduler:
         for place in self.places:
             if not place.state.is_listed:
                 self.result.unlisted.append(place.name)
+            if place.state.strays and not cold and GUEST_UNLISTED not in request.allowed.accepted:
+                self.result.astray.append(place.name)
             for guest in place.guests.values():
                 self._sort(guest, self._cold_hindrance(guest) if cold else self._hindrance(guest))
         chosen = {place.name for place in self.places}

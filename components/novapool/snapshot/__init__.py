@@ -33,6 +33,8 @@ class LiveNode:
     managers: Collection[str] = ()
     """Those that have applied fields to it."""
     boot_id: str = ""
+    exists: bool = True
+    """False for the stand-in of a dead host's deleted Node."""
 
     def entry(self, fleet: str) -> Entry | None:
         return Entry.on(fleet, self.labels, self.annotations)
@@ -48,6 +50,7 @@ MAINTAINING = "novapool maintain: enabled again when the campaign has finished t
 EVACUATED = "novapool evacuate: `novapool drain --undo` enables it again"
 MARKS = (NO_AGENT, RESTARTING, JOINING, ROLLING, MAINTAINING, GUESTS_LOST, DRAINED, EVACUATED)
 """A later mark replaces an earlier one, whose owner would enable the host too soon."""
+_THEN_JOINING = "; it then still waits for `pulumi up`"
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,16 @@ class Service:
     @property
     def mark(self) -> str | None:
         """Our reason, if we disabled it."""
-        return self.reason if not self.enabled and self.reason in MARKS else None
+        reason = self.reason.removesuffix(_THEN_JOINING)
+        return reason if not self.enabled and reason in MARKS else None
+
+    @property
+    def is_joining(self) -> bool:
+        """Whether only `up` may enable it, whichever mark it has now."""
+        return bool(self.mark and self.reason.endswith((JOINING, _THEN_JOINING)))
+
+    def reason_for(self, mark: str) -> str:
+        return mark + _THEN_JOINING * self.is_joining
 
     def yields_to(self, mark: str) -> bool:
         """Whether we may disable it for this reason."""
@@ -211,6 +223,8 @@ class Snapshot:
     empty: Collection[str] = ()
     """The hosts that are proven to hold no server."""
     migrating: Collection[str] = ()
+    in_flight: Collection[str] = ()
+    """The migrating servers, of which libvirt has a copy at each end."""
     rooms: Mapping[str, Room] = field(default_factory=dict)
     """For the hosts that the scheduler can choose."""
     groups: Mapping[str, ServerGroup] = field(default_factory=dict)

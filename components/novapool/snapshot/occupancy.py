@@ -4,7 +4,7 @@
 """
 
 import datetime
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -109,19 +109,33 @@ class Departure(_Saved):
     containers: tuple[str, ...]
     cpu: int
     """A position in the campaign's `cpus`."""
+    had_agent: bool = False
+    is_started: bool = False
+    """The operator's command may have changed the host."""
     is_worked: bool = False
-    """The operator's command has succeeded."""
+    """That command has succeeded."""
 
 
 class CampaignRecord(_Saved):
     """How far `maintain` has come. The cluster keeps it until the last host is done."""
 
     selection: str
+    """Empty if the campaign is over, and has left hosts disabled."""
     began: datetime.date
     done: tuple[str, ...] = ()
     begun: Mapping[str, Departure] = {}
     cpus: tuple[tuple[str, ...], ...] = ()
     """Each distinct CPU's own flags and those that KVM offers, as two lists of words."""
+
+    def ended(self, disabled: Collection[str]) -> "CampaignRecord | None":
+        """What a later campaign must know: the flags that the hosts still out of service had."""
+        begun = {
+            name: before.model_copy(update={"is_worked": False})
+            for name, before in self.begun.items()
+            if name in disabled
+        }
+        rest = self.model_copy(update={"selection": "", "done": (), "begun": begun})
+        return rest if begun else None
 
 
 class Occupancy(_Saved):

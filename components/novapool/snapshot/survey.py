@@ -37,6 +37,7 @@ def occupancy_of(plan: Plan, snapshot: Snapshot) -> Occupancy:
     for name, host in snapshot.hosts.items():
         room = snapshot.rooms.get(host.service_name)
         claims, guests = dict(room.claims if room else {}), snapshot.domains.get(name, {})
+        placed = (server.id for server in snapshot.servers.get(name, ()))
         marks = _marks(member_of.get(host.service_name, []))
         marks["traits"].update(room.traits if room else ())
         for server in snapshot.servers.get(name, ()):
@@ -69,7 +70,7 @@ def occupancy_of(plan: Plan, snapshot: Snapshot) -> Occupancy:
             fault=_fault(plan, snapshot, host),
             unread=_unread(snapshot, host),
             is_listed=not host.is_in_dead_cell,
-            strays=tuple(sorted(guests.keys() - {s.id for s in snapshot.servers.get(name, ())})),
+            strays=tuple(sorted(guests.keys() - {*placed, *snapshot.in_flight})),
             running=running_as(host, readings.get(name)),
             **{key: frozenset(values) for key, values in marks.items()},
         )
