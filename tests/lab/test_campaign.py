@@ -160,6 +160,17 @@ def test_a_dry_run_refuses_exactly_what_nova_would(site):
     assert site.disabled() == []
 
 
+def test_a_draining_rollout_makes_the_moves_of_its_dry_run(site):
+    site.boot("cam-2", count=2), site.boot("cam-3", count=2), site.boot("cam-4")
+    site.stack.live.kubectl("set", "image", "daemonset/cam-libvirt", "libvirt=libvirt:next")
+    arguments = "--zone", "cam-a", "--drain", "--per-zone", "50%"
+
+    planned, done = site.run("rollout", *arguments, "--dry-run"), site.run("rollout", *arguments)
+
+    assert (done["waves"], done["moves"]) == (planned["waves"], planned["moves"])
+    assert planned["gib"] > len(planned["moves"]) * SIZES["small"] / 1024 > 0
+
+
 def test_a_dead_zone_is_an_error_and_a_dead_hosts_guest_is_evacuated(site):
     server = site.boot("cam-5")
     site.set_alive("cam-5", False), site.set_alive("cam-6", False)

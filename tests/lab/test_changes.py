@@ -10,6 +10,7 @@ from lab.waiting import wait_until
 from tests.cli.run import novapool
 from tests.fleets import host
 from tests.lab.stack import reported
+from tests.plan.hardware import arm
 
 pytestmark = pytest.mark.engine
 
@@ -136,3 +137,24 @@ def test_under_on_delete_pods_become_outdated_and_stay(stack):
             fleet["kubernetes"] = {"images": {"libvirt": "localhost/libvirt:2"}}
         assert reported(stack.up(), "pods-outdated") == set(before)
     assert stack.live.pods() == before
+
+
+@pytest.mark.slow
+def test_the_first_arm_host_gets_its_own_images_and_restarts_no_other_pod(new_stack, tmp_path):
+    label = {"kubernetes.io/arch": "arm64"}
+    stack = new_stack("mix").declare({"mix-x86": host()}).init().provide_hosts()
+    stack.up()
+    before = stack.live.pods()["mix-x86"]
+    with stack.edit() as fleet:
+        fleet["hosts"]["mix-arm"] = arm(tmp_path, labels=label)
+        fleet["pools"] = {"arm": {"match": label}}
+    stack.provide_hosts(["mix-arm"]).lab.add_nodes(["mix-arm"], label)
+
+    stack.up()
+
+    images = [
+        (pod["spec"]["nodeName"], pod["spec"]["containers"][0]["image"].endswith("-aarch64"))
+        for pod in stack.live.objects("pods")
+    ]
+    assert sorted(images) == [("mix-arm", True)] * 2 + [("mix-x86", False)] * 2
+    assert stack.live.pods()["mix-x86"] == before

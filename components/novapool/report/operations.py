@@ -8,7 +8,7 @@ from novapool.base.words import count, printable
 from novapool.operations.campaign import Campaign
 from novapool.operations.rollout import Rollout
 from novapool.operations.run import Run
-from novapool.report.schedules import moves_json, moves_text, stuck_json
+from novapool.report.schedules import copied_gib, moves_json, moves_text, stuck_json
 from novapool.report.text import findings_text, table
 from novapool.rules.model import tally
 from novapool.rules.status import Guest, OlderGuest, Status
@@ -92,12 +92,18 @@ def maintain_text(campaign: Campaign) -> Iterator[str]:
     yield f"{count(len(campaign.done), 'host')} done, {left} left; {count(moves, 'migration')}"
 
 
+def _foreseen_gib(run: Run, rollout: Rollout) -> float | None:
+    planned = rollout.drainer.planned
+    return copied_gib(planned) if run.dry and planned else None
+
+
 def rollout_json(run: Run, rollout: Rollout) -> dict[str, Any]:
     return {
         "waves": rollout.waves,
         "done": [] if run.dry else sorted(rollout.done),
         "remaining": sorted(rollout.wanted.difference(rollout.done)),
         "skipped": rollout.skipped,
+        "gib": _foreseen_gib(run, rollout),
         **moves_json(run.moves, run.findings, dry=run.dry),
     }
 
@@ -107,6 +113,8 @@ def rollout_text(run: Run, rollout: Rollout) -> Iterator[str]:
     if run.dry:
         for number, wave in enumerate(rollout.waves, 1):
             yield printable(f"wave {number}: {', '.join(wave)}")
+    if (gib := _foreseen_gib(run, rollout)) is not None:
+        yield f"{count(len(run.moves), 'migration')} would copy {gib:g} GiB"
     if rollout.wanted or run.findings:
         verb = "would be rolled" if run.dry else "rolled"
         left = len(rollout.wanted.difference(rollout.done))
