@@ -11,6 +11,8 @@ MACHINE = "pc-q35-8.2"
 def virsh(cpu="icelake", qemu="8.2.2", serial="1", machines=(MACHINE,), lacks=None):
     """What a pod prints when it is asked about its host."""
     types = "".join(f"<machine maxCpus='255'>{each}</machine>" for each in machines)
+    for alias, canonical in ("q35", machines[0]), ("pc", machines[0].replace("q35", "i440fx")):
+        types += f"<machine canonical='{canonical}' maxCpus='255'>{alias}</machine>"
     capabilities = (
         examples.text(cpu, "capabilities")
         .replace("<host>", f"<host><uuid>{serial}</uuid>")

@@ -189,6 +189,7 @@ def test_a_dead_zone_is_an_error_and_a_dead_hosts_guest_is_evacuated(site):
     site.run("evacuate", "--host", "cam-5", "--fenced", "--rebuild", server)
     assert (site.places(), site.servers()[server]["status"]) == ({server: "cam-6"}, "ACTIVE")
     site.stack.lab.add_nodes(["cam-5"])
+    site.run("drain", "--host", "cam-5", "--undo")
 
 
 def test_a_campaign_follows_its_snapshots_plan_and_stops_at_a_lost_flag(site, tmp_path):

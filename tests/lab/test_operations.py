@@ -37,6 +37,8 @@ class Libvirts:
         node = pod["spec"]["nodeName"]
         if command[-1] == readings.HOST_SCRIPT:
             return self.hosts[node]
+        if command[-1] == readings.CERTIFICATE_SCRIPT:
+            return ""
         if pod["spec"]["containers"][0]["image"].endswith("kills-guests"):
             return ""
         servers = self.cloud.compute.servers(all_projects=True, compute_host=node)
@@ -218,7 +220,9 @@ def test_drain_does_not_overrule_the_scheduler(operator, server):
             cleanup.callback(compute.remove_host_from_aggregate, aggregate, host)
         flavor = compute.create_flavor(name="tied-by-ops", vcpus=1, ram=128, disk=1)
         cleanup.callback(compute.delete_flavor, flavor)
-        compute.create_flavor_extra_specs(flavor, {"aggregate_instance_extra_specs:tied": "yes"})
+        # Only Nova reads the operator, so the plan cannot foresee the refusal.
+        specs = {"aggregate_instance_extra_specs:tied": "s== yes"}
+        compute.create_flavor_extra_specs(flavor, specs)
         tied = cleanup.enter_context(operator.live.server(flavor.name, "ops-2"))
 
         assert (
@@ -310,10 +314,10 @@ def in_flight(operator, server, monkeypatch):
 
     def get(self, service, path, **query):
         found = read(self, service, path, **query)
-        if path == "/os-migrations":
+        if path == "/os-migrations" and query.get("status", "running") == "running":
             ends = {"source_compute": "ops-1", "dest_compute": "ops-2", "status": "running"}
             found["migrations"].append(
-                {"instance_uuid": server.id, "created_at": "2020-01-01T00:00:00", **ends}
+                {"id": 0, "instance_uuid": server.id, "created_at": "2020-01-01T00:00:00", **ends}
             )
         return found
 

@@ -18,10 +18,9 @@ _CONFIG_MAP = {"apiVersion": "v1", "kind": "ConfigMap"}
 
 def _stamp(item: Manifest) -> object:
     """What tells one version of a DaemonSet, its ConfigMap or a list of hosts from another."""
-    if item["kind"] == "DaemonSet":
-        return item["metadata"].get("annotations", {}).get(labels.APPLIED_ANNOTATION)
+    applied = item["metadata"].get("annotations", {}).get(labels.APPLIED_ANNOTATION)
     data = item.get("data") or {}
-    return data.get("digest", data)
+    return applied or data.get("digest", data)
 
 
 def unapplied(cluster: Cluster, fleet: Fleet, wanted: Iterable[Manifest]) -> list[str]:

@@ -1,7 +1,7 @@
 """A fleet's top-level keys."""
 
 import datetime
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -174,14 +174,19 @@ class Flavor(Model):
         return self
 
 
+_LabelChoices = Annotated[
+    dict[str, Annotated[tuple[Annotated[str, Unquoted], ...], OneOrMore]], LabelValues
+]
+
+
 class Selector(Model):
     """Hosts that meet every key that is given, each with any of its values."""
 
     all: bool = optional(False, "Every host.")
     hosts: Listed[HostName] = optional((), "Hosts by name.")
-    match: Annotated[
-        dict[str, Annotated[tuple[Annotated[str, Unquoted], ...], OneOrMore]], LabelValues
-    ] = optional(dict, "Hosts with these labels, each with a value or a list of values.")
+    match: Converted[_LabelChoices, Mapping[str, str | Sequence[str]]] = optional(
+        dict, "Hosts with these labels, each with a value or a list of values."
+    )
     pool: Listed[str] = optional((), "Hosts in these pools.")
     zone: Listed[str] = optional((), "Hosts in these zones.")
     group: Listed[str] = optional((), "Hosts in these CPU groups.")

@@ -62,7 +62,7 @@ class ComputeNodes(pulumi.ComponentResource):
             if manifest["kind"] == "ConfigMap":
                 runner.expect(manifest)
             self.prerequisites.append(register(manifest, self, needs))
-        for roster in (render_roster(plan, pool) for pool in plan.pools):
+        for roster in (_stamped(render_roster(plan, pool)) for pool in plan.pools):
             runner.expect(roster)
             self.rosters.append(register(roster, self, first))
         self.namespace = pulumi.Output.from_input(plan.fleet.namespace)
@@ -92,8 +92,7 @@ class _DaemonSetComponent(pulumi.ComponentResource):
         runner, base = args.deployment.runner, args.nodes.prerequisites
         files, daemon_sets = [], []
         for workload, protect in workloads:
-            text = json.dumps(workload.daemon_set, sort_keys=True)
-            daemon_set = annotated(workload.daemon_set, {APPLIED_ANNOTATION: digest({"": text})})
+            daemon_set = _stamped(workload.daemon_set)
             runner.expect(daemon_set)
             runner.expect(workload.config_map)
             template = annotated(daemon_set["spec"]["template"], hidden)
@@ -266,6 +265,12 @@ def register(
             delete_before_replace=True,
         ),
     )
+
+
+def _stamped(manifest: Manifest) -> Manifest:
+    """A refresh sees a changed digest, where it would overlook a key that the state lacks."""
+    text = json.dumps(manifest, sort_keys=True)
+    return annotated(manifest, {APPLIED_ANNOTATION: digest({"": text})})
 
 
 def annotated(manifest: Manifest, annotations: Mapping[str, Any]) -> dict[str, Any]:
