@@ -26,7 +26,9 @@ def main() -> None:
     from nova import service
 
     from lab.hosted.computes import Computes
+    from lab.hosted.idling import wake_only_for_work
 
+    wake_only_for_work()
     api = Listener(api_port, application)
 
     def start() -> None:
