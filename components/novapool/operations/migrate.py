@@ -42,9 +42,14 @@ def migrate(
             return _NOT_BEGUN
         return f"it is {record.status}" if now.task or record.status not in _ENDED else None
 
+    def has_task() -> str | None:
+        """Asked first, because the list of migrations costs Nova more than one server does."""
+        now = nova.server(server.id)
+        return f"its task is {now.task}" if now and now.task else None
+
     if run.wait(lambda: _NOT_BEGUN if under_way() == _NOT_BEGUN else None, min(seconds, 60)):
         raise CloudError(f"Nova has no record of the request to migrate {server}")
-    if state := run.wait(under_way, seconds):
+    if state := run.wait(lambda: has_task() or under_way(), seconds):
         message = f"the migration of {server} has not ended in {seconds:g} s: {state}"
         raise Stop(outcomes.MIGRATION_SLOW(message, host.name))
     record, now = look()
