@@ -267,7 +267,7 @@ def register(
     )
 
 
-def _stamped(manifest: Manifest) -> Manifest:
+def _stamped(manifest: Manifest) -> dict[str, Any]:
     """A refresh sees a changed digest, where it would overlook a key that the state lacks."""
     text = json.dumps(manifest, sort_keys=True)
     return annotated(manifest, {APPLIED_ANNOTATION: digest({"": text})})
