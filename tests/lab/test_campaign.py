@@ -201,16 +201,19 @@ def test_a_campaign_follows_its_snapshots_plan_and_stops_at_a_lost_flag(site, tm
     done = site.run("maintain", *chosen, "--run", REBOOT)
     assert (moves(done), site.disabled()) == (moves(planned), [])
 
-    def lose_a_flag():
+    def report_flags(*beyond_the_model):
+        """libvirt names no model that has a flag which the host lacks."""
         with (
             closing(sqlite3.connect(site.stack.lab.directory / "openstack/cell1.db", 30)) as cell,
             cell,
         ):
             cell.execute(
-                "UPDATE compute_nodes SET cpu_info = replace(cpu_info, '\"clflush\"', '\"pge\"')"
-                " WHERE host = 'cam-1'"
+                "UPDATE compute_nodes SET cpu_info = json_set(cpu_info, '$.features', json(?))"
+                " WHERE host = 'cam-1'",
+                [json.dumps(beyond_the_model)],
             )
 
+    report_flags("aes", "rdtscp")
     waiting = site.start(
         "maintain", "--match", "rack=r1", "--json", stdout=subprocess.PIPE, stderr=subprocess.PIPE
     )
@@ -219,7 +222,7 @@ def test_a_campaign_follows_its_snapshots_plan_and_stops_at_a_lost_flag(site, tm
             if line.endswith("reboot it now\n"):
                 name = line.partition(":")[0]
                 if name == "cam-1":
-                    lose_a_flag()
+                    report_flags("rdtscp")
                 subprocess.run(
                     [REBOOT], env=site.stack.environment | {"NOVAPOOL_NODE": name}, check=True
                 )
@@ -228,7 +231,7 @@ def test_a_campaign_follows_its_snapshots_plan_and_stops_at_a_lost_flag(site, tm
         kill(waiting)
     assert (lost["rule"], lost["missing"], site.disabled()) == (
         "host-lost-flag",
-        ["clflush"],
+        ["aes"],
         ["cam-1"],
     )
 
