@@ -135,6 +135,7 @@ def as_it_is(stack):
     )
 
 
+@pytest.mark.engine  # The next test deploys the file that this one writes.
 def test_adopt_keeps_names_ids_aggregates_and_settings(stack):
     arguments = ("adopt", stack.fleet_file, "--release=2025.1", "--name=old", "--selector=role=old")
     said = stack.novapool(*arguments, "--timeout=5")

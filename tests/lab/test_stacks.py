@@ -57,6 +57,7 @@ def test_prod_passes_before_anything_exists_resists_destroy_and_then_leaves_noth
     before = live.pods(), live.aggregates(), live.flavors()
     assert "protect" in stack.pulumi("destroy", "--yes", "--skip-preview", succeeds=False)
     assert (live.pods(), live.aggregates(), live.flavors()) == before
+    assert stack.changes() == []
     stack.pulumi("config", "set", "protect", "false")
     stack.up()
     stack.destroy()

@@ -47,6 +47,8 @@ class Deployment:
     runner: Runner
     claim: str
     """The stack's setting that lets it take the fleet over from another."""
+    identity: pulumi.Resource
+    """The stack knows its fleet only while this exists, so `destroy` must come to it last."""
     _cluster: Cluster | None
     _nova: Nova | None
 
@@ -99,7 +101,7 @@ class Deployment:
                 _refuse_other_login(nova)
             gate, found = read()
             cluster = connect() if connect and gate.update.snapshot.has_cluster else None
-            owner = _identify(gate.update, claim, found)
+            owner, identity = _identify(gate.update, claim, found)
             lock = Lock(cluster, plan.fleet.name, plan.fleet.namespace) if cluster else None
             is_deployed = gate.update.snapshot.namespace_labels is not None
             if lock and is_deployed and not pulumi.runtime.is_dry_run():
@@ -111,7 +113,7 @@ class Deployment:
             stop([f"{error}\n{hint}"])
         log_findings(found)
         runner = Runner(gate.update, cluster, nova, lock, owner, packed, bool(gate.undone()))
-        return cls(plan, pools, values, gate.update, runner, claim, cluster, nova)
+        return cls(plan, pools, values, gate.update, runner, claim, identity, cluster, nova)
 
     @property
     def has_pods(self) -> bool:
@@ -143,11 +145,13 @@ def _refuse_other_login(nova: Nova) -> None:
     stop([site.WRONG_SITE(message, remedy="Run `unset OS_CLOUD`.")])
 
 
-def _identify(update: Update, claim: str, findings: list[Finding]) -> Identity:
+def _identify(
+    update: Update, claim: str, findings: list[Finding]
+) -> tuple[Identity, pulumi.Resource]:
     """This stack at this site. Stops the program if the stack or the fleet belongs elsewhere."""
     plan, snapshot = update.plan, update.snapshot
     has_no_pods = bool(update.own_aggregates) and is_aggregates_only(plan, snapshot.aggregates)
-    known = remembered(plan.fleet.name, snapshot.site, has_no_pods=has_no_pods)
+    known, memory = remembered(plan.fleet.name, snapshot.site, has_no_pods=has_no_pods)
     if not known.stack:
         stop(["this stack has no identity yet: run `pulumi up` once without `--target`"])
     owners = site.owners(plan, snapshot)
@@ -160,7 +164,7 @@ def _identify(update: Update, claim: str, findings: list[Finding]) -> Identity:
         stop(errors_in(found))
     findings += found
     cloud = snapshot.site.cloud or snapshot.record.owner.cloud
-    return Identity(known.stack, snapshot.site.cluster, cloud)
+    return Identity(known.stack, snapshot.site.cluster, cloud), memory
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -89,8 +89,10 @@ class ComputeFleet(pulumi.ComponentResource):
         in_nova = HostAggregatesArgs(deployment=deployment, after=after, conclude=False)
         self.aggregates = HostAggregates(prefix, in_nova, child)
         # Older engines meet a protection only when they come to delete that resource. They come to
-        # this one first, because it depends on all the others.
-        last = [*after, *self.aggregates.resources]
+        # this one first, because it depends on all the others. Newer ones delete whatever it does
+        # not depend on.
+        rosters = self.nodes.rosters if workloads else []
+        last = [deployment.identity, *rosters, *after, *self.aggregates.resources]
         protected = pulumi.ResourceOptions(parent=self, depends_on=last, protect=args.protect)
         lock = pulumi.ComponentResource("novapool:index:DestroyLock", prefix, None, protected)
         lock.register_outputs({})

@@ -15,8 +15,11 @@ from novapool.resources.outputs import awaited
 from novapool.snapshot.record import Identity
 
 
-def remembered(fleet: str, here: Identity, *, has_no_pods: bool) -> Identity:
-    """What the stack was first given. A fleet without pods is bound to no cluster yet."""
+def remembered(
+    fleet: str, here: Identity, *, has_no_pods: bool
+) -> tuple[Identity, pulumi.Resource]:
+    """What the stack was first given, and the resource that holds it. A fleet without pods is
+    bound to no cluster yet."""
     free = "cluster" if has_no_pods and here.cluster else None
     kept = [key for part, key in IDENTITY_KEYS.items() if part != free]
     memory = openstack.Provider(
@@ -36,7 +39,7 @@ def remembered(fleet: str, here: Identity, *, has_no_pods: bool) -> Identity:
         opts=pulumi.ResourceOptions(ignore_changes=kept),
     )
     values = awaited([memory.user_id, memory.user_domain_id, memory.tenant_id])
-    return Identity(*(value if isinstance(value, str) else "" for value in values))
+    return Identity(*(value if isinstance(value, str) else "" for value in values)), memory
 
 
 def has_deployed(fleet: str) -> bool:

@@ -52,7 +52,8 @@ class ComputeNodes(pulumi.ComponentResource):
         if not snapshot.has_cluster:
             raise ValueError("this component needs a Deployment prepared with `kubernetes`")
         runner, base = args.deployment.runner, render_base(plan)
-        first = [register(item, self) for item in base if item["kind"] == "Namespace"]
+        identity = [args.deployment.identity]
+        first = [register(item, self, identity) for item in base if item["kind"] == "Namespace"]
         awaited([namespace.urn for namespace in first if snapshot.namespace_labels is None])
         runner.begin_in_cluster()
         self.prerequisites, self.rosters = [*first], []
