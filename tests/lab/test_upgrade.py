@@ -9,7 +9,7 @@ from tests.fleets import host
 
 pytestmark = [pytest.mark.slow, pytest.mark.engine]
 
-HOSTS = [f"old-{number}" for number in range(1, 7)]
+HOSTS = [f"upg-{number}" for number in range(1, 7)]
 
 
 def kept(live):
@@ -19,23 +19,23 @@ def kept(live):
 
 
 def test_it_replaces_nothing_although_it_is_killed_twice(new_stack, tmp_path):
-    hosts = {name: host(pool="b" if name > "old-4" else "a") for name in HOSTS}
+    hosts = {name: host(pool="b" if name > "upg-4" else "a") for name in HOSTS}
     pools = {"b": {"match": {"pool": "b"}, "rollout": {"strategy": "OnDelete"}}}
-    flavors = {"old.small": {"vcpus": 1, "ram_mb": 64, "pool": "b"}}
-    stack = new_stack("old").declare(hosts, pools=pools, zones={"by": "cpu"}, flavors=flavors)
+    flavors = {"upg.small": {"vcpus": 1, "ram_mb": 64, "pool": "b"}}
+    stack = new_stack("upg").declare(hosts, pools=pools, zones={"by": "cpu"}, flavors=flavors)
     live = stack.init().provide_hosts().live
     with mock.patch.dict(stack.environment, PYTHONPATH=str(first_release(tmp_path))):
         stack.up()
     before, pods = kept(live), live.pods()
 
-    stack.pulumi("stack", "init", "second", "--copy-config-from=old")
+    stack.pulumi("stack", "init", "second", "--copy-config-from=upg")
     assert "[fleet-claimed]" in stack.up(succeeds=False)
-    stack.pulumi("stack", "select", "old")
+    stack.pulumi("stack", "select", "upg")
 
     # First amid the restarts, and then while Pulumi deletes the NodePatches.
-    stack.kill_up_when(lambda: live.pods().get("old-2") != pods["old-2"])
+    stack.kill_up_when(lambda: live.pods().get("upg-2") != pods["upg-2"])
     stack.pulumi("cancel", "--yes")
-    stack.kill_up_when(lambda: "pulumi.com/patchForce" not in live.marks("old-1"))
+    stack.kill_up_when(lambda: "pulumi.com/patchForce" not in live.marks("upg-1"))
     stack.pulumi("cancel", "--yes")
     stack.up()
 
