@@ -280,7 +280,7 @@ def with_endpoints(hosts, url):
 
 def prepared(fleet):
     # A stack keeps its identity in its state, and no engine runs here.
-    with patch("novapool.resources.deployment.remembered", return_value=Identity("stack")):
+    with patch("novapool.resources.deployment.remembered", return_value=(Identity("stack"), None)):
         deployment = Deployment.prepare(fleet, kubernetes=None, openstack=None)
     return deployment.plan.fleet.spec.control_plane
 
