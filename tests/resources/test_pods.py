@@ -1,4 +1,4 @@
-"""The order of the Kubernetes resources, their protection, and the wait for the pods."""
+"""The order of the Kubernetes resources, and the wait for the pods."""
 
 import re
 
@@ -30,19 +30,8 @@ def test_pods_wait_for_their_files_and_aggregates_for_the_pods(stack):
     assert run["DaemonSet/f-libvirt"].needs >= {"Secret/f-guest-ca"}
     for needs in (run[name].needs for name in of_kind("AggregateV2")):
         assert needs >= of_kind("DaemonSet") or needs & of_kind("AggregateV2")
-    assert run["DestroyLock/f"].needs >= of_kind("DaemonSet", "AggregateV2")
     # With another resource's output in its spec, a replaced ConfigMap would replace the DaemonSet.
     assert not run[POOL].options.propertyDependencies["spec"].urns
-
-
-@pytest.mark.parametrize(
-    ("config", "protected"),
-    [({}, {"DaemonSet/f-libvirt", "DestroyLock/f"}), ({"protect": "false"}, set())],
-)
-def test_protection_is_on_until_the_stack_turns_it_off(stack, config, protected):
-    stack.config = config
-    resources = stack.preview().resources
-    assert {name for name in resources if resources[name].options.protect} == protected
 
 
 def test_stalled_pools_fail_every_up_by_cause_and_do_not_hold_up_the_aggregates(stack):

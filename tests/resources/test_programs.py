@@ -114,7 +114,7 @@ def test_aggregates_deploy_without_a_cluster_or_secrets_and_are_read_back(stack)
 
     stack.program = program
     run = stack.up()
-    assert kinds(run) == {"openstack", "HostAggregates", "AggregateV2"}
+    assert kinds(run) == {"openstack", "HostAggregates", "AggregateV2", "DestroyLock"}
     assert run.outputs["members"] == stack.nova.members()
     assert run.outputs["members"]["f-pool-epyc"] == ["b"]
 

@@ -38,13 +38,14 @@ class HostAggregates(pulumi.ComponentResource):
     flavor_ids: pulumi.Output[dict[str, str]]
     waiting: pulumi.Output[list[str]]
     """The hosts that join an aggregate only on a later `up`."""
-    resources: list[pulumi.CustomResource]
     outcome: Outcome
 
     def __init__(
         self, name: str, args: HostAggregatesArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
         super().__init__("novapool:index:HostAggregates", name, None, opts)
+        args.deployment.protection.cover(self)
+        self._identity = args.deployment.identity
         self._plan, self._update = args.deployment.plan, args.deployment.update
         self._nova = args.deployment.nova
         self._wanted = {host.service for host in self._plan.hosts.values() if host.runs_compute}
@@ -65,7 +66,7 @@ class HostAggregates(pulumi.ComponentResource):
             registered = pulumi.Output.all(*(pods.urn for pods in args.after)).apply(self._register)
 
         aggregates: dict[str, openstack.compute.AggregateV2] = {}
-        members = {}
+        members, first = {}, [self._identity, *args.after]
         for step in self._update.schedule.steps:
             planned, live = step.aggregate, self._held.get(step.aggregate.name)
             members[planned.name] = registered.apply(functools.partial(self._joining, planned))
@@ -77,7 +78,7 @@ class HostAggregates(pulumi.ComponentResource):
                 hosts=members[planned.name],
                 opts=pulumi.ResourceOptions(
                     parent=self,
-                    depends_on=[aggregates[name] for name in step.after] or list(args.after),
+                    depends_on=[aggregates[name] for name in step.after] or first,
                     import_=live.id if live and (planned.named or claim) else None,
                     retain_on_delete=planned.named or None,
                     custom_timeouts=_PATIENCE,
@@ -88,13 +89,13 @@ class HostAggregates(pulumi.ComponentResource):
         self.members = resolved(members)
         flavors = self._flavors(bool(claim))
         self.flavor_ids = resolved({key: flavor.id for key, flavor in flavors.items()})
-        self.resources = [*aggregates.values(), *flavors.values()]
+        resources = [*aggregates.values(), *flavors.values()]
         self.waiting = registered.apply(self._waiting)
         if pulumi.runtime.is_dry_run():
             joined: Outcome = registered.apply(self._foresee)
         else:
             # Unlike an id, a URN is known also for what `--target` has left out.
-            applied = pulumi.Output.all(registered, *(made.urn for made in self.resources))
+            applied = pulumi.Output.all(registered, *(made.urn for made in resources))
             joined = applied.apply(lambda values: self._read_back(values[0]))
         self.outcome = joined
         if args.conclude:
@@ -120,6 +121,7 @@ class HostAggregates(pulumi.ComponentResource):
                 # A new size is a new flavor, and Nova refuses two of one name.
                 opts=pulumi.ResourceOptions(
                     parent=self,
+                    depends_on=[self._identity],
                     delete_before_replace=True,
                     import_=self._nova.id_of("flavors", flavor.name) if claimed else None,
                 ),

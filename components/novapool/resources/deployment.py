@@ -23,6 +23,7 @@ from novapool.plan import Plan, build_plan
 from novapool.render import Workload, render_pool
 from novapool.resources.identity import has_deployed, remembered
 from novapool.resources.outputs import awaited, load_with_endpoints
+from novapool.resources.protection import Protection
 from novapool.resources.reporting import log_findings, log_or_stop, stop
 from novapool.resources.runner import Runner, take
 from novapool.rules import check, site
@@ -49,6 +50,7 @@ class Deployment:
     """The stack's setting that lets it take the fleet over from another."""
     identity: pulumi.Resource
     """The stack knows its fleet only while this exists, so `destroy` must come to it last."""
+    protection: Protection
     _cluster: Cluster | None
     _nova: Nova | None
 
@@ -60,9 +62,11 @@ class Deployment:
         kubernetes: KubernetesConnection | None,
         openstack: OpenStackConnection | None,
         secrets: Secrets | None = None,
+        protect: bool = True,
     ) -> "Deployment":
         """Check the fleet and read the live state; on any error, stop the program with all of
-        them. Pass None for the half that the program does not deploy."""
+        them. Pass None for the half that the program does not deploy. `protect` makes
+        `pulumi destroy`, which runs no program and so no gate, refuse."""
         try:
             plan = build_plan(load_with_endpoints(fleet))
             packed = pack(plan.fleet)
@@ -113,7 +117,10 @@ class Deployment:
             stop([f"{error}\n{hint}"])
         log_findings(found)
         runner = Runner(gate.update, cluster, nova, lock, owner, packed, bool(gate.undone()))
-        return cls(plan, pools, values, gate.update, runner, claim, identity, cluster, nova)
+        protection = Protection(plan.fleet.name, identity, protect)
+        return cls(
+            plan, pools, values, gate.update, runner, claim, identity, protection, cluster, nova
+        )
 
     @property
     def has_pods(self) -> bool:

@@ -66,7 +66,11 @@ class ComputeFleet(pulumi.ComponentResource):
         self, name: str, args: ComputeFleetArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
         deployment = Deployment.prepare(
-            args.fleet, kubernetes=args.kubernetes, openstack=args.openstack, secrets=args.secrets
+            args.fleet,
+            kubernetes=args.kubernetes,
+            openstack=args.openstack,
+            secrets=args.secrets,
+            protect=args.protect,
         )
         super().__init__("novapool:index:ComputeFleet", name, None, opts)
         self.plan = plan = deployment.plan
@@ -84,18 +88,11 @@ class ComputeFleet(pulumi.ComponentResource):
         child = pulumi.ResourceOptions(parent=self, providers=providers)
 
         self.pools = {}
-        workloads = self._pods(deployment, args.protect, child) if deployment.has_pods else []
+        workloads = self._pods(deployment, child) if deployment.has_pods else []
         after = [workload.daemon_set for workload in workloads]
         in_nova = HostAggregatesArgs(deployment=deployment, after=after, conclude=False)
         self.aggregates = HostAggregates(prefix, in_nova, child)
-        # Older engines meet a protection only when they come to delete that resource. They come to
-        # this one first, because it depends on all the others. Newer ones delete whatever it does
-        # not depend on.
-        rosters = self.nodes.rosters if workloads else []
-        last = [deployment.identity, *rosters, *after, *self.aggregates.resources]
-        protected = pulumi.ResourceOptions(parent=self, depends_on=last, protect=args.protect)
-        lock = pulumi.ComponentResource("novapool:index:DestroyLock", prefix, None, protected)
-        lock.register_outputs({})
+        deployment.protection.close(self)
         # Together, so that one stalled pool neither hides another nor cuts the aggregates short.
         outcomes = pulumi.Output.all(*(part.outcome for part in workloads), self.aggregates.outcome)
         self.concluded = conclude(outcomes.apply(lambda found: _released(deployment, found)))
@@ -129,12 +126,12 @@ class ComputeFleet(pulumi.ComponentResource):
         return openstack_provider(f"{self.plan.fleet.name}-openstack", given, opts, **settings)
 
     def _pods(
-        self, deployment: Deployment, protect: bool, opts: pulumi.ResourceOptions
+        self, deployment: Deployment, opts: pulumi.ResourceOptions
     ) -> list[pods.Libvirt | pods.ComputePool]:
         prefix = self.plan.fleet.name
         self.nodes = pods.ComputeNodes(prefix, pods.ComputeNodesArgs(deployment=deployment), opts)
         shared: dict[str, Any] = {"deployment": deployment, "nodes": self.nodes, "conclude": False}
-        self.libvirt = pods.Libvirt(prefix, pods.LibvirtArgs(protect=protect, **shared), opts)
+        self.libvirt = pods.Libvirt(prefix, pods.LibvirtArgs(**shared), opts)
         self.pools = {
             name: pods.ComputePool(
                 f"{prefix}-{pool.id}", pods.ComputePoolArgs(pool=name, **shared), opts

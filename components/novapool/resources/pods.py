@@ -48,6 +48,7 @@ class ComputeNodes(pulumi.ComponentResource):
         self, name: str, args: ComputeNodesArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
         super().__init__("novapool:index:ComputeNodes", name, None, opts)
+        args.deployment.protection.cover(self)
         plan, snapshot = args.deployment.plan, args.deployment.update.snapshot
         if not snapshot.has_cluster:
             raise ValueError("this component needs a Deployment prepared with `kubernetes`")
@@ -113,8 +114,6 @@ class _DaemonSetComponent(pulumi.ComponentResource):
 @dataclass(frozen=True, kw_only=True)
 class LibvirtArgs(WaitingArgs):
     nodes: ComputeNodes
-    protect: bool = True
-    """`pulumi destroy` runs no program and so no guard; this makes it refuse."""
 
 
 class Libvirt(_DaemonSetComponent):
@@ -122,6 +121,7 @@ class Libvirt(_DaemonSetComponent):
         self, name: str, args: LibvirtArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
         super().__init__("novapool:index:Libvirt", name, None, opts)
+        args.deployment.protection.cover(self)
         plan, update = args.deployment.plan, args.deployment.update
         # Every run offers a CA, and the engine takes it only while the state lacks the Secret.
         secret = render_guest_ca(plan.fleet)
@@ -134,7 +134,7 @@ class Libvirt(_DaemonSetComponent):
             rendered[X86] = render_libvirt(plan)
         # The guard has let such a replacement through.
         is_replaced = replaced(deployed, update.wanted, None)
-        protect = args.protect and plan.fleet.manages_pods and not is_replaced
+        protect = args.deployment.protection.is_on and plan.fleet.manages_pods and not is_replaced
         workloads = [(each, protect and arch == X86) for arch, each in rendered.items()]
         self._deploy(args, workloads, [authority], {})
 
@@ -157,6 +157,7 @@ class ComputePool(_DaemonSetComponent):
         if args.pool not in plan.pools:
             raise ValueError(f"no pool {args.pool!r}; the fleet has {', '.join(plan.pools)}")
         super().__init__("novapool:index:ComputePool", name, None, opts)
+        deployment.protection.cover(self)
         workload, planned = deployment.pools[args.pool], plan.pools[args.pool].hosts
         self.hosts = pulumi.Output.from_input([h for h in planned if plan.hosts[h].has_our_compute])
         if not workload.secret:
