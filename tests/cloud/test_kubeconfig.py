@@ -2,6 +2,8 @@
 
 import base64
 import json
+import os
+import subprocess
 import sys
 
 import pytest
@@ -77,6 +79,42 @@ def test_the_pinned_kubeconfig_names_the_cluster_and_holds_no_credential(shell):
 
     shell(kubeconfig(HERE, "our CA", {"token": "renewed"}, **{"tls-server-name": "api"}))
     assert pin() == found
+
+
+def program(path, says):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\necho {says}\n")
+    path.chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("runs_in", "venv"),
+    [("project", "project/.venv"), ("project", "shared venv"), ("package", "package/.venv")],
+)
+def test_the_provider_finds_novapool_without_our_folder_or_path(
+    shell, tmp_path, monkeypatch, runs_in, venv
+):
+    for folder in ("project", "package"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "package/PulumiPlugin.yaml").touch()
+    python = tmp_path / venv / "bin/python"
+    for each in (python, python.with_name("novapool-kube-login")):
+        program(each, "ours")
+    shell(kubeconfig())
+    monkeypatch.chdir(tmp_path / runs_in)
+    monkeypatch.setattr(sys, "executable", str(python))
+    monkeypatch.setenv("PATH", f"{python.parent}:{os.defpath}")
+    helper = pin()["users"][0]["user"]["exec"]
+
+    def answer():
+        command, path = [helper["command"], *helper["args"]], f"{tmp_path}/bin:{os.defpath}"
+        return subprocess.check_output(command, cwd=tmp_path / "project", env={"PATH": path})
+
+    assert answer() == b"ours\n"
+    if not venv.startswith("project"):
+        python.unlink()
+        program(tmp_path / "bin/novapool-kube-login", "elsewhere")
+        assert answer() == b"elsewhere\n"
 
 
 def test_a_kubeconfig_that_the_stack_itself_holds_is_passed_on():

@@ -6,6 +6,8 @@ import sys
 from lab.tools.python import uv, uv_environment
 from tests.fleets import ROOT
 
+PINNED = ("--constraint", ROOT / "requirements.txt")
+
 
 def run_uv(*arguments, cwd):
     done = subprocess.run(
@@ -17,5 +19,4 @@ def run_uv(*arguments, cwd):
 def install(folder, *packages):
     """What `pulumi install` does with pip, in a tenth of the time."""
     run_uv("venv", "--no-project", "--python", sys.executable, cwd=folder)
-    pinned = ("--constraint", ROOT / "requirements.txt")
-    run_uv("pip", "install", "--python=.venv", *pinned, "pip", *packages, cwd=folder)
+    run_uv("pip", "install", "--python=.venv", *PINNED, "pip", *packages, cwd=folder)

@@ -5,15 +5,13 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import sys
 
 import pytest
 import yaml
 from pydantic.alias_generators import to_camel
 
-from lab.tools.python import uv, uv_environment
 from tests.fleets import ROOT, SECRETS, host
+from tests.lab.installing import PINNED, install, run_uv
 from tests.lab.stack import kill, reported
 
 pytestmark = pytest.mark.engine
@@ -67,14 +65,20 @@ def run(stack, *arguments, succeeds=True):
 def stack(new_stack):
     hosts = {"pkg-1": host(), "pkg-2": host()}
     stack = new_stack("pkg").declare(hosts).init().provide_hosts(record_only=False)
-    package = shutil.copytree(ROOT / "package", stack.folder / PACKAGE, symlinks=True)
-    if not (package / ".venv").exists():
-        (package / ".venv").symlink_to(sys.prefix)
+    package, generated = stack.folder / PACKAGE, shutil.ignore_patterns(".venv", "__pycache__")
+    for name in ("package", "components"):
+        shutil.copytree(ROOT / name, package.parent.resolve() / name, ignore=generated)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, package.parent)
+    install(package, "--requirement=requirements.txt")
     run(stack, "package", "gen-sdk", PACKAGE, "--language=python", "--out=sdk")
-    install = ("pip", "install", "--python=.venv", "--no-deps", "--target=site", "sdk/python")
-    subprocess.run([uv(), *install], cwd=stack.folder, env=uv_environment(), check=True)
-    path = [str(stack.folder / "site"), stack.environment.get("PYTHONPATH")]
-    stack.environment["PYTHONPATH"] = os.pathsep.join(filter(None, path))
+    (stack.folder / ".venv").unlink()
+    # As for a program in another language, only the package has novapool itself.
+    install(stack.folder, "sdk/python")
+    stack.environment.pop("PYTHONPATH", None)
+    folders = stack.environment["PATH"].split(os.pathsep)
+    others = (each for each in folders if not shutil.which("novapool", path=each))
+    stack.environment["PATH"] = os.pathsep.join(others)
     (stack.folder / "__main__.py").write_text(PROGRAM)
     project = stack.folder / "Pulumi.yaml"
     project.write_text(project.read_text() + PLUGINS)
@@ -83,7 +87,9 @@ def stack(new_stack):
 
 
 def test_the_schema_has_what_the_fleet_puts_out(stack):
-    schema = json.loads(run(stack, "package", "get-schema", PACKAGE))
+    printed = run(stack, "package", "get-schema", PACKAGE)
+    # Newer engines first tell how they install the package.
+    schema = json.loads("{" + re.split(r"^\{", printed, maxsplit=1, flags=re.MULTILINE)[1])
     fleet = schema["resources"]["novapool:index:ComputeFleet"]
     assert fleet["isComponent"]
     assert fleet["inputProperties"]["secrets"]["secret"]
@@ -104,11 +110,15 @@ def test_it_deploys_and_keeps_secrets_secret(stack):
     assert [each for each in (*SECRETS.values(), encoded) if each in shown] == []
 
 
-def test_the_python_program_takes_the_stack_over_without_a_change(stack):
+def test_the_python_program_takes_the_stack_over_and_changes_no_object(stack):
     shutil.copy(ROOT / "__main__.py", stack.folder)
+    run_uv("pip", "install", "--python=.venv", *PINNED, "../novapool", cwd=stack.folder)
     try:
-        assert [step for step in stack.changes() if step[1] != "default_0_1_0"] == []
+        # The provider now asks the project's own novapool for the credentials.
+        changes = set(stack.changes()) - {("delete", "default_0_1_0")}
+        assert changes == {("update", "pkg-kubernetes")}
     finally:
+        run_uv("pip", "uninstall", "--python=.venv", "novapool", cwd=stack.folder)
         (stack.folder / "__main__.py").write_text(PROGRAM)
 
 

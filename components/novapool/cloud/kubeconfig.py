@@ -85,11 +85,18 @@ def pinned(connection: KubernetesConnection, settings: Any) -> KubernetesConnect
 
 
 def _python() -> list[str]:
-    """The command that runs `main`, in the form that is most likely to work on other machines."""
+    """The command that runs `main`, in the form that is most likely to work on other machines.
+
+    The provider runs it in the project's folder, which is not the package's, and without the
+    virtualenv that Pulumi has put first on our PATH.
+    """
     python, script = Path(sys.executable), "novapool-kube-login"
-    if python.is_relative_to(Path.cwd()):
+    if python.is_relative_to(Path.cwd()) and not Path("PulumiPlugin.yaml").exists():
         return [str(python.relative_to(Path.cwd())), "-m", __name__]
-    return [script] if shutil.which(script) else [str(python), "-m", __name__]
+    if shutil.which(script, path=os.pathsep.join(os.get_exec_path()[1:])):
+        return [script]
+    either = f'[ -x "$0" ] && exec "$0" -m {__name__} "$@"; exec {script} "$@"'
+    return ["sh", "-c", either, str(python)]
 
 
 def _authority(settings: Any) -> bytes:
