@@ -22,7 +22,7 @@ needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can change u
 def install(box: Sandbox, pool: str, **changes: object) -> None:
     workload = render_pool(plan_of(EVERYTHING, changes), pool)
     box.install(workload)
-    box.drop_steps("bus", "switch", "initiator")
+    box.drop_steps("bus", "switch", "initiator", "guest_folders")
     assert workload.secret
     for name, text in workload.secret.fill(dict.fromkeys(workload.secret.needs, KEY)).items():
         box.write(f"{layout.SECRET}/{name}", text)

@@ -102,9 +102,10 @@ def _secret(
 def _files(parts: Sequence[Part]) -> dict[str, str]:
     credentials = [step("credentials")] if any(part.secret_options for part in parts) else []
     start = [call for part in parts for call in part.start]
+    asking = [step("guest_folders"), step("enrol")]  # They need the bus as Nova will use it.
     phases = {
         "prepare": [call for part in parts for call in part.prepare],
-        "start": [step("host_lock"), *credentials, *start, step("enrol"), step("launch")],
+        "start": [step("host_lock"), *credentials, *start, *asking, step("launch")],
         "ready": [*(call for part in parts for call in part.ready), step("health", probe="ready")],
         "alive": [*(call for part in parts for call in part.alive), step("health", probe="alive")],
         **{container.name: list(steps) for part in parts for container, steps in part.sidecars},

@@ -115,6 +115,31 @@ def test_a_host_that_registers_while_no_up_runs_is_disabled_until_it_is_in_its_z
     assert service().status == "enabled"
 
 
+def test_nova_does_not_start_without_its_guests_folders_even_with_a_pinned_id(site):
+    site.deploy()
+    known = site.on("node-1", "cat /var/lib/nova/compute_id").strip()
+    site.deploy(hosts={"node-1": {"compute_id": known}})
+
+    def refusal():
+        pods = site.pods("node-1", "nova-compute")
+        states = [each for pod in pods for each in pod["status"].get("containerStatuses", [])]
+        ended = (each.get("lastState", {}).get("terminated", {}) for each in states)
+        return "".join(each.get("message", "") for each in ended)
+
+    with site.guest("node-1") as guest:
+        # As after a boot at which the mount failed.
+        site.on("node-1", "cd /var/lib/nova; mkdir away; mv instances compute_id away")
+        try:
+            site.live.kubectl("delete", "pod", site.pod("node-1", "nova-compute"))
+            assert f"Nova has guests on this host ({guest.id})" in eventually(refusal, "a refusal")
+        finally:
+            site.on("node-1", "cd /var/lib/nova; rmdir instances; mv away/instances .; rm -r away")
+            site.replace_pod("node-1", "nova-compute")
+        assert site.on("node-1", "cat /var/lib/nova/compute_id").strip() == known
+        site.wait_until_enabled("node-1")
+        guest.assert_never_restarted()
+
+
 def test_a_host_that_neutron_knows_by_another_name_takes_no_guest(site):
     site.deploy()
 
