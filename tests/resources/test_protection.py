@@ -62,8 +62,17 @@ async def parts_with_a_pause():
     other_parts(*made)
 
 
-@pytest.mark.parametrize("program", [shipped_program, parts, parts_with_a_pause])
-def test_destroy_comes_to_the_lock_first_and_to_the_identity_last(stack, program):
+def fleet_in_an_apply():
+    pulumi.Output.from_input(None).apply(lambda _: shipped_program())
+
+
+@pytest.mark.parametrize("program", [shipped_program, fleet_in_an_apply, parts, parts_with_a_pause])
+@pytest.mark.parametrize("own_namespace", [True, False])
+def test_destroy_comes_to_the_lock_first_and_to_the_identity_last(stack, program, own_namespace):
+    if not own_namespace:
+        stack.cluster.put({"kind": "Namespace", "metadata": {"name": "novapool-f"}})
+        with stack.edit() as fleet:
+            fleet["kubernetes"] = {"create_namespace": False}
     stack.program = program
     run = stack.up()
 
@@ -99,6 +108,13 @@ def test_a_part_that_the_lock_could_not_cover_is_refused(stack):
 
     assert "none in an `apply`" in stack.up(succeeds=False).said
     assert stack.nova.held == {}
+
+
+def test_parts_that_are_all_made_in_an_apply_are_refused_before_any_object(stack):
+    stack.program = lambda: pulumi.Output.from_input(None).apply(lambda _: parts())
+
+    assert "none in an `apply`" in stack.up(succeeds=False).said
+    assert (stack.cluster.running(), stack.nova.held) == ({}, {})
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,7 @@ class ComputeFleet(pulumi.ComponentResource):
             protect=args.protect,
         )
         super().__init__("novapool:index:ComputeFleet", name, None, opts)
+        deployment.protection.owner = self
         self.plan = plan = deployment.plan
         # Children are named after the fleet, like their objects, and not after this component,
         # so that renaming it deletes nothing.
@@ -92,7 +93,7 @@ class ComputeFleet(pulumi.ComponentResource):
         after = [workload.daemon_set for workload in workloads]
         in_nova = HostAggregatesArgs(deployment=deployment, after=after, conclude=False)
         self.aggregates = HostAggregates(prefix, in_nova, child)
-        deployment.protection.close(self)
+        deployment.protection.lock()
         # Together, so that one stalled pool neither hides another nor cuts the aggregates short.
         outcomes = pulumi.Output.all(*(part.outcome for part in workloads), self.aggregates.outcome)
         self.concluded = conclude(outcomes.apply(lambda found: _released(deployment, found)))

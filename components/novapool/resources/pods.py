@@ -54,11 +54,12 @@ class ComputeNodes(pulumi.ComponentResource):
             raise ValueError("this component needs a Deployment prepared with `kubernetes`")
         runner, base = args.deployment.runner, render_base(plan)
         identity = [args.deployment.identity]
-        first = [register(item, self, identity) for item in base if item["kind"] == "Namespace"]
-        awaited([namespace.urn for namespace in first if snapshot.namespace_labels is None])
+        own = [register(item, self, identity) for item in base if item["kind"] == "Namespace"]
+        awaited([namespace.urn for namespace in own if snapshot.namespace_labels is None])
         runner.begin_in_cluster()
+        first = [*identity, *own]
         self.prerequisites, self.rosters = [*first], []
-        for manifest in base[len(first) :]:
+        for manifest in base[len(own) :]:
             # cert-manager's objects name each other, so they keep their order.
             needs = self.prerequisites if manifest["apiVersion"] == API_VERSION else first
             if manifest["kind"] == "ConfigMap":

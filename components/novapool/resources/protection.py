@@ -6,37 +6,43 @@ have its own, because `up` could then never remove a pool.
 """
 
 import sys
+import traceback
 from collections.abc import Callable
 
 import pulumi
 from pulumi.runtime.settings import get_root_resource
+from pulumi.runtime.stack import run_pulumi_func
 
 from novapool.resources.reporting import stop
 
 
 class Protection:
-    """The lock is registered by `close`, or else when the program has ended."""
-
     def __init__(self, fleet: str, identity: pulumi.Resource, is_on: bool) -> None:
         self.is_on = is_on
+        self.owner: pulumi.Resource | None = None
+        """The component that makes all the parts, and then calls `lock`. Without one, that is
+        called at the program's end."""
         self._fleet, self._identity = fleet, identity
         self._parts: list[pulumi.ComponentResource] = []
-        self._is_closed = False
-        _after_success(self.close)
 
     def cover(self, part: pulumi.ComponentResource) -> None:
-        if self._is_closed and self.is_on:
+        if self.is_on and not self.owner and not _is_in_program():
             remedy = "make them all in the program itself, and none in an `apply`"
             stop([f"a part of the fleet {self._fleet} comes too late to be protected; {remedy}"])
+        if not self.owner and not self._parts:
+            _after_success(self.lock)
         self._parts.append(part)
 
-    def close(self, parent: pulumi.Resource | None = None) -> None:
-        if self._parts and not self._is_closed:
-            needs = [self._identity, *self._parts]
-            opts = pulumi.ResourceOptions(parent=parent, depends_on=needs, protect=self.is_on)
-            lock = pulumi.ComponentResource("novapool:index:DestroyLock", self._fleet, None, opts)
-            lock.register_outputs({})
-        self._is_closed = True
+    def lock(self) -> None:
+        needs = [self._identity, *self._parts]
+        opts = pulumi.ResourceOptions(parent=self.owner, depends_on=needs, protect=self.is_on)
+        lock = pulumi.ComponentResource("novapool:index:DestroyLock", self._fleet, None, opts)
+        lock.register_outputs({})
+
+
+def _is_in_program() -> bool:
+    """False in an `apply` that runs after the program's end, which the SDK does not record."""
+    return any(frame.f_code is run_pulumi_func.__code__ for frame, _ in traceback.walk_stack(None))
 
 
 def _after_success(function: Callable[[], None]) -> None:
