@@ -25,10 +25,13 @@ def install(box, guests, folders=(), domain=False):
         box.write(f"{layout.INSTANCES}/{name}/file")
 
 
-@pytest.mark.parametrize("state", ["active", "stopped"])
+@pytest.mark.parametrize(
+    ("state", "task"),
+    [("active", None), ("stopped", None), ("active", "rebooting_hard"), ("stopped", "powering-on")],
+)
 @pytest.mark.parametrize("domain", [True, False], ids=["defined", "undefined"])
-def test_nova_does_not_start_without_its_guests_folders(box, state, domain):
-    install(box, [(GUEST, state, None)], folders=[OTHER], domain=domain)
+def test_nova_does_not_start_without_its_guests_folders(box, state, task, domain):
+    install(box, [(GUEST, state, task)], folders=[OTHER], domain=domain)
     assert f"Nova has guests on this host ({GUEST})" in box.refusal(box.phase("start"))
 
 
@@ -39,10 +42,11 @@ def test_nova_does_not_start_without_its_guests_folders(box, state, domain):
         ([], [], True),
         ([(GUEST, "active", None), (OTHER, "active", None)], [OTHER], False),
         ([(GUEST, "active", "deleting")], [], True),
+        ([(GUEST, "active", "resize_migrating"), (OTHER, "active", "rebuilding")], [], True),
         ([(GUEST, "building", None), (OTHER, "error", None)], [], False),
         (None, [GUEST], True),
     ],
-    ids=["empty", "evacuated", "one is broken", "half deleted", "never built", "without asking"],
+    ids=["empty", "evacuated", "one broken", "half deleted", "moving", "never built", "not asked"],
 )
 def test_other_hosts_start(box, guests, folders, domain):
     install(box, guests, folders, domain)

@@ -11,8 +11,9 @@ from typing import Any
 from . import conductor, disks, layout
 from .pod import Failure, Pod
 
-# A guest in another state, or in the middle of a task, may rightly have no folder here.
+# A guest in another state, or with a task that begins like these, may rightly have no folder here.
 _SETTLED = ("active", "stopped", "paused", "suspended", "rescued", "resized", "soft-delete")
+_MOVING = ("deleting", "rebuild", "resize", "shelving")
 _NAMED = 3
 
 
@@ -37,4 +38,5 @@ def run(pod: Pod) -> None:
 
 def _guests(objects: Any, context: Any, host: str) -> list[str]:
     held = objects.InstanceList.get_by_host(context, host, expected_attrs=[])
-    return sorted(each.uuid for each in held if each.vm_state in _SETTLED and not each.task_state)
+    settled = (each for each in held if each.vm_state in _SETTLED)
+    return sorted(each.uuid for each in settled if not (each.task_state or "").startswith(_MOVING))
