@@ -14,7 +14,6 @@ from .pod import Failure, Pod, say
 
 # The fleet file's entry is removed once it has been deployed, so the node remembers the guests.
 _ACCEPTED = f"{layout.STATE}/novapool-accepted-disks"
-_NAMED = 10
 
 
 def run(pod: Pod, identity: str, formats: list[str], ceph: dict[str, str] | None) -> None:
@@ -89,10 +88,7 @@ def _spelt(disk: Disk) -> str:
 
 
 def _refusal(refused: dict[str, set[str]], identity: str) -> str:
-    places = []
-    for old, guests in sorted(refused.items()):
-        more = f" and {len(guests) - _NAMED} more" if len(guests) > _NAMED else ""
-        places.append(f"{old} ({', '.join(sorted(guests)[:_NAMED])}{more})")
+    places = [f"{old} ({disks.name_some(guests)})" for old, guests in sorted(refused.items())]
     old, _, folder = min(refused).partition(" in ")
     remedy = "Set the pool's `images` to match"
     if folder:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -12,6 +12,7 @@ from . import virt
 from .pod import Pod
 
 _NAME = r"disk(\.local|\.eph[0-9]+|\.swap|\.config)?"
+_NAMED = 10
 
 
 class Disk(NamedTuple):
@@ -34,6 +35,11 @@ def of_guests(pod: Pod) -> dict[str, list[Disk]]:
     with virt.connect(pod, "cannot read the guests' disks from libvirt") as connection:
         domains = [ElementTree.fromstring(d.XMLDesc()) for d in connection.listAllDomains()]
     return {domain.findtext("uuid", ""): list(_of_domain(domain)) for domain in domains}
+
+
+def name_some(guests: Collection[str]) -> str:
+    more = f" and {len(guests) - _NAMED} more" if len(guests) > _NAMED else ""
+    return ", ".join(sorted(guests)[:_NAMED]) + more
 
 
 def _of_domain(domain: ElementTree.Element) -> Iterator[Disk]:

@@ -14,7 +14,6 @@ from .pod import Failure, Pod
 # A guest in another state, or with a task that begins like these, may rightly have no folder here.
 _SETTLED = ("active", "stopped", "paused", "suspended", "rescued", "resized", "soft-delete")
 _MOVING = ("deleting", "rebuild", "resize", "shelving")
-_NAMED = 3
 
 
 def run(pod: Pod) -> None:
@@ -28,7 +27,7 @@ def run(pod: Pod) -> None:
         return
     guests = conductor.ask(pod, "this host's guests", _guests)
     if guests and not any(map(has_folder, guests)):
-        named = ", ".join(guests[:_NAMED]) + (" and others" if guests[_NAMED:] else "")
+        named = disks.name_some(guests)
         raise Failure(
             f"Nova has guests on this host ({named}), but {layout.INSTANCES} holds none of their "
             "folders. If their storage is not mounted on the node, mount it and delete this pod. "
@@ -39,4 +38,4 @@ def run(pod: Pod) -> None:
 def _guests(objects: Any, context: Any, host: str) -> list[str]:
     held = objects.InstanceList.get_by_host(context, host, expected_attrs=[])
     settled = (each for each in held if each.vm_state in _SETTLED)
-    return sorted(each.uuid for each in settled if not (each.task_state or "").startswith(_MOVING))
+    return [each.uuid for each in settled if not (each.task_state or "").startswith(_MOVING)]
