@@ -19,7 +19,8 @@ def pulumi_settings(home: Path, state: Path) -> dict[str, str]:
             link.symlink_to(program)
     return {
         "PULUMI_HOME": str(home),
-        "PULUMI_BACKEND_URL": f"file://{state}",
+        # The `.attrs` files are not written in one step, so a killed `up` can leave an empty one.
+        "PULUMI_BACKEND_URL": f"file://{state}?metadata=skip",
         "PULUMI_CONFIG_PASSPHRASE": PASSPHRASE,
         "PULUMI_SKIP_UPDATE_CHECK": "true",
         "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",

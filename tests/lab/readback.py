@@ -31,9 +31,10 @@ class Readback:
         found = defaultdict(dict)
         for pod in self.objects("pods"):
             owner = pod["metadata"]["ownerReferences"][0]["name"].removeprefix(f"{self.fleet}-")
-            on_node = found[pod["spec"].get("nodeName")]
-            assert owner not in on_node
-            on_node[owner] = pod["metadata"]["uid"]
+            node = pod["spec"].get("nodeName")
+            # Two that still wait for their nodes are not on the same one.
+            assert node is None or owner not in found[node], f"{node} has two pods of {owner}"
+            found[node][owner] = pod["metadata"]["uid"]
         return dict(found)
 
     def running(self):
